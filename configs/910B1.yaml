@@ -1,0 +1,119 @@
+# Ascend910B1 (dav-2201). It has no path from L0C to UB, and no 8- or 4-bit floats.
+# docs/spec.md explains each key and names the sources.
+# A value with a range is uncertain: it was fitted by benchmarks/fit.py, from its start.
+format: 1
+cores:
+  cube: {value: 24, source: "documented: INI"}
+  vector_per_cube: {value: 2, source: "documented: INI"}
+  clock: {value: 1850 MHz, source: "documented: INI"}
+buffers:
+  l1: {value: 512 KiB, source: "documented: INI"}
+  l0a: {value: 64 KiB, source: "documented: INI"}
+  l0b: {value: 64 KiB, source: "documented: INI"}
+  l0c: {value: 128 KiB, source: "documented: INI"}
+  ub: {value: 192 KiB, source: "documented: INI"}
+  bias_table: {value: 1 KiB, source: "documented: INI"}
+  fixpipe: {value: 2 KiB, source: "documented: INI"}
+cube:
+  rate:
+    fp16: {value: 4096 MAC/cycle, source: "documented: THEO"}
+    bf16: {value: 4096 MAC/cycle, source: "documented: THEO"}
+    hf32: {value: 2048 MAC/cycle, source: "documented: THEO"}
+    fp32: {value: 1024 MAC/cycle, source: "documented: THEO"}
+    int8: {value: 8192 MAC/cycle, source: "documented: THEO"}
+  latency: {value: 21 cycles, start: 21 cycles, range: [6 cycles, 67 cycles], source: fitted}
+  overhead: {value: 2 cycles, start: 2 cycles, range: [0 cycles, 23 cycles], source: fitted}
+  fractal_rows: {value: 16, source: "documented: API"}
+  fractal_row: {value: 32 B, source: "documented: API"}
+  max_extent: {value: 4095, source: "documented: API"}
+  hf32_mantissa_bits: {value: 11, source: "documented: API"}
+fixpipe:
+  scale_mantissa_bits: {value: 10, source: "documented: API"}
+  descale_outputs: {value: fp16 int8, source: "assumed: the vendor's other outputs use the vector cores"}
+  elements: {value: 64 elements/cycle, source: "documented: THEO"}
+  saturate: {value: false, source: "assumed: IEEE overflow"}
+vector:
+  rate:
+    simple: {value: 64 elements/cycle, source: "documented: THEO"}
+    transcendental: {value: 32 elements/cycle, source: "documented: THEO"}
+    cast: {value: 64 elements/cycle, source: "documented: THEO"}
+    narrow_cast: {value: 64 elements/cycle, source: "assumed: as a 16-bit cast"}
+  issue_width: {value: 1, source: "documented: THEO"}
+  ub_rate: {value: 768 B/cycle, source: "documented: THEO, two inputs and an output a cycle"}
+  call_overhead: {value: 14 cycles, source: "assumed: TSIM"}
+  operation_overhead: {value: 20 cycles, source: "assumed: TSIM"}
+paths:
+  l1_to_l0a:
+    rate: {value: 256 B/cycle, source: "documented: THEO"}
+    latency: {value: 28 cycles, source: "documented: PERF"}
+  l1_to_l0b:
+    rate: {value: 128 B/cycle, source: "documented: THEO"}
+    latency: {value: 28 cycles, source: "documented: PERF"}
+  l1_to_bias_table:
+    rate: {value: 32 B/cycle, source: "documented: THEO"}
+    latency: {value: 20 cycles, source: "documented: PERF"}
+  l1_to_fixpipe:
+    rate: {value: 32 B/cycle, source: "documented: THEO"}
+    latency: {value: 20 cycles, source: "documented: PERF"}
+  gm_to_l1:
+    rate: {value: 153 B/cycle, start: 153 B/cycle, range: [73 B/cycle, 175 B/cycle], source: fitted}
+    latency: {value: 200 cycles, start: 200 cycles, range: [50 cycles, 500 cycles], source: fitted}
+    floor: {value: 140 cycles, start: 140 cycles, range: [21 cycles, 240 cycles], source: fitted}
+    row_cost: {value: 0.5 cycles, start: 0.5 cycles, range: [0 cycles, 3 cycles], source: fitted}
+    unaligned_efficiency: {value: 0.7, source: "documented: GUIDE"}
+  l0c_to_gm:
+    rate: {value: 86 B/cycle, start: 86 B/cycle, range: [38 B/cycle, 121 B/cycle], source: fitted}
+    latency: {value: 380 cycles, source: "assumed: as the 950"}
+    floor: {value: 140 cycles, source: "assumed: as the 950"}
+    row_cost: {value: 0 cycles, source: "assumed: no loss beyond whole sectors"}
+    unaligned_efficiency: {value: 0.7, source: "documented: GUIDE"}
+  gm_to_ub:
+    rate: {value: 128 B/cycle, source: "documented: PROF, shared by both vector cores"}
+    latency: {value: 200 cycles, source: "assumed: KPP"}
+    floor: {value: 21 cycles, source: "measured: COPY"}
+    row_cost: {value: 0 cycles, source: "assumed: no loss beyond whole sectors"}
+    unaligned_efficiency: {value: 0.79, source: "measured: COPY"}
+  ub_to_gm:
+    rate: {value: 108 B/cycle, source: "documented: PROF, shared by both vector cores"}
+    latency: {value: 380 cycles, source: "assumed: as the 950"}
+    floor: {value: 21 cycles, source: "assumed: as gm_to_ub"}
+    row_cost: {value: 0 cycles, source: "assumed: no loss beyond whole sectors"}
+    unaligned_efficiency: {value: 0.79, source: "assumed: as gm_to_ub"}
+l2:
+  capacity: {value: 192 MiB, source: "documented: INI"}
+  usable: {value: 0.8, start: 0.8, range: [0.4, 1.0], source: fitted}
+  read_bandwidth: {value: 4.9 TB/s, start: 4.9 TB/s, range: [3.5 TB/s, 6.0 TB/s], source: fitted}
+  write_bandwidth: {value: 3.8 TB/s, start: 3.8 TB/s, range: [2.0 TB/s, 4.0 TB/s], source: fitted}
+  sector: {value: 128 B, source: "documented: ARCH"}
+  line: {value: 512 B, source: "documented: ARCH"}
+  atomic_efficiency: {value: 0.5, source: "assumed: a read and a write"}
+hbm:
+  bandwidth: {value: 1.8 TB/s, source: "documented: PROF"}
+  efficiency: {value: 0.8, start: 0.8, range: [0.6, 1.0], source: fitted}
+  write_efficiency: {value: 0.9, start: 0.9, range: [0.7, 1.0], source: fitted}
+  partial_line_cost: {value: 0.115, source: "measured: COPY, 0.76 of the rate for 128 B rows"}
+  latency: {value: 300 cycles, start: 300 cycles, range: [100 cycles, 900 cycles], source: fitted}
+  core_rate: {value: 73 B/cycle, start: 73 B/cycle, range: [32 B/cycle, 110 B/cycle], source: fitted}
+flags:
+  ids: {value: 8, source: "documented: API"}
+  latency: {value: 10 cycles, start: 10 cycles, range: [1 cycles, 40 cycles], source: fitted}
+  cross_core_ids: {value: 11, source: "documented: ARCH"}
+  cross_core_count: {value: 15, source: "documented: API"}
+  cross_core_latency: {value: 1000 cycles, source: "assumed: ASCR"}
+  barrier_latency: {value: 1500 cycles, start: 1500 cycles, range: [500 cycles, 4000 cycles], source: fitted}
+scalar:
+  issue: {value: 7 cycles, start: 7 cycles, range: [5 cycles, 40 cycles], source: fitted}
+  call: {value: 200 cycles, start: 200 cycles, range: [50 cycles, 1000 cycles], source: fitted}
+  queue_depth: {value: 32, source: "documented: ARCH"}
+launch:
+  dispatch: {value: 0.7 us, source: "documented: SAMP"}
+  lean: {value: 3.0 us, start: 3.0 us, range: [0.3 us, 20 us], source: fitted}
+  library: {value: 3.0 us, start: 3.0 us, range: [0.3 us, 20 us], source: fitted}
+  per_core_doubling: {value: 0.2 us, start: 0.2 us, range: [0 us, 2 us], source: fitted}
+  vector_cores: {value: 3 us, start: 3 us, range: [1 us, 5 us], source: fitted}
+library:
+  target: {value: catlass, source: "documented: CAT"}
+  vendor_rules: {value: false, source: "assumed: the published rules are the 950's"}
+  l2_rate: {value: 110 B/cycle, source: "documented: INI"}
+  hbm_rate: {value: 32 B/cycle, source: "documented: INI"}
+unvalidated: streamk hf32 swiglu groups per_block

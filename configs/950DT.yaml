@@ -1,0 +1,8 @@
+# Ascend950DT with 32 cube cores: the 950PR's dies on faster memory.
+format: 1
+extends: 950PR
+hbm:
+  bandwidth: {value: 4.0 TB/s, source: "documented: WP"}
+  efficiency: {value: 0.73, start: 0.73, range: [0.63, 0.9], source: fitted}
+library:
+  hbm_rate: {value: 80 B/cycle, source: "documented: INI"}

@@ -1,0 +1,17 @@
+"""Integer rounding, for ints, integer arrays and a kernel's scalars alike."""
+
+from typing import Any, TypeVar
+
+T = TypeVar("T", bound=Any)
+
+
+def ceil_div(value: T, divisor: Any) -> T:
+    return (value + (divisor - 1)) // divisor
+
+
+def round_up(value: T, unit: Any) -> T:
+    return (value + (unit - 1)) // unit * unit
+
+
+def round_down(value: T, unit: Any) -> T:
+    return value // unit * unit

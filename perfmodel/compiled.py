@@ -1,0 +1,65 @@
+"""The one way in which functions are compiled with numba."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# The packages that hold compiled code or the constants that it freezes.
+_COMPILED_PACKAGES = ("program", "timing", "hazards", "functional", "tiler/vendor")
+# Compiled code allocates nothing, so it can do without reference counts (`_nrt`), which would
+# cost more than the simulation itself.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_entry_points: list[Any] = []
+
+
+@cache
+def _source_digest() -> str:
+    root = Path(__file__).parent
+    paths = [path for name in _COMPILED_PACKAGES for path in sorted((root / name).glob("*.py"))]
+    paths += [root / "compiled.py", root / "problem" / "dtypes.py"]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:12]
+
+
+def compiled(function: Function) -> Function:
+    """Compile a function that Python calls, and keep it on disk."""
+    # numba notices edits to the function's own file only. Its cache files are named after the
+    # function, so a digest in that name makes it notice edits to callees and constants too.
+    function.__qualname__ += f"_{_source_digest()}"
+    try:
+        dispatcher = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    except RuntimeError:  # no folder is writable
+        dispatcher = numba.njit(**_OPTIONS)(function)
+    _entry_points.append(dispatcher)
+    return cast(Function, dispatcher)
+
+
+def inlined(function: Function) -> Function:
+    """Compile a function that only compiled code calls."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(**options, **_OPTIONS)(function))
+
+
+class _FirstRunNotice(event.Listener):
+    """Says why the first run is slow, on the `perfmodel` logger."""
+
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and started.data["dispatcher"] in _entry_points:
+            self.said = True
+            message = "compiling the simulator for this machine; later runs start at once"
+            logging.getLogger("perfmodel").warning(message)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstRunNotice())

@@ -1,0 +1,41 @@
+"""The errors that the product raises, and their wording."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class InputError(ValueError):
+    """Refused input. The message names the field or line, the value and the limit."""
+
+
+class HazardError(InputError):
+    """A kernel that races, deadlocks, misuses a flag or overflows a buffer."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A clause that names the closest known word, or nothing."""
+    by_case = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), by_case, n=1, cutoff=0.7)
+    return f"; did you mean {by_case[close[0]]}?" if close else ""
+
+
+def describe_invalid(error: ValidationError, known: Iterable[str]) -> str:
+    """Pydantic's findings as `field = value: limit`."""
+    findings = []
+    for item in error.errors():
+        field = ".".join(str(part) for part in item["loc"])
+        reason = item["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
+        value = repr(item["input"])[:80]
+        if item["type"] == "missing":
+            findings.append(f"{field} is missing")
+        elif item["type"] == "extra_forbidden":
+            findings.append(f"{field} = {value}: unknown key{suggestion(field, known)}")
+        else:
+            findings.append(f"{field} = {value}: {reason}" if field else reason)
+    return "; ".join(findings[:6])

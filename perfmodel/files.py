@@ -1,0 +1,66 @@
+"""Reading users' text, writing whole files, and finding the data that ships with the package."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from perfmodel.errors import InputError
+
+PathLike = str | os.PathLike[str]
+MIB = 1 << 20
+
+
+def bundled(folder: str) -> Path:
+    """A top-level data folder: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parent
+    installed = package / "data" / folder
+    return installed if installed.is_dir() else package.parent / folder
+
+
+def read_text(path: PathLike, limit: int, save_as: str = "UTF-8") -> str:
+    """A UTF-8 file of at most `limit` bytes, with its line endings as they are."""
+    try:
+        with open(path, "rb") as file:
+            oversized = os.fstat(file.fileno()).st_size > limit
+            data = b"" if oversized else file.read(limit + 1)
+        if oversized or len(data) > limit:
+            raise InputError(f"{path} is larger than the limit of {limit // MIB} MiB")
+        text = data.decode("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise InputError(f'{path} is not UTF-8 text; save it as "{save_as}"')
+    return text
+
+
+def check_output(output: PathLike, *inputs: PathLike) -> None:
+    """Refuse, before any work, an output that cannot be written or that is one of the inputs."""
+    path = Path(output)
+    if path.is_dir():
+        raise InputError(f"cannot write {output}: it is a folder")
+    if not path.parent.is_dir():
+        raise InputError(f"cannot write {output}: there is no folder {path.parent}")
+    for source in inputs:
+        if path.exists() and Path(source).exists() and path.samefile(source):
+            raise InputError(f"the output {output} is the input {source}; choose another name")
+
+
+@contextmanager
+def whole_file(output: PathLike) -> Iterator[Path]:
+    """A path to write to, which replaces `output` only once the block has succeeded."""
+    check_output(output)
+    if Path(output).exists() and not Path(output).is_file():
+        yield Path(output)  # a pipe or a device cannot be replaced
+        return
+    path = Path(output).resolve()
+    draft = path.with_name(f".{path.stem}.{os.getpid()}{path.suffix}")
+    try:
+        yield draft
+        draft.replace(path)
+    except OSError as error:
+        raise InputError(f"cannot write {output}: {error.strerror}") from None
+    finally:
+        draft.unlink(missing_ok=True)

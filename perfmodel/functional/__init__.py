@@ -1,0 +1,1 @@
+"""What a program computes: its instructions run on real buffers, with the chip's rounding."""

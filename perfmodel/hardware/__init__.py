@@ -1,0 +1,1 @@
+"""The spec's schema and loader. The numbers live in `configs/`."""

@@ -1,0 +1,1 @@
+"""The vocabulary: data types and their rounding, `Matmul`, `Tiling` and `Machine`."""

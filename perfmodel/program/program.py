@@ -1,0 +1,140 @@
+"""A program: the one description that timing, execution and the hazard checker read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from perfmodel.errors import InputError
+from perfmodel.hardware.spec import Hardware
+from perfmodel.program import isa
+from perfmodel.program.expand import OUT_OF_ROOM, expand
+from perfmodel.program.storage import Storage
+from perfmodel.program.vector import VectorFunction
+
+if TYPE_CHECKING:
+    from perfmodel.program.kernel import Kernel
+
+MAX_INSTRUCTIONS = 20 * 10**9
+MAX_DISTINCT_INSTRUCTIONS = 1 << 22  # in all routines together
+MAX_CALLS = 1 << 22
+
+
+@dataclass(slots=True)
+class Program:
+    """Each core runs a list of calls; a call is a routine and the origins that it adds in GM.
+
+    Cores are numbered by kind: all the cube cores, then each one's first vector core, then each
+    one's second. `isa` gives the columns of the tables.
+    """
+
+    hw: Hardware
+    cube_cores: int
+    core_count: int
+    storages: list[Storage]
+    storage_table: np.ndarray
+    buffer_bytes: list[int]  # by level
+    functions: list[VectorFunction]
+    instructions: np.ndarray
+    operands: np.ndarray
+    routines: np.ndarray  # routine r is instructions[routines[r] : routines[r + 1]]
+    call_routines: np.ndarray
+    call_origins: np.ndarray
+    core_calls: np.ndarray  # core c runs the calls from core_calls[c] up to core_calls[c + 1]
+    instruction_count: int  # as run, flags included
+    lines: dict[int, str]  # by an instruction's SOURCE
+
+    def core_name(self, core: int) -> str:
+        """The name that the vendor's simulator gives a core."""
+        kind, cube = divmod(core, self.cube_cores)
+        return f"core{cube}.veccore{kind - 1}" if kind else f"core{cube}.cubecore0"
+
+
+def link(kernel: Kernel) -> Program:
+    """Gather a kernel's bodies and calls, and expand them into routines."""
+    code: list[int] = []
+    bodies: list[int] = []
+    lines: dict[int, str] = {}
+    for body in kernel.bodies:
+        if body.open_blocks:
+            raise InputError("a `repeat` was left with `break`; use `when` to skip steps")
+        start = len(code) // isa.CODE_WIDTH
+        code += body.code
+        bodies += (start, len(code) // isa.CODE_WIDTH, body.keyed)
+        lines.update((start + row, line) for row, line in body.lines.items())
+    storages: list[int] = []
+    for s in kernel.storages:
+        storages += (s.level, s.dtype.bits, s.layout, s.role == "input", s.bypass, 0, 0, *s.shape)
+        storages += (0, 0, 0, 0, 0, 0)
+    storage_table = _table(storages, isa.STORAGE_WIDTH)
+    tables = (
+        _table(code, isa.CODE_WIDTH),
+        _table(kernel.operands, isa.OPERAND_WIDTH),
+        _table(bodies, 3),
+        np.array([counter.slots for counter in kernel.counters], np.int64),
+    )
+    registers = np.zeros(max((b.registers for b in kernel.bodies), default=0), np.int64)
+
+    room = 1 << 12
+    while True:
+        cores, call_routines, origins = _gather_calls(kernel)
+        most = min(len(cores), room) + 1
+        keys = np.empty((most, 1 + 2 * len(kernel.counters) + origins.shape[1]), np.int32)
+        table = np.zeros(2 << most.bit_length(), np.int32)
+        routines = np.empty(most + 1, np.int64)
+        instructions = np.empty((room, isa.INSTRUCTION_WIDTH), np.int32)
+        operands = np.empty((2 * room, isa.OPERAND_WIDTH), np.int32)
+        count, used, total = expand(
+            *tables, origins, cores, call_routines, registers, keys, table,
+            routines, instructions, operands, storage_table,
+        )  # fmt: skip
+        if count != OUT_OF_ROOM:
+            break
+        if room == MAX_DISTINCT_INSTRUCTIONS:
+            raise InputError(
+                f"the kernel's distinct tiles take more than the limit of {room} instructions; "
+                "use a larger base_k or split K"
+            )
+        room = min(room * 32, MAX_DISTINCT_INSTRUCTIONS)
+    if total > MAX_INSTRUCTIONS:
+        raise InputError(
+            f"the kernel has {total:.3g} instructions; the limit is {MAX_INSTRUCTIONS:.0e}. "
+            "Use a smaller m, n or k, or larger tiles"
+        )
+    kinds = 1 + kernel.hw.cores.vector_per_cube * kernel.uses_vector_cores
+    return Program(
+        kernel.hw, kernel.cores, kernel.cores * kinds, kernel.storages, storage_table,
+        kernel.used, kernel.functions, instructions[: routines[count]], operands[:used],
+        routines[: count + 1], call_routines, origins,
+        cores.searchsorted(np.arange(kernel.cores * kinds + 1, dtype=np.int16)), total, lines,
+    )  # fmt: skip
+
+
+def _table(rows: list[int], width: int) -> np.ndarray:
+    return np.fromiter(rows, np.int64, len(rows)).reshape(-1, width)
+
+
+def _gather_calls(kernel: Kernel) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Every call's core, body and arguments, core by core."""
+    count = sum([len(body.cores) for body in kernel.bodies])
+    if count > MAX_CALLS:
+        raise InputError(f"the kernel has {count} calls; the limit is {MAX_CALLS}")
+    width = 1 + max([len(body.arguments) for body in kernel.bodies], default=0)
+    cores, bodies = np.empty(count, np.int16), np.empty(count, np.int32)
+    arguments = np.zeros((count, width), np.int32)
+    lanes, start = kernel.hw.cores.vector_per_cube, 0
+    for index, body in enumerate(kernel.bodies):
+        listed, stop = body.cores, start + len(body.cores)
+        launched = kernel.cores * (lanes if body.on_vector else 1)
+        if kernel.track_lines and len(listed) and not 0 <= listed.min() <= listed.max() < launched:
+            raise InputError(f"a body is given core {listed.max()}; {launched} are launched")
+        if body.on_vector:
+            listed = (1 + listed % lanes) * kernel.cores + listed // lanes
+        cores[start:stop], bodies[start:stop] = listed, index
+        for column, values in enumerate(body.arguments, 1):
+            arguments[start:stop, column] = values
+        start = stop
+    order = cores.argsort(kind="stable")
+    return cores[order], bodies[order], arguments.take(order, axis=0)

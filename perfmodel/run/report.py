@@ -1,0 +1,202 @@
+"""What a simulation found. Its attributes are the keys of its JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from perfmodel.problem.fields import Fields
+from perfmodel.problem.matmul import Matmul
+from perfmodel.problem.tiling import Tiling
+from perfmodel.program import isa
+from perfmodel.program.storage import capacity
+from perfmodel.timing.clock import Timing
+from perfmodel.timing.records import TICKS
+
+FORMAT = 1
+PIPES = (*isa.PIPES, "scalar")
+SCALARS = (
+    *("cycles", "time_us", "tflops", "mac_utilization", "core_utilization"),
+    *("hbm_bytes", "hbm_gbps", "l2_gbps", "l2_hit_rate", "bound", "instructions"),
+    *("flops", "l2_bytes", "launch_us", "peak_tflops", "hbm_peak_gbps", "l2_peak_gbps"),
+    "tiling_source",
+)
+_SATURATED = 0.6  # a resource busy for less of the time than this does not bind
+
+
+class Record(dict[str, Any]):
+    """A dict whose keys are also attributes."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+
+def plain(value: Any) -> Any:
+    """Reports and fields as the lists and dicts of JSON."""
+    if hasattr(value, "to_dict"):
+        return value.to_dict()
+    if isinstance(value, Fields | dict):
+        return {key: plain(value[key]) for key in value.keys()}  # noqa: SIM118
+    return [plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+class Report:
+    """One kernel's time, and where it went. Breakdowns are worked out when first read."""
+
+    def __init__(
+        self,
+        timing: Timing,
+        flops: int,
+        family: str,
+        l2_state: str,
+        launch: str,
+        problem: Matmul | None = None,
+        tiling: Tiling | None = None,
+        tiling_source: str = "kernel",
+    ) -> None:
+        self.timing, self.program, self.hw = timing, timing.program, timing.hw
+        self.l2_state, self.launch = l2_state, launch
+        self.problem: Any = problem
+        self.tiling: Any = tiling
+        self.tiling_source = tiling_source
+        self.verify: Record | None = None
+        self.explain: Record | None = None
+        hw, chip = self.hw, timing.chip
+        self.cycles = -(-timing.end // TICKS)
+        self.time_us = time_us = self.cycles / hw.cores.clock
+        self.launch_us = timing.microseconds(timing.launch)
+        self.instructions, self.flops = timing.program.instruction_count, flops
+        self.tflops, self.peak_tflops = flops / time_us / 1e6, hw.peak_tflops(family)
+        self.mac_utilization = self.tflops / self.peak_tflops
+        read, missed = int(chip["read_bits"]), int(chip["missed_bits"])
+        self.hbm_bytes = (missed + int(chip["evicted_bits"]) + 7) // 8
+        self.l2_bytes = (read + int(chip["written_bits"]) + 7) // 8
+        self.hbm_gbps, self.l2_gbps = self.hbm_bytes / time_us / 1e3, self.l2_bytes / time_us / 1e3
+        self.l2_hit_rate = 1 - missed / read if read else 0.0
+        self.hbm_peak_gbps, self.l2_peak_gbps = hw.hbm.bandwidth / 1e9, hw.l2.read_bandwidth / 1e9
+
+    def _by_cube_core(self, by_pipe: np.ndarray) -> np.ndarray:
+        """Microseconds by cube core and pipe. Its vector cores' pipes are averaged, as msprof's
+        aiv columns are; mte2 and scalar are the cube core's own, as its aic columns are."""
+        timing, cubes = self.timing, self.program.cube_cores
+        times = np.empty((cubes, len(PIPES)))
+        times[:, :-1], times[:, -1] = by_pipe[:cubes], timing.cores["scalar_busy"][:cubes]
+        if len(by_pipe) > cubes:
+            times[:, isa.VECTOR : -1] = by_pipe[cubes:, isa.VECTOR :].reshape(-1, cubes, 2).mean(0)
+        return times * timing.microseconds(1)
+
+    @cached_property
+    def _busy(self) -> np.ndarray:
+        return self._by_cube_core(self.timing.pipes["busy"])
+
+    @cached_property
+    def _finish(self) -> np.ndarray:
+        """When each cube core, with its vector cores, is done."""
+        timing = self.timing
+        done = timing.pipes["done"].max(axis=1).reshape(-1, self.program.cube_cores).max(axis=0)
+        return np.maximum(done, timing.launch) * timing.microseconds(1)
+
+    @cached_property
+    def core_utilization(self) -> float:
+        own = self.timing.pipes[: self.program.cube_cores]
+        ends = own["done"].max(axis=1)[own["work"].any(axis=1)] * self.timing.microseconds(1)
+        held = (ends - self.hw.launch.dispatch).sum()
+        return float(held / (self.hw.cores.cube * self.time_us))
+
+    @cached_property
+    def pipes(self) -> Record:
+        core_time = max(self._finish.mean() - self.hw.launch.dispatch, 1e-9)
+        busy = self._busy.mean(axis=0).tolist()
+        return Record(
+            (name, Record(busy_us=time, ratio=min(time / float(core_time), 1.0)))
+            for name, time in zip(PIPES, busy, strict=True)
+        )
+
+    @cached_property
+    def cores(self) -> list[Record]:
+        rows = zip(self._finish.tolist(), self._busy.tolist(), strict=True)
+        return [
+            Record(core=core, finish_us=finish, busy_us=Record(zip(PIPES, busy, strict=True)))
+            for core, (finish, busy) in enumerate(rows)
+        ]
+
+    @cached_property
+    def buffers(self) -> Record:
+        return Record(
+            (isa.LEVELS[level], Record(used_bytes=used, capacity_bytes=capacity(level, self.hw)))
+            for level, used in enumerate(self.program.buffer_bytes)
+            if used
+        )
+
+    @cached_property
+    def pressure(self) -> Record:
+        """The share of the kernel's time for which each resource works, on its busiest core."""
+        timing, chip = self.timing, self.timing.chip
+        busiest = timing.pipes["work"].max(axis=0).tolist()
+        ticks = dict(zip(isa.PIPES, busiest, strict=True))
+        ticks["scalar"], ticks["hbm"] = timing.cores["scalar_busy"].max(), chip["hbm_busy"]
+        ticks["l2"] = max(chip["l2_read_busy"], chip["l2_write_busy"])
+        ticks["launch"] = timing.launch
+        return Record((name, int(busy) / timing.end) for name, busy in ticks.items())
+
+    @cached_property
+    def bound(self) -> str:
+        pressure = self.pressure
+        name = max(pressure, key=pressure.__getitem__)
+        if name == "launch":
+            return name
+        # A core's own port looks busy while it waits for the memory that all cores share.
+        shared = max(("hbm", "l2"), key=pressure.__getitem__)
+        if name in ("mte2", "mte3", "fixpipe") and pressure[shared] > 0.9 * pressure[name]:
+            name = shared
+        working = np.count_nonzero(self.timing.pipes["work"][: self.program.cube_cores].any(axis=1))
+        if name not in ("hbm", "l2") and 0 < working <= self.hw.cores.cube / 2:
+            return "cores"
+        running = 1 - pressure.launch
+        return name if pressure[name] >= _SATURATED * running else "latency"
+
+    @cached_property
+    def unvalidated(self) -> list[str]:
+        """The features of this kernel that no measurement of this chip has tested."""
+        p, t = self.problem, self.tiling
+        used = {"warm": self.l2_state != "cold"}
+        if p and t:
+            used |= dict.fromkeys((p.a_type.family, p.descale, p.epilogue.split("_")[0]), True)
+            used["streamk"] = t.scheduler == "streamk" and t.split_k > 1
+            used |= {"full_load": t.full_load != "none", "nz": p.b_format == "NZ"}
+            used |= {"trans_a": p.trans_a, "batch": p.batch > 1, "groups": bool(p.groups)}
+        return [name for name in self.hw.unvalidated if used.get(name)]
+
+    @property
+    def machine(self) -> Record:
+        cores = self.hw.cores
+        state = {"l2_state": self.l2_state, "launch": self.launch}
+        return Record(soc=self.hw.origin, cube_cores=cores.cube, freq_mhz=cores.clock, **state)
+
+    def keys(self) -> Iterator[str]:
+        yield from ("problem", "tiling", "machine", *SCALARS)
+        yield from ("pipes", "pressure", "buffers", "cores", "unvalidated")
+        yield from (name for name in ("verify", "explain") if getattr(self, name))
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self.keys():
+            raise KeyError(key)
+        return getattr(self, key)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format": FORMAT} | {key: plain(getattr(self, key)) for key in self.keys()}
+
+    def __repr__(self) -> str:
+        from perfmodel.views.summary import as_text
+
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from perfmodel.views.summary import as_html
+
+        return as_html(self)

@@ -1,0 +1,58 @@
+"""A matmul's values: binding its arrays to the kernel's tensors, and running the kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from perfmodel.functional.executor import check_memory, run_program
+from perfmodel.hardware.loader import load_hardware
+from perfmodel.hardware.spec import Hardware
+from perfmodel.problem.matmul import Matmul
+from perfmodel.problem.rounding import widen
+from perfmodel.problem.tiling import Tiling
+from perfmodel.program.order import Order
+from perfmodel.program.program import Program
+from perfmodel.run.arrays import logical_arrays
+from perfmodel.run.simulate import check_arguments
+from perfmodel.schedule.build import build_program
+from perfmodel.tiler.default import tile
+
+
+def execute(
+    problem: Matmul, tiling: Tiling | None = None, hw: Hardware | str | None = None, **arrays: Any
+) -> Any:
+    """C in `c_dtype`, computed by the program that `simulate` times.
+
+    The arrays are `a`, `b`, and as the problem needs them `bias`, `descale`, `token_scale`,
+    `a_scale`, `b_scale` and `operand`. An MX `c_dtype` gives the elements and their scales.
+    """
+    check_arguments(problem, tiling)
+    program = build_program(tile(problem, tiling, load_hardware(hw)).plan)
+    check_memory(program)
+    results = compute(problem, program, logical_arrays(problem, arrays))
+    batched = problem.batch > 1 or problem.split_on == "k"
+    batched |= not problem.groups and 3 in (np.ndim(arrays["a"]), np.ndim(arrays["b"]))
+    outputs = [array if batched else array[0] for array in results.values()]
+    return tuple(outputs) if problem.c_type.is_mx else outputs[0]
+
+
+def compute(
+    problem: Matmul, program: Program, arrays: Mapping[str, np.ndarray], order: Order | None = None
+) -> dict[str, np.ndarray]:
+    """`c`, and `c_scale` if it is MX, from logical arrays."""
+    inputs = {}
+    for tensor in (storage for storage in program.storages if storage.role == "input"):
+        array = arrays[tensor.name.removeprefix("vector_")]
+        if tensor.name == "a_scale" and problem.descale == "per_block":
+            array = array.repeat(problem.scale_block_m, axis=1)[:, : problem.m]
+        if array.shape[0] != tensor.shape[0]:  # batches folded into rows
+            array = array.reshape(1, -1, array.shape[2])
+        if array.shape != tensor.shape:  # MX scales are stored in pairs
+            missing = [(0, want - have) for have, want in zip(array.shape, tensor.shape, strict=True)]
+            array = np.pad(widen(array), missing, constant_values=1)
+        inputs[tensor.name] = array
+    results = run_program(program, inputs, order)
+    return {name: c.reshape(problem.planes[2], problem.m, -1) for name, c in results.items()}

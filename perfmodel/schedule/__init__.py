@@ -1,0 +1,1 @@
+"""Who computes which tile, and with which instructions."""

@@ -1,0 +1,1 @@
+"""The default tiler: the vendor's rules, and the completion of a partial tiling."""

@@ -1,0 +1,121 @@
+"""Filling in the fields that neither the user nor the vendor's tiler has chosen."""
+
+from __future__ import annotations
+
+from math import gcd
+
+from perfmodel.arithmetic import ceil_div, round_down, round_up
+from perfmodel.problem.dtypes import SCALE_BLOCK
+from perfmodel.tiler.vendor import matmul, quant_l1
+from perfmodel.tiler.vendor.quant_tile import QuantShape, Tile
+from perfmodel.tiler.vendor.shape import Choice, Shape
+
+BLAZE_WINDOW, HIVM_BAND = 4, 3
+_DEPTHS = ("l1_k", "l1_k_a", "l1_k_b", "scale_l1_k")
+_PLAIN = {
+    "l1_buffers": 2,
+    "l0_buffers": 2,
+    "full_load": "none",
+    "segment_k": 0,
+    "fold_batch": False,
+    "iter_batch_l1": 1,
+    "iter_batch_l0": 1,
+    "epilogue_p_tiles": 1,
+}
+
+
+def derive(shape: Shape, chosen: Choice) -> Choice:
+    """A value for every field. `chosen` has base_m and base_n at least."""
+    t = _PLAIN | {"l1_m": chosen["base_m"], "l1_n": chosen["base_n"]} | chosen
+    _depths(shape, t)
+    _output(shape, t)
+    _order(shape, t)
+    _cores(shape, t)
+    if "l2_bypass" not in t:
+        t["l2_bypass"] = matmul.l2_bypass(shape, t)
+    return t
+
+
+def _depths(shape: Shape, t: Choice) -> None:
+    units, m, n = shape.units, min(t["base_m"], shape.m), min(t["base_n"], shape.n)
+    stated = [t[name] for name in _DEPTHS[: 3 + units.mx] if name in t]
+    if "base_k" not in t:
+        k = matmul.l0_step(shape, round_up(m, units.m), round_up(n, units.m))
+        k = min(k, round_down(shape.hw.cube.max_extent, units.k), *stated)
+        short = [depth for depth in stated if depth < units.k_max]
+        if units.per_block:
+            k = gcd(1 << k.bit_length() - 1, SCALE_BLOCK, *short)
+        t["base_k"] = k if len(set(short)) < 2 else gcd(k, *short)
+    rows, columns = min(t["l1_m"], shape.m), min(t["l1_n"], shape.n)
+    tile = Tile(round_up(rows, units.m), round_up(columns, units.m), t["base_k"])
+    if "l1_k" not in t:
+        if isinstance(shape, QuantShape) and shape.mx:
+            k = tile.k * quant_l1.mx_streaming_depth(shape, tile, t["l1_buffers"])
+        else:
+            streamed = (tile.m * (t["full_load"] != "a"), tile.n * (t["full_load"] != "b"))
+            k = matmul.basic_l1_step(shape, *streamed, tile.k, t["l1_buffers"])
+        common = gcd(k, *(depth for depth in stated if depth < units.k_max))
+        t["l1_k"] = common if common >= tile.k else min(stated)
+    t.setdefault("l1_k_a", t["l1_k"])
+    t.setdefault("l1_k_b", t["l1_k"])
+    if "scale_l1_k" not in t:
+        t["scale_l1_k"] = t["l1_k"]
+        if isinstance(shape, QuantShape) and shape.mx:
+            step = max(t["l1_k_a"], t["l1_k_b"])
+            t["scale_l1_k"] = quant_l1.mx_scale_step(shape, tile, step, t["l1_buffers"])
+
+
+def _output(shape: Shape, t: Choice) -> None:
+    units, area = shape.units, t["base_m"] * t["base_n"]
+    if "output" not in t:
+        via = "ub" if shape.hw.paths.l0c_to_ub else "gm"
+        t["output"] = "direct" if units.fixpipe_finishes and t["epilogue_p_tiles"] == 1 else via
+    fused = t["output"] == "ub" and not units.fixpipe_finishes
+    t.setdefault("l0c_buffers", shape.l0c_buffers(t["base_m"], t["base_n"]))
+    t.setdefault("unit_flag", not fused and t["iter_batch_l1"] == 1)
+    doubled = t["output"] == "gm" or units.per_block or (4 * area <= shape.ub and not fused)
+    t.setdefault("ub_buffers", 2 if doubled else 1)
+
+
+def _order(shape: Shape, t: Choice) -> None:
+    if "scheduler" not in t:
+        swizzled = "swizzle_offset" in t or "swizzle_direction" in t
+        t["scheduler"] = "block" if t.get("grid_m", 1) > 1 else "swizzle" if swizzled else "serpentine"
+    swizzle = t["scheduler"] == "swizzle"
+    banded = t["scheduler"] in ("serpentine", "streamk")
+    t.setdefault("swizzle_offset", HIVM_BAND if swizzle else BLAZE_WINDOW if banded else 1)
+    t.setdefault("swizzle_direction", int(swizzle and shape.n > shape.m))
+
+
+def _cores(shape: Shape, t: Choice) -> None:
+    units, cores, scheduler = shape.units, t.get("cores_used", shape.cores), t["scheduler"]
+    tiles = ceil_div(units.tile_count(t["l1_m"], t["l1_n"]), t["iter_batch_l1"])
+    last_wave = tiles % cores
+    if "split_k" not in t:
+        splits = scheduler == "streamk" and last_wave and t["iter_batch_l1"] == 1
+        slices = ceil_div(units.k_max, max(units.slice_unit, units.k))
+        t["split_k"] = min(cores // last_wave, slices) if splits and not t["segment_k"] else 1
+    if "tail_m" not in t and "tail_n" not in t:
+        usual = scheduler == "serpentine" and tiles > cores and shape.problem.batch == 1
+        possible = scheduler not in ("block", "streamk") and t["split_k"] == t["iter_batch_l1"] == 1
+        if last_wave and possible and t.get("tail_split", usual):
+            tile = (min(t["l1_m"], units.m_max), min(t["l1_n"], shape.n))
+            t |= matmul.tail_counts(shape, tile, last_wave, t["full_load"])
+    pieces = t.setdefault("tail_m", 1) * t.setdefault("tail_n", 1)
+    t.setdefault("tail_split", pieces > 1)
+    if scheduler == "block" and "grid_m" not in t:
+        t["grid_m"] = _squarest_grid(shape, t, cores)
+    t.setdefault("grid_m", 1)
+    spread_out = scheduler == "block" or (scheduler == "streamk" and t["split_k"] > 1)
+    t.setdefault("cores_used", cores if spread_out else min(tiles * pieces * t["split_k"], cores))
+
+
+def _squarest_grid(shape: Shape, t: Choice, cores: int) -> int:
+    """The grid whose busiest core has the fewest tiles, and then the least to load."""
+    rows, columns = ceil_div(shape.units.m_max, t["l1_m"]), ceil_div(shape.n, t["l1_n"])
+
+    def cost(grid_m: int) -> tuple[int, int]:
+        high, wide = ceil_div(rows, grid_m), ceil_div(columns, cores // grid_m)
+        return high * wide, high * t["l1_m"] + wide * t["l1_n"]
+
+    return min(range(1, cores + 1), key=cost)

@@ -1,0 +1,206 @@
+"""What each instruction costs its pipe, worked out once for each routine.
+
+Occupancy is the time before the pipe can start the next instruction. Latency is the further time
+until the result can be used, which a full pipeline hides and a single buffer shows.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from perfmodel.compiled import compiled, inlined
+from perfmodel.program import isa
+from perfmodel.program.flags import flag_number
+from perfmodel.timing import records
+from perfmodel.timing.figures import LEVEL_COUNT
+
+
+@inlined
+def ticks(time: float) -> int:
+    """Rounded up, so that no pipe ever beats its rate."""
+    return int(min(time, records.LAST_TICK) + 0.999)
+
+
+@inlined
+def _up(value: int, unit: int) -> int:
+    return (value + unit - 1) // unit * unit
+
+
+@inlined
+def _elements(operands: np.ndarray, at: int) -> int:
+    return np.int64(operands[at, isa.PLANES]) * operands[at, isa.ROWS] * operands[at, isa.COLUMNS]
+
+
+@inlined
+def _stored(operands: np.ndarray, at: int, storages: np.ndarray, chip: Any) -> tuple[int, int]:
+    """An operand's outer and inner extents as it is stored, padded to whole fractals if it is."""
+    storage = operands[at, isa.STORAGE]
+    outer, inner = np.int64(operands[at, isa.ROWS]), np.int64(operands[at, isa.COLUMNS])
+    layout = storages[storage, isa.LAYOUT]
+    if layout == isa.DN or layout == isa.ZN:
+        outer, inner = inner, outer
+    if layout >= isa.NZ:
+        c0 = max(chip.fractal_row * 8 // storages[storage, isa.BITS], 1)
+        return _up(outer, chip.fractal_rows), _up(inner, c0)
+    return outer, inner
+
+
+@inlined
+def _describe_copy(
+    copy: Any, at: int, operands: np.ndarray, storages: np.ndarray, chip: Any
+) -> None:
+    """How the GM side of a transfer lies in memory."""
+    tensor = operands[at, isa.STORAGE]
+    bits, layout = storages[tensor, isa.BITS], storages[tensor, isa.LAYOUT]
+    outer, inner = _stored(operands, at, storages, chip)
+    transposed = layout == isa.DN or layout == isa.ZN
+    all_outer = storages[tensor, isa.SHAPE + 1 + transposed]
+    all_inner = storages[tensor, isa.SHAPE + 2 - transposed]
+    runs, run_bytes, pitch = outer, (inner * bits + 7) // 8, (all_inner * bits + 7) // 8
+    if layout >= isa.NZ:
+        runs, run_bytes = max(run_bytes // chip.fractal_row, 1), outer * chip.fractal_row
+        pitch = _up(all_outer, chip.fractal_rows) * chip.fractal_row
+    copy.rows = runs * operands[at, isa.PLANES]
+    if run_bytes == pitch:
+        runs, run_bytes = 1, runs * run_bytes
+    copy.runs, copy.run_bytes, copy.pitch = runs * operands[at, isa.PLANES], run_bytes, pitch
+    copy.operand, copy.bits = at, _elements(operands, at) * bits
+
+
+@inlined
+def _vector_time(
+    row: int,
+    instructions: np.ndarray,
+    operands: np.ndarray,
+    storages: np.ndarray,
+    functions: np.ndarray,
+    chip: Any,
+) -> float:
+    """The longer of the arithmetic, casts included, and the traffic through UB's ports."""
+    first, function = instructions[row, isa.FIRST], instructions[row, isa.DETAIL]
+    largest, casts, traffic = 0, 0.0, 0
+    for at in range(first, first + instructions[row, isa.COUNT]):
+        elements, bits = _elements(operands, at), storages[operands[at, isa.STORAGE], isa.BITS]
+        largest, traffic = max(largest, elements), traffic + elements * bits // 8
+        if bits < 32:
+            casts += elements * (chip.per_cast if bits == 16 else chip.per_narrow_cast)
+    arithmetic = largest * functions[function, 0] + casts
+    return chip.vector_call + functions[function, 1] + max(arithmetic, traffic * chip.per_ub_byte)
+
+
+@inlined
+def _price(
+    operation: Any,
+    copy: Any,
+    row: int,
+    instructions: np.ndarray,
+    operands: np.ndarray,
+    storages: np.ndarray,
+    per_mac: np.ndarray,
+    functions: np.ndarray,
+    paths: np.ndarray,
+    chip: Any,
+) -> None:
+    op, to = instructions[row, isa.OP], instructions[row, isa.FIRST]
+    source = to + instructions[row, isa.WRITES]
+    level, bits = (
+        storages[operands[to, isa.STORAGE], isa.LEVEL],
+        storages[operands[to, isa.STORAGE], isa.BITS],
+    )
+    outer, inner = _stored(operands, source if op == isa.MMAD else to, storages, chip)
+    stored_bytes = operands[to, isa.PLANES] * outer * inner * bits / 8
+    operation.kind = records.WORK
+    if op == isa.MMAD:
+        n = _up(operands[to, isa.COLUMNS], chip.fractal_rows)
+        time = outer * inner * n * per_mac[operands[source, isa.STORAGE]] + chip.cube_overhead
+        latency = chip.cube_latency
+    elif op == isa.COMPUTE:
+        time, latency = _vector_time(row, instructions, operands, storages, functions, chip), 0.0
+    elif op == isa.FILL:  # written at the rate of MTE2's own port, with no trip to memory
+        time, latency = _elements(operands, to) * bits / 8 * paths[isa.L1].per_byte, 0.0
+    else:
+        origin = storages[operands[source, isa.STORAGE], isa.LEVEL]
+        path = paths[origin * LEVEL_COUNT + level]
+        least = _elements(operands, to) * chip.per_fixpipe_element if op == isa.FIX else 0.0
+        time, latency = max(stored_bytes * path.per_byte, least), path.latency
+        if level == isa.GM or origin == isa.GM:
+            _describe_copy(copy, to if level == isa.GM else source, operands, storages, chip)
+            copy.path, copy.floor = origin * LEVEL_COUNT + level, ticks(max(path.floor, least))
+            copy.writes, copy.atomic = level == isa.GM, instructions[row, isa.VALUE] != 0
+            operation.kind, time = records.TRANSFER, 0.0
+    operation.occupancy, operation.latency = ticks(time), ticks(latency)
+
+
+@compiled
+def price_routines(
+    instructions: np.ndarray,
+    operands: np.ndarray,
+    routines: np.ndarray,
+    storages: np.ndarray,
+    per_mac: np.ndarray,
+    functions: np.ndarray,
+    paths: np.ndarray,
+    chips: np.ndarray,
+    operations: np.ndarray,
+    copies: np.ndarray,
+    starts: np.ndarray,
+) -> int:
+    """Turn each routine into operations from `starts[routine]` on. Returns the blocks in GM."""
+    chip, count, copied = chips[0], 0, 0
+    for routine in range(len(routines) - 1):
+        starts[routine] = count
+        row, stop, works = routines[routine], routines[routine + 1], False
+        while row < stop:
+            operation, pipe = operations[count], instructions[row, isa.PIPE]
+            operation.kind, operation.pipe, operation.row = records.IDLE, pipe, row
+            operation.occupancy = operation.latency = operation.wait = operation.set = 0
+            operation.unit = operation.wakes = operation.detail = 0
+            # At most a wait, one other instruction and a set, in that order and on one pipe.
+            stage = 0
+            while row < stop and instructions[row, isa.PIPE] == pipe:
+                op, id = instructions[row, isa.OP], instructions[row, isa.VALUE]
+                other = instructions[row, isa.DETAIL]
+                is_wait = op == isa.WAIT_FLAG or op == isa.WAIT_UNIT
+                place = 1 if is_wait else 3 if op == isa.SET_FLAG else 2
+                if op > isa.SET_FLAG and not is_wait:
+                    place = 4 if stage == 0 else 0  # these stand alone
+                if place <= stage:
+                    break
+                stage = place
+                if op < isa.SET_FLAG:
+                    _price(
+                        operation, copies[copied], row, instructions, operands, storages,
+                        per_mac, functions, paths, chip,
+                    )  # fmt: skip
+                    operation.detail, works = copied, True
+                    copied += operation.kind == records.TRANSFER
+                elif op == isa.SIGNAL:
+                    operation.kind = records.SIGNAL
+                elif op == isa.WAIT_SIGNAL:
+                    operation.kind = records.WAIT_SIGNAL
+                elif op == isa.BARRIER:
+                    operation.kind = records.BARRIER
+                else:
+                    flag = flag_number(op, pipe, other, id, chip.flag_ids)
+                    if is_wait:
+                        operation.wait, operation.unit = flag, op == isa.WAIT_UNIT
+                    else:
+                        operation.set, operation.wakes = flag, 1 << other
+                    if op == isa.SET_UNIT:
+                        operation.kind = records.FOLLOW
+                row += 1
+            operation.entries = row - operation.row
+            operation.issue = operation.entries * chip.issue
+            if operation.kind == records.IDLE:
+                operation.unit = 0
+            count += 1
+        if works:
+            operations[starts[routine]].issue += chip.call
+    starts[len(routines) - 1] = count
+    blocks = 1  # block 0 is the head of L2's list
+    for tensor in range(len(storages)):
+        if storages[tensor, isa.LEVEL] == isa.GM:
+            storages[tensor, isa.FIRST_BLOCK] = blocks
+            grid = storages[tensor, isa.GRID] * storages[tensor, isa.GRID + 1]
+            blocks += grid * storages[tensor, isa.GRID + 2]
+    return blocks

@@ -1,0 +1,275 @@
+"""The event simulator.
+
+A core issues its operations in program order. One whose pipe is free is timed on the spot; one
+whose pipe waits joins that pipe's queue, and a full queue stalls the core, as on the chip. Only
+transfers to and from GM need ordering across cores: the earliest is resolved against the shared
+memory, and its core runs on to its next. Nothing ticks by the cycle.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from perfmodel.compiled import compiled, inlined
+from perfmodel.program import isa
+from perfmodel.program.flags import signal_number, signal_peer
+from perfmodel.timing import records
+from perfmodel.timing.memory import transfer
+from perfmodel.timing.records import CORE_BITS, LAST_TICK, NEVER
+
+FINISHED, PAUSED, TOO_LONG, RECORDING_FULL = range(4)
+TIME, SETTER, TRAIL = range(3)  # of a flag
+ARRIVALS = 1  # of a barrier, beside its TIME
+SENT, RECEIVED = 0, 1  # of a cross-core flag
+index = np.uint64  # an unsigned index needs no test for wrapping around
+
+
+@inlined
+def _enter(tree: np.ndarray, core: int, key: int) -> None:
+    """A tournament over the cores' requests, whose winner is at node 1."""
+    node = index(len(tree) // 2 + core)
+    tree[node] = key
+    while node > 1:
+        key = min(key, tree[node ^ index(1)])
+        node >>= index(1)
+        tree[node] = key
+
+
+@inlined
+def _wake(cores: np.ndarray, core: int, awake: np.ndarray, chip: Any) -> None:
+    if not cores[core].awake:
+        cores[core].awake = 1
+        awake[chip.awake] = core
+        chip.awake += 1
+
+
+@inlined
+def _join_barrier(
+    c: int,
+    time: int,
+    cores: np.ndarray,
+    barriers: np.ndarray,
+    awake: np.ndarray,
+    chip: Any,
+) -> None:
+    """Each kind of core has a barrier: its latest arrival, and how many have come."""
+    kind = 1 if c >= chip.cube_cores else 0
+    first, last = (chip.cube_cores, len(cores)) if kind else (0, chip.cube_cores)
+    cores[c].arrived = 1
+    barriers[kind, TIME] = max(barriers[kind, TIME], time)
+    barriers[kind, ARRIVALS] += 1
+    if barriers[kind, ARRIVALS] == last - first:
+        barriers[kind, ARRIVALS] = 0
+        for other in range(first, last):
+            cores[other].released = barriers[kind, TIME] + chip.barrier_latency
+            _wake(cores, other, awake, chip)
+
+
+@compiled
+def advance(
+    operations: np.ndarray,
+    starts: np.ndarray,
+    copies: np.ndarray,
+    instructions: np.ndarray,
+    operands: np.ndarray,
+    call_routines: np.ndarray,
+    origins: np.ndarray,
+    storages: np.ndarray,
+    paths: np.ndarray,
+    chips: np.ndarray,
+    blocks: np.ndarray,
+    cores: np.ndarray,
+    pipes: np.ndarray,
+    queues: np.ndarray,
+    started: np.ndarray,
+    flags: np.ndarray,
+    signal_counts: np.ndarray,
+    signals: np.ndarray,
+    barriers: np.ndarray,
+    tree: np.ndarray,
+    awake: np.ndarray,
+    events: np.ndarray,
+    budget: int,
+) -> int:
+    """Run until the kernel ends or `budget` transfers have been resolved."""
+    chip = chips[0]
+    depth, mask, flag_latency = chip.queue_depth, started.shape[1] - 1, chip.flag_latency
+    recording = len(events) > 0
+    while True:
+        granted = -1
+        if chip.awake:
+            chip.awake -= 1
+            c = awake[chip.awake]
+            core = cores[index(c)]
+            core.awake, runnable, blocked = 0, core.blocked, 0
+        else:
+            key = tree[1]
+            if key == NEVER:
+                return FINISHED
+            if budget == 0:
+                return PAUSED
+            budget -= 1
+            c = (key & ((1 << CORE_BITS) - 1)) >> 1
+            core = cores[index(c)]
+            if key & 1:
+                granted, core.write = isa.FIXPIPE if c < chip.cube_cores else isa.MTE3, NEVER
+            else:
+                granted, core.read = isa.MTE2, NEVER
+            runnable, blocked = 1 << granted, core.blocked
+        scalar, at, stop, current_call = core.scalar, core.next, core.stop, core.call
+
+        while True:
+            if runnable:  # a pipe that waited can go on with its queue
+                p = 0
+                while not runnable >> p & 1:
+                    p += 1
+                lane = index(c * isa.PIPE_COUNT + p)
+                pipe = pipes[lane]
+                head = pipe.head
+                if head == pipe.tail:
+                    runnable &= ~(1 << p)
+                    continue
+                entry = queues[lane, index(head & mask)]
+                number, call, issued = np.int64(entry.operation), np.int64(entry.call), entry.issued
+                operation = operations[index(number)]
+            else:
+                if core.read != NEVER:
+                    break
+                if at == stop:
+                    if current_call + 1 >= core.last_call:
+                        break
+                    current_call += 1
+                    routine = call_routines[current_call]
+                    at, stop = starts[routine], starts[routine + 1]
+                    continue
+                number, call, operation = at, current_call, operations[index(at)]
+                p = np.int64(operation.pipe)
+                lane = index(c * isa.PIPE_COUNT + p)
+                pipe = pipes[lane]
+                head, tail = pipe.head, pipe.tail
+                last = tail + operation.entries
+                if last - head > depth:
+                    break
+                if last > depth:
+                    scalar = max(scalar, started[lane, index((last - 1 - depth) & mask)])
+                scalar += operation.issue
+                core.scalar_busy += operation.issue
+                issued, pipe.tail, at = scalar, last, at + 1
+                if head != tail:
+                    entry = queues[lane, index(tail & mask)]
+                    entry.operation, entry.call, entry.issued = number, call, issued
+                    continue
+
+            reached = max(issued, pipe.free)
+            start, waits, setter = reached, False, -1
+            if operation.wait:
+                time = flags[TIME, index(c), operation.wait]
+                start, waits = max(start, time), time == 0
+            kind, latency, set_time = operation.kind, operation.latency, 0
+            work = operation.occupancy
+            end, passed, hbm_bits, requested = start + work, 0, 0, False
+            if kind > records.IDLE and not waits:
+                if kind == records.TRANSFER:
+                    copy = copies[operation.detail]
+                    if start > LAST_TICK:
+                        return TOO_LONG
+                    if p == granted:
+                        granted = -1
+                        # A cube core's two vector cores share one port.
+                        port = cores[index(c - chip.cube_cores if c >= 2 * chip.cube_cores else c)]
+                        free = port.write_port if copy.writes else port.read_port
+                        work, passed, end, extra, hbm_bits = transfer(
+                            copy, call, start, free, operands, origins, storages, paths, blocks, chip
+                        )
+                        latency += extra
+                        if copy.writes:
+                            port.write_port = max(start, free) + work
+                        else:
+                            port.read_port = max(start, free) + work
+                    elif copy.writes:
+                        core.write, requested = start << CORE_BITS | c << 1 | 1, True
+                    else:
+                        core.read, requested = start << CORE_BITS | c << 1, True
+                elif kind == records.FOLLOW:
+                    # The other pipe may start once the first block has passed, but cannot end
+                    # before the last has.
+                    lag = flag_latency + (int(chip.cube_latency) if p == isa.CUBE else 0)
+                    set_time = max(pipe.start + lag, issued)
+                    flags[TRAIL, index(c), operation.set] = pipe.free + lag
+                elif kind == records.BARRIER:
+                    if not core.arrived:
+                        _join_barrier(c, max(start, pipe.done), cores, barriers, awake, chip)
+                    start = end = max(start, core.released)
+                    waits = core.released == 0
+                    if not waits:
+                        core.arrived = core.released = 0
+                else:
+                    row = operation.row
+                    op, peer = instructions[row, isa.OP], instructions[row, isa.DETAIL]
+                    id = instructions[row, isa.VALUE]
+                    flag = signal_number(op, c, peer, id, chip.cube_cores, chip.signal_ids)
+                    side = SENT if kind == records.SIGNAL else RECEIVED
+                    place = signal_counts[flag, side] % signals.shape[1]
+                    if side == SENT:
+                        signals[flag, place, TIME] = max(start, pipe.done) + chip.signal_latency
+                        signals[flag, place, SETTER] = chip.recorded
+                        _wake(cores, signal_peer(c, peer, chip.cube_cores), awake, chip)
+                    elif signal_counts[flag, SENT] > signal_counts[flag, RECEIVED]:
+                        start = end = max(start, signals[flag, place, TIME])
+                        setter = signals[flag, place, SETTER]
+                    else:
+                        waits = True
+                    signal_counts[flag, side] += not waits
+            if waits or requested:
+                entry = queues[lane, index(head & mask)]
+                entry.operation, entry.call, entry.issued = number, call, issued
+                runnable &= ~(1 << p)
+                blocked |= waits << p
+                continue
+
+            begin = start
+            if operation.unit:  # the profiler counts a wait inside an instruction as its time
+                begin, end = reached, max(end, flags[TRAIL, index(c), operation.wait])
+            done = max(end + latency, pipe.done)
+            busy = done - max(begin, pipe.done)
+            pipe.busy += busy
+            pipe.work += work
+            pipe.free, pipe.done, pipe.head = end, done, head + operation.entries
+            if work:
+                pipe.start = start
+            started[lane, index(head & mask)] = start
+            started[lane, index((head + 1) & mask)] = start
+            started[lane, index((head + 2) & mask)] = start
+            if operation.wait:
+                flags[TIME, index(c), operation.wait] = 0
+            if operation.set:
+                flags[TIME, index(c), operation.set] = set_time or done + flag_latency
+                runnable |= blocked & operation.wakes
+                blocked &= ~np.int64(operation.wakes)
+
+            if recording:
+                if operation.wait:
+                    setter = flags[SETTER, index(c), operation.wait]
+                kept = done >= chip.record_from and reached <= chip.record_to
+                if operation.set:
+                    flags[SETTER, index(c), operation.set] = chip.recorded if kept else -1
+                if kind == records.SIGNAL and not kept:
+                    signals[flag, place, SETTER] = -1
+                if kept:
+                    if chip.recorded == len(events):
+                        return RECORDING_FULL
+                    event = events[chip.recorded]
+                    chip.recorded += 1
+                    event.core, event.operation, event.call, event.setter = c, number, call, setter
+                    event.issued, event.reached, event.start = issued, reached, start
+                    event.end, event.done, event.busy = end, done, busy
+                    event.l2_stall = event.hbm_stall = event.l2_bits = 0
+                    event.hbm_bits = hbm_bits
+                    if kind == records.TRANSFER:
+                        event.l2_bits = copies[operation.detail].bits
+                        event.l2_stall = passed - start - work
+                        event.hbm_stall = 0 if operation.unit and not hbm_bits else end - passed
+
+        core.scalar, core.next, core.stop, core.call = scalar, at, stop, current_call
+        core.blocked = blocked
+        _enter(tree, c, min(core.read, core.write))

@@ -1,0 +1,91 @@
+"""The spec's figures in the engine's units."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from perfmodel.hardware.spec import Hardware
+from perfmodel.program import isa
+from perfmodel.program.vector import VectorFunction
+from perfmodel.timing.records import CHIP, PATH, TICKS
+
+LEVEL_COUNT = len(isa.LEVELS)
+
+
+class Figures(NamedTuple):
+    chip: np.ndarray
+    paths: np.ndarray  # by source level × LEVEL_COUNT + destination level
+
+
+@lru_cache(maxsize=256)
+def figures(hw: Hardware) -> Figures:
+    def per_byte(bandwidth: float) -> float:
+        return TICKS / hw.per_cycle(bandwidth)
+
+    hbm, lanes = hw.hbm.bandwidth * hw.hbm.efficiency, hw.vector.issue_width
+    values = {
+        "cube_latency": TICKS * hw.cube.latency,
+        "cube_overhead": TICKS * hw.cube.overhead,
+        "per_fixpipe_element": TICKS / hw.fixpipe.elements,
+        "vector_call": TICKS * hw.vector.call_overhead,
+        "per_ub_byte": TICKS / hw.vector.ub_rate,
+        "per_cast": TICKS / (hw.vector.rate.cast * lanes),
+        "per_narrow_cast": TICKS / (hw.vector.rate.narrow_cast * lanes),
+        "l2_read": per_byte(hw.l2.read_bandwidth),
+        "l2_write": per_byte(hw.l2.write_bandwidth),
+        "atomic": 1 / hw.l2.atomic_efficiency,
+        "hbm_read": per_byte(hbm),
+        "hbm_write": per_byte(hbm * hw.hbm.write_efficiency),
+        "hbm_core": TICKS / hw.hbm.core_rate,
+        "partial_line": hw.hbm.partial_line_cost,
+        "fractal_rows": hw.cube.fractal_rows,
+        "fractal_row": hw.cube.fractal_row,
+        "sector": hw.l2.sector,
+        "line": hw.l2.line,
+        "l2_bits": 8 * hw.l2.capacity * hw.l2.usable,
+        "hbm_latency": TICKS * hw.hbm.latency,
+        "flag_ids": hw.flags.ids,
+        "flag_latency": TICKS * hw.flags.latency,
+        "signal_ids": hw.flags.cross_core_ids,
+        "signal_latency": TICKS * hw.flags.cross_core_latency,
+        "barrier_latency": TICKS * hw.flags.barrier_latency,
+        "issue": TICKS * hw.scalar.issue,
+        "call": TICKS * hw.scalar.call,
+        "queue_depth": hw.scalar.queue_depth,
+    }
+    chip = np.zeros(1, CHIP)
+    for name, value in values.items():
+        chip[name] = value
+
+    paths = np.zeros(LEVEL_COUNT**2, PATH)
+    for (source, destination), (_, name) in (isa.COPY_PATHS | isa.FIXPIPE_PATHS).items():
+        if path := getattr(hw.paths, name):
+            row = (TICKS / path.rate, TICKS * path.latency, 0.0, 0.0, 1.0)
+            if isa.GM in (source, destination):
+                penalty = 1 / path.unaligned_efficiency
+                row = (*row[:2], TICKS * path.floor, TICKS * path.row_cost, penalty)
+            paths[source * LEVEL_COUNT + destination] = row
+    return Figures(chip, paths)
+
+
+def vector_cycles(function: VectorFunction, hw: Hardware) -> tuple[float, float]:
+    """A function's cycles for each element, and those that it takes however few there are."""
+    unit, counts = hw.vector, function.operations
+    each = sum(count / getattr(unit.rate, name) for name, count in counts.items())
+    return each / unit.issue_width, unit.operation_overhead * sum(counts.values())
+
+
+def launch_us(hw: Hardware, launch: str, cores: int, uses_vector_cores: bool) -> float:
+    """The time of a task before its first instruction, and after its last."""
+    costs = hw.launch
+    set_up = costs.library if launch == "library" else costs.lean
+    doublings = float(np.log2(cores))
+    return (
+        costs.dispatch
+        + set_up
+        + costs.per_core_doubling * doublings
+        + costs.vector_cores * uses_vector_cores
+    )
