@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from math import gcd
+from math import gcd, lcm
 
 from perfmodel.arithmetic import ceil_div, round_down, round_up
 from perfmodel.problem.dtypes import SCALE_BLOCK
@@ -61,7 +61,7 @@ def _depths(shape: Shape, t: Choice) -> None:
     if "scale_l1_k" not in t:
         t["scale_l1_k"] = t["l1_k"]
         if isinstance(shape, QuantShape) and shape.mx:
-            step = max(t["l1_k_a"], t["l1_k_b"])
+            step = lcm(t["l1_k_a"], t["l1_k_b"])
             t["scale_l1_k"] = quant_l1.mx_scale_step(shape, tile, step, t["l1_buffers"])
 
 

@@ -1,0 +1,1 @@
+"""What stands on the simulator: tune, sweep, validate, calibrate, explain and cases."""
