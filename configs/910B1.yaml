@@ -86,7 +86,11 @@ l2:
   write_bandwidth: {value: 3.8 TB/s, start: 3.8 TB/s, range: [2.0 TB/s, 4.0 TB/s], source: fitted}
   sector: {value: 128 B, source: "documented: ARCH"}
   line: {value: 512 B, source: "documented: ARCH"}
+  fill: {value: 512 B, source: "assumed: a miss fetches its whole line"}
+  alignment: {value: 512 B, source: "documented: COPY"}
   atomic_efficiency: {value: 0.5, source: "assumed: a read and a write"}
+  aliasing_pitch: {value: 32 KiB, source: "measured: the published rows with K of 16384 in fp16"}
+  aliasing_efficiency: {value: 1.0, start: 1.0, range: [0.6, 1.0], source: fitted}
 hbm:
   bandwidth: {value: 1.8 TB/s, source: "documented: PROF"}
   efficiency: {value: 0.8, start: 0.8, range: [0.6, 1.0], source: fitted}
@@ -102,15 +106,16 @@ flags:
   cross_core_latency: {value: 1000 cycles, source: "assumed: ASCR"}
   barrier_latency: {value: 1500 cycles, start: 1500 cycles, range: [500 cycles, 4000 cycles], source: fitted}
 scalar:
-  issue: {value: 7 cycles, start: 7 cycles, range: [5 cycles, 40 cycles], source: fitted}
-  call: {value: 200 cycles, start: 200 cycles, range: [50 cycles, 1000 cycles], source: fitted}
+  issue: {value: 7 cycles, source: "measured: DEVKIT, the scalar time of its basic-API matmul"}
+  call: {value: 200 cycles, source: "assumed: as the 950"}
   queue_depth: {value: 32, source: "documented: ARCH"}
 launch:
   dispatch: {value: 0.7 us, source: "documented: SAMP"}
   lean: {value: 3.0 us, start: 3.0 us, range: [0.3 us, 20 us], source: fitted}
   library: {value: 3.0 us, start: 3.0 us, range: [0.3 us, 20 us], source: fitted}
-  per_core_doubling: {value: 0.2 us, start: 0.2 us, range: [0 us, 2 us], source: fitted}
+  core_start: {value: 2 us, start: 2 us, range: [0 us, 10 us], source: fitted}
   vector_cores: {value: 3 us, start: 3 us, range: [1 us, 5 us], source: fitted}
+  host_interval: {value: 5 us, start: 5 us, range: [0 us, 20 us], source: fitted}
 library:
   target: {value: catlass, source: "documented: CAT"}
   vendor_rules: {value: false, source: "assumed: the published rules are the 950's"}

@@ -71,7 +71,7 @@ paths:
     latency: {value: 300 cycles, start: 300 cycles, range: [140 cycles, 500 cycles], source: fitted}
     floor: {value: 140 cycles, start: 140 cycles, range: [15 cycles, 150 cycles], source: fitted}
     row_cost: {value: 0.25 cycles, start: 0.25 cycles, range: [0.05 cycles, 0.7 cycles], source: fitted}
-    unaligned_efficiency: {value: 1.0, source: "measured: COPY, no loss beyond the extra sectors"}
+    unaligned_efficiency: {value: 0.92, start: 0.92, range: [0.45, 1.0], source: fitted}
   l0c_to_gm:
     rate: {value: 85 B/cycle, start: 85 B/cycle, range: [64 B/cycle, 128 B/cycle], source: fitted}
     latency: {value: 380 cycles, start: 380 cycles, range: [140 cycles, 800 cycles], source: fitted}
@@ -97,10 +97,14 @@ l2:
   write_bandwidth: {value: 4.4 TB/s, start: 4.4 TB/s, range: [3.0 TB/s, 5.3 TB/s], source: fitted}
   sector: {value: 128 B, source: "documented: WP"}
   line: {value: 512 B, source: "documented: WP"}
+  fill: {value: 512 B, source: "assumed: a miss fetches its whole line"}
+  alignment: {value: 128 B, source: "documented: COPY"}
   atomic_efficiency: {value: 0.5, source: "assumed: a read and a write"}
+  aliasing_pitch: {value: 32 KiB, source: "assumed: as the 910B"}
+  aliasing_efficiency: {value: 1.0, source: "assumed: no loss has been seen"}
 hbm:
   bandwidth: {value: 1.6 TB/s, source: "documented: WP"}
-  efficiency: {value: 1.0, start: 1.0, range: [0.85, 1.02], source: fitted}
+  efficiency: {value: 1.0, start: 1.0, range: [0.85, 1.0], source: fitted}
   write_efficiency: {value: 0.9, start: 0.9, range: [0.7, 1.0], source: fitted}
   partial_line_cost: {value: 0.1, source: "measured: COPY, 0.77 of the rate for 128 B rows"}
   latency: {value: 400 cycles, start: 400 cycles, range: [260 cycles, 700 cycles], source: fitted}
@@ -113,15 +117,16 @@ flags:
   cross_core_latency: {value: 200 cycles, source: "assumed: ASCR"}
   barrier_latency: {value: 1500 cycles, start: 1500 cycles, range: [500 cycles, 4000 cycles], source: fitted}
 scalar:
-  issue: {value: 5 cycles, start: 5 cycles, range: [5 cycles, 40 cycles], source: fitted}
+  issue: {value: 5 cycles, source: "measured: DEVKIT, the scalar time of its basic-API matmul"}
   call: {value: 200 cycles, start: 200 cycles, range: [50 cycles, 1000 cycles], source: fitted}
   queue_depth: {value: 32, source: "assumed: the 910B's, from ARCH"}
 launch:
   dispatch: {value: 0.7 us, source: "documented: SAMP"}
   lean: {value: 1.0 us, start: 1.0 us, range: [0.3 us, 1.8 us], source: fitted}
   library: {value: 2.3 us, start: 2.3 us, range: [1.3 us, 3.8 us], source: fitted}
-  per_core_doubling: {value: 0.055 us, source: "assumed: OSIM"}
+  core_start: {value: 0.28 us, start: 0.28 us, range: [0 us, 1.8 us], source: fitted}
   vector_cores: {value: 0 us, start: 0 us, range: [0 us, 5 us], source: fitted}
+  host_interval: {value: 0 us, range: [0 us, 20 us], source: "assumed: no timing from a host is published"}
 library:
   target: {value: blaze, source: "documented: NN"}
   vendor_rules: {value: true, source: "documented: NN"}

@@ -65,7 +65,9 @@ class Fit:
             for key, entry in hw.entries.items()
             if entry.range and entry.source != "set"
         }
-        self.parameters = [_parameter(key, entry, from_start) for (_, key), entry in found.items()]
+        stated = (_parameter(key, entry, from_start) for (_, key), entry in found.items())
+        # A value that a user has put outside its range is taken as known.
+        self.parameters = [p for p in stated if -1e-9 <= p.start <= 1 + 1e-9]
         self.start = np.array([parameter.start for parameter in self.parameters])
         self.uses = np.array([[self._uses(row, p) for p in self.parameters] for row in rows], bool)
         self.measured = np.array(
@@ -95,7 +97,8 @@ class Fit:
         def predict(row: int) -> list[float]:
             report = self.report(position, row)
             pipes = _PIPES if self.rows[row].measurement.pipes_us else ()
-            times = [report.time_us, *(max(report.pipes[pipe].busy_us, 1e-3) for pipe in pipes)]
+            times = [self.rows[row].seen_us(report)]
+            times += [max(report.pipes[pipe].busy_us, 1e-3) for pipe in pipes]
             return times + [np.nan] * (1 + len(_PIPES) - len(times))
 
         errors, rows = np.zeros(self.measured.shape), rows[np.argsort(-self.cost[rows])]
@@ -120,7 +123,6 @@ class Fit:
         for index in range(len(self.parameters)):
             moved, affected = position.copy(), rows[wanted[rows, index]]
             step = sign * _STEP if 0 <= position[index] + sign * _STEP <= 1 else -sign * _STEP
-            step = step if 0 <= position[index] <= 1 else np.sign(0.5 - position[index]) * _STEP
             moved[index] += step
             slopes[affected, :, index] = (self._errors(moved, affected) - errors)[affected] / step
 

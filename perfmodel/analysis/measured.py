@@ -35,6 +35,10 @@ class Measured:
         """Errors are averaged within each of these. Its middle says whether the tiling is known."""
         return self.generation, "base_m" in self.measurement.fields, self.measurement.family
 
+    def seen_us(self, report: Report) -> float:
+        """What this row's timer would show. A host cannot launch kernels faster than it queues them."""
+        return max(report.time_us, report.hw.launch.host_interval * self.measurement.from_host)
+
     def retimed(self, values: Mapping[str, Any]) -> Report:
         """The same program on a chip with other speeds."""
         old = self.report

@@ -69,8 +69,8 @@ def _row(measured: Measured, report: Report) -> Record:
         ladder=row.ladder,
         tiling_known=known,
         measured_us=row.duration_us,
-        predicted_us=report.time_us,
-        error=report.time_us / row.duration_us - 1,
+        predicted_us=measured.seen_us(report),
+        error=measured.seen_us(report) / row.duration_us - 1,
         roofline_error=roofline_us(measured.report) / row.duration_us - 1,
         pipe_errors={p: report.pipes[p].busy_us / time - 1 for p, time in row.pipes_us.items()},
     )

@@ -33,6 +33,7 @@ class Measurement:
     fields: dict[str, Any] = field(default_factory=dict)
     duration_us: float = 0.0
     pipes_us: dict[str, float] = field(default_factory=dict)
+    from_host: bool = False  # timed around a queue of launches, not by the profiler
     error: str = ""
 
 
@@ -70,6 +71,7 @@ def _measurement(
     if not label:
         label = f"{table.cell(row, 'name', 'op name', 'casename') or file_name}:{row.line}"
     result = Measurement(label, table.cell(row, "family") or file_name, table.cell(row, "ladder"))
+    result.from_host = table.cell(row, "timer").lower() in ("event", "host")
     try:
         result.fields = fields if isinstance(fields, dict) else fields.values(row)
         duration = table.number(row, *_DURATION)

@@ -103,7 +103,7 @@ def _build(
             raise InputError(f"{key} is given twice")
         stated.add(key)
         check_key(key, entry.value, entries)
-        inherited = entries[key].range if key in entries else None
+        inherited = entries[key].range if key in entries and not entry.source else None
         entries[key] = replace(entry, range=entry.range or inherited, owner=name)
     return Hardware(name, entries, origin)
 

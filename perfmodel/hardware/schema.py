@@ -127,7 +127,11 @@ class L2(Section):
     write_bandwidth: Bandwidth
     sector: Granule
     line: Granule
+    fill: Granule
+    alignment: Granule
     atomic_efficiency: Share
+    aliasing_pitch: Size
+    aliasing_efficiency: Share
 
 
 class Hbm(Section):
@@ -158,8 +162,9 @@ class Launch(Section):
     dispatch: Time
     lean: Time
     library: Time
-    per_core_doubling: Time
+    core_start: Time
     vector_cores: Time
+    host_interval: Time
 
 
 class Library(Section):

@@ -113,7 +113,7 @@ def _find(keys: np.ndarray, table: np.ndarray, candidate: int, width: int) -> in
 
 @inlined
 def _lay_blocks(
-    storages: np.ndarray, instructions: np.ndarray, rows: int, operands: np.ndarray
+    storages: np.ndarray, instructions: np.ndarray, rows: int, operands: np.ndarray, fill: int
 ) -> None:
     """Give each tensor a grid of blocks as large as its largest write, or else read."""
     for row in range(rows):
@@ -130,6 +130,12 @@ def _lay_blocks(
                         storages[tensor, isa.BLOCK + axis], extent
                     )
     for tensor in range(len(storages)):
+        layout, cached = storages[tensor, isa.LAYOUT], not storages[tensor, isa.BYPASS]
+        if layout < isa.NZ and cached and not storages[tensor, isa.IS_WRITTEN]:
+            inner = isa.BLOCK + (2 if layout == isa.ND else 1)
+            bits = max(storages[tensor, inner] * storages[tensor, isa.BITS], 1)
+            storages[tensor, isa.READS_TO_A_FILL] = max(8 * fill // bits, 1)
+            storages[tensor, inner] *= storages[tensor, isa.READS_TO_A_FILL]
         while True:
             blocks, widest = 1.0, 0
             for axis in range(3):
@@ -164,6 +170,7 @@ def expand(
     instructions: np.ndarray,
     operands: np.ndarray,
     storages: np.ndarray,
+    fill: int,
 ) -> tuple[int, int, int]:
     """Fill the routines, and return the counts of routines, operands and instructions run.
 
@@ -211,5 +218,5 @@ def expand(
             registers[counter] = keys[routine, width + counter]
         call_routines[call] = routine
         total += routines[routine + 1] - routines[routine]
-    _lay_blocks(storages, instructions, rows, operands)
+    _lay_blocks(storages, instructions, rows, operands, fill)
     return count, used, total

@@ -55,10 +55,11 @@ PLANES, ROWS, COLUMNS = range(7, 10)
 OPERAND_WIDTH = 10
 
 # A storage. Its SHAPE, the shape of its blocks and their count on each axis take three columns
-# each. Blocks are the grid on which L2 and the race checker keep their books.
-LEVEL, BITS, LAYOUT, IS_INPUT, BYPASS, IS_WRITTEN, FIRST_BLOCK = range(7)
-SHAPE, BLOCK, GRID = 7, 10, 13
-STORAGE_WIDTH = 16
+# each. Blocks are the grid on which L2 and the race checker keep their books. Where rows are
+# read in pieces shorter than what L2 fetches on a miss, one block holds READS_TO_A_FILL of them.
+LEVEL, BITS, LAYOUT, IS_INPUT, BYPASS, IS_WRITTEN, FIRST_BLOCK, READS_TO_A_FILL = range(8)
+SHAPE, BLOCK, GRID = 8, 11, 14
+STORAGE_WIDTH = 17
 
 # Registers: the slot counters, which run on across calls; a call's arguments; then the rest.
 MAX_COUNTERS, MAX_ARGUMENTS = 32, 48

@@ -66,8 +66,8 @@ def link(kernel: Kernel) -> Program:
         lines.update((start + row, line) for row, line in body.lines.items())
     storages: list[int] = []
     for s in kernel.storages:
-        storages += (s.level, s.dtype.bits, s.layout, s.role == "input", s.bypass, 0, 0, *s.shape)
-        storages += (0, 0, 0, 0, 0, 0)
+        storages += (s.level, s.dtype.bits, s.layout, s.role == "input", s.bypass, 0, 0, 1)
+        storages += (*s.shape, 0, 0, 0, 0, 0, 0)
     storage_table = _table(storages, isa.STORAGE_WIDTH)
     tables = (
         _table(code, isa.CODE_WIDTH),
@@ -88,7 +88,7 @@ def link(kernel: Kernel) -> Program:
         operands = np.empty((2 * room, isa.OPERAND_WIDTH), np.int32)
         count, used, total = expand(
             *tables, origins, cores, call_routines, registers, keys, table,
-            routines, instructions, operands, storage_table,
+            routines, instructions, operands, storage_table, kernel.hw.l2.fill,
         )  # fmt: skip
         if count != OUT_OF_ROOM:
             break

@@ -77,7 +77,7 @@ class Report:
         self.hbm_bytes = (missed + int(chip["evicted_bits"]) + 7) // 8
         self.l2_bytes = (read + int(chip["written_bits"]) + 7) // 8
         self.hbm_gbps, self.l2_gbps = self.hbm_bytes / time_us / 1e3, self.l2_bytes / time_us / 1e3
-        self.l2_hit_rate = 1 - missed / read if read else 0.0
+        self.l2_hit_rate = max(1 - missed / read, 0.0) if read else 0.0
         self.hbm_peak_gbps, self.l2_peak_gbps = hw.hbm.bandwidth / 1e9, hw.l2.read_bandwidth / 1e9
 
     def _by_cube_core(self, by_pipe: np.ndarray) -> np.ndarray:

@@ -15,7 +15,8 @@ from perfmodel.schedule.tasks import Tasks, deal
 
 
 def build_program(plan: Plan) -> Program:
-    context, tasks = Context(plan), deal(plan)
+    tasks = deal(plan)
+    context = Context(plan, len(tasks["core"]))
     kernel, units = context.kernel, plan.units
     if units.mx:
         tasks["first_scale"] = tasks["scale_start"] * 2

@@ -31,10 +31,10 @@ class Task:
 class Context:
     """The kernel, its tensors and buffers by name, and the rings that must be opened."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, task_count: int) -> None:
         self.plan = plan
         self.kernel = kernel = Kernel(plan.hw, plan.tiling.cores_used, track_lines=False)
-        self.gm = declare_tensors(kernel, plan)
+        self.gm = declare_tensors(kernel, plan, task_count)
         self.chip = {name: kernel.allocate(name, need) for name, need in plan.buffers.items()}
         self.cube_rings: list[Ring] = []
         self.vector_rings: list[Ring] = []

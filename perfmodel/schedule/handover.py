@@ -59,7 +59,8 @@ class Handover:
             tasks["closes"] = (before % group == group - 1) | (after == 0)
             if plan.whole_tiles and plan.iterbatch:  # whole groups go to each core in turn
                 tasks["first_rows"] = tasks["m"] * (before % self.lanes == 0)
-        tasks["relay_plane"] = tasks["core"] * (plan.hand_over_slots * plan.l0_batches)
+        places = tasks["core"] * plan.hand_over_slots if plan.relay_cycles else np.arange(count)
+        tasks["relay_plane"] = places * plan.l0_batches
 
         shares = take(tasks, handed.repeat(self.lanes))
         lane = np.arange(len(handed) * self.lanes) % self.lanes
@@ -77,12 +78,16 @@ class Handover:
         for _ in range(self.plan.tiling.ub_buffers):
             cube_body.wait_signal("fixpipe", FREE)
 
+    def _next_slot(self, body: Body) -> Value:
+        cycles = self.plan.relay_cycles or not self.through_gm
+        return body.advance(self.counter) * self.plan.l0_batches if cycles else 0
+
     def send(self, task: Task, l0c: Ring, plane: Value, scale: View | None, relu: bool) -> None:
         """The cube core's side."""
         body, plan, chip = task.body, self.plan, self.context.chip
         with body.when(task.opens):
             body.wait_signal("fixpipe", FREE)
-        slot = body.advance(self.counter) * plan.l0_batches
+        slot = self._next_slot(body)
         width, batches = plan.widen(task.n), task.batches
         tile = chip["l0c"].view(task.m, width, 0, 0, plane, batches)
         l0c.publish(body)
@@ -109,7 +114,7 @@ class Handover:
         body = task.body
         with body.when(task.opens):
             body.wait_signal(self.reader, READY)
-        yield body.advance(self.counter) * self.plan.l0_batches
+        yield self._next_slot(body)
         with body.when(task.closes):
             body.signal(self.reader, FREE)
 

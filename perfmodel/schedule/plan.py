@@ -53,6 +53,9 @@ class Plan:
         self.fixpipe_finishes = units.fixpipe_finishes and (
             self.passes_through or (t.output == "direct" and self.split_tiles < tiles)
         )
+        # As in CATLASS, an epilogue's tiles each have a place of their own in GM, while a plain
+        # descale cycles through a few slots, which stay in L2.
+        self.relay_cycles = units.per_block or problem.function.exact
         self.step = self._common_step()
         self.buffers: dict[str, Allocation] = {}
         self._plan_cube()

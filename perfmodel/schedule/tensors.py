@@ -9,7 +9,7 @@ from perfmodel.program.storage import Storage
 from perfmodel.schedule.plan import Plan, operand_type
 
 
-def declare_tensors(kernel: Kernel, plan: Plan) -> dict[str, Storage]:
+def declare_tensors(kernel: Kernel, plan: Plan, task_count: int) -> dict[str, Storage]:
     """The inputs, named as `execute` takes them; C; and the workspaces. A comes first."""
     problem, units, t = plan.problem, plan.units, plan.tiling
     m, n, k, weights = problem.m, problem.n, problem.k, problem.weights
@@ -48,7 +48,8 @@ def declare_tensors(kernel: Kernel, plan: Plan) -> dict[str, Storage]:
         shape = (plan.split_tiles * parts * t.split_k, plan.rows, _pitch(plan))
         tensor("workspace", shape, plan.partial_type, role="workspace")
     if plan.hands_over and t.output == "gm":
-        shape = (t.cores_used * plan.hand_over_slots * plan.l0_batches, plan.rows, _pitch(plan))
+        places = t.cores_used * plan.hand_over_slots if plan.relay_cycles else task_count
+        shape = (places * plan.l0_batches, plan.rows, _pitch(plan))
         tensor("relay", shape, plan.accumulator, role="workspace")
     return {storage.name: storage for storage in kernel.storages}
 

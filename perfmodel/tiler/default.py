@@ -13,6 +13,7 @@ from perfmodel.schedule.legality import check_fields
 from perfmodel.schedule.plan import Plan
 from perfmodel.schedule.units import Units
 from perfmodel.tiler.fit import FIELDS, fit
+from perfmodel.tiler.square import square_tile
 from perfmodel.tiler.vendor import matmul, quant
 from perfmodel.tiler.vendor.iterbatch import iterbatch
 from perfmodel.tiler.vendor.quant_tile import QuantShape
@@ -91,7 +92,9 @@ def _vendor_choice(shape: Shape, given: Choice) -> Choice:
     streamk = given.get("scheduler") == "streamk"
     unordered = given.keys().isdisjoint(("scheduler", "grid_m", "swizzle_offset", "split_k", *_TAIL))
     free = unordered and given.get("full_load", "none") == "none" and not given.get("segment_k")
-    if streamk or (free and shape.hw.library.vendor_rules and rules.wants_streamk(shape)):
+    if not streamk and not shape.hw.library.vendor_rules:
+        return square_tile(shape)
+    if streamk or (free and rules.wants_streamk(shape)):
         return rules.streamk(shape)
     return rules.data_parallel(shape, given.get("full_load"))
 
@@ -108,7 +111,7 @@ def _outdate(shape: Shape, choice: Choice, given: Choice) -> Choice:
         stale.update((*_TAIL, "cores_used"))
     if given.get("scheduler") in ("block", "streamk"):
         stale.update((*_TAIL, "cores_used"))
-    if units.per_block and SCALE_BLOCK % choice["base_k"]:
+    if units.per_block and SCALE_BLOCK % choice.get("base_k", 1):
         stale.update(_DEPTHS)
     problem = shape.problem
     plain = (problem.epilogue, problem.descale, problem.c_dtype) == ("none", "none", "fp32")

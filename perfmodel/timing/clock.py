@@ -15,8 +15,9 @@ from perfmodel.program.program import Program
 from perfmodel.timing import engine, records
 from perfmodel.timing.costs import price_routines
 from perfmodel.timing.figures import figures, launch_us, vector_cycles
-from perfmodel.timing.memory import preload
+from perfmodel.timing.l2 import preload
 from perfmodel.timing.records import NEVER, TICKS
+from perfmodel.timing.tournament import empty_tournament
 
 MAX_EVENTS = 1 << 23
 _TRANSFERS_BETWEEN_INTERRUPTS = 1 << 16
@@ -124,7 +125,7 @@ def _run(
         np.zeros((signal_count, 2), np.int64),
         np.empty((signal_count, hw.flags.cross_core_count, 2), np.int64),
         np.zeros((2, 2), np.int64),
-        np.full(2 << (count - 1).bit_length(), NEVER),
+        np.empty(2 * count, records.FLOW), empty_tournament(count), empty_tournament(2 * count),
         np.arange(count - 1, -1, -1),
     )  # fmt: skip
     status = engine.PAUSED

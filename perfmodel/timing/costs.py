@@ -64,6 +64,10 @@ def _describe_copy(
     if run_bytes == pitch:
         runs, run_bytes = 1, runs * run_bytes
     copy.runs, copy.run_bytes, copy.pitch = runs * operands[at, isa.PLANES], run_bytes, pitch
+    # Short runs whose addresses differ only in their high bits crowd into the same banks.
+    crowded = runs > 1 and run_bytes <= 2 * chip.line and pitch % chip.aliasing_pitch == 0
+    copy.aliasing = chip.aliasing if crowded else 1.0
+    copy.alignment = chip.alignment if run_bytes >= chip.alignment else chip.sector
     copy.operand, copy.bits = at, _elements(operands, at) * bits
 
 

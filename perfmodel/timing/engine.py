@@ -13,26 +13,16 @@ import numpy as np
 from perfmodel.compiled import compiled, inlined
 from perfmodel.program import isa
 from perfmodel.program.flags import signal_number, signal_peer
-from perfmodel.timing import records
-from perfmodel.timing.memory import transfer
-from perfmodel.timing.records import CORE_BITS, LAST_TICK, NEVER
+from perfmodel.timing import hbm, records
+from perfmodel.timing.records import FLOW_BITS, FLOW_MASK, LAST_TICK, NEVER
+from perfmodel.timing.tournament import enter
+from perfmodel.timing.transfers import start_transfer
 
 FINISHED, PAUSED, TOO_LONG, RECORDING_FULL = range(4)
 TIME, SETTER, TRAIL = range(3)  # of a flag
 ARRIVALS = 1  # of a barrier, beside its TIME
 SENT, RECEIVED = 0, 1  # of a cross-core flag
 index = np.uint64  # an unsigned index needs no test for wrapping around
-
-
-@inlined
-def _enter(tree: np.ndarray, core: int, key: int) -> None:
-    """A tournament over the cores' requests, whose winner is at node 1."""
-    node = index(len(tree) // 2 + core)
-    tree[node] = key
-    while node > 1:
-        key = min(key, tree[node ^ index(1)])
-        node >>= index(1)
-        tree[node] = key
 
 
 @inlined
@@ -86,7 +76,9 @@ def advance(
     signal_counts: np.ndarray,
     signals: np.ndarray,
     barriers: np.ndarray,
-    tree: np.ndarray,
+    flows: np.ndarray,
+    requests: np.ndarray,
+    ends: np.ndarray,
     awake: np.ndarray,
     events: np.ndarray,
     budget: int,
@@ -96,20 +88,27 @@ def advance(
     depth, mask, flag_latency = chip.queue_depth, started.shape[1] - 1, chip.flag_latency
     recording = len(events) > 0
     while True:
-        granted = -1
+        granted, resumes = -1, False
         if chip.awake:
             chip.awake -= 1
             c = awake[chip.awake]
             core = cores[index(c)]
             core.awake, runnable, blocked = 0, core.blocked, 0
         else:
-            key = tree[1]
-            if key == NEVER:
-                return FINISHED
+            key = requests[1]
             if budget == 0:
                 return PAUSED
             budget -= 1
-            c = (key & ((1 << CORE_BITS) - 1)) >> 1
+            resumes = chip.hbm_next_end <= key >> FLOW_BITS or key == NEVER
+            if resumes:
+                if chip.hbm_next_end == NEVER:
+                    return FINISHED
+                if chip.hbm_next_end > LAST_TICK:
+                    return TOO_LONG
+                key = hbm.end_next(flows, ends, chip)
+                if key < 0:
+                    continue
+            c = (key & FLOW_MASK) >> 1
             core = cores[index(c)]
             if key & 1:
                 granted, core.write = isa.FIXPIPE if c < chip.cube_cores else isa.MTE3, NEVER
@@ -167,29 +166,28 @@ def advance(
                 start, waits = max(start, time), time == 0
             kind, latency, set_time = operation.kind, operation.latency, 0
             work = operation.occupancy
-            end, passed, hbm_bits, requested = start + work, 0, 0, False
+            end, requested = start + work, False
             if kind > records.IDLE and not waits:
                 if kind == records.TRANSFER:
                     copy = copies[operation.detail]
                     if start > LAST_TICK:
                         return TOO_LONG
+                    flow_number = c << 1 | copy.writes
+                    flow, requested = flows[index(flow_number)], True
                     if p == granted:
                         granted = -1
                         # A cube core's two vector cores share one port.
                         port = cores[index(c - chip.cube_cores if c >= 2 * chip.cube_cores else c)]
-                        free = port.write_port if copy.writes else port.read_port
-                        work, passed, end, extra, hbm_bits = transfer(
-                            copy, call, start, free, operands, origins, storages, paths, blocks, chip
-                        )
-                        latency += extra
-                        if copy.writes:
-                            port.write_port = max(start, free) + work
-                        else:
-                            port.read_port = max(start, free) + work
+                        if resumes or start_transfer(
+                            flow, flow_number, copy, call, start, port,
+                            operands, origins, storages, paths, blocks, ends, chip,
+                        ):  # fmt: skip
+                            work, end, requested = flow.work, flow.end, False
+                            latency += flow.latency
                     elif copy.writes:
-                        core.write, requested = start << CORE_BITS | c << 1 | 1, True
+                        core.write = start << FLOW_BITS | flow_number
                     else:
-                        core.read, requested = start << CORE_BITS | c << 1, True
+                        core.read = start << FLOW_BITS | flow_number
                 elif kind == records.FOLLOW:
                     # The other pipe may start once the first block has passed, but cannot end
                     # before the last has.
@@ -263,13 +261,13 @@ def advance(
                     event.core, event.operation, event.call, event.setter = c, number, call, setter
                     event.issued, event.reached, event.start = issued, reached, start
                     event.end, event.done, event.busy = end, done, busy
-                    event.l2_stall = event.hbm_stall = event.l2_bits = 0
-                    event.hbm_bits = hbm_bits
+                    event.l2_stall = event.hbm_stall = event.l2_bits = event.hbm_bits = 0
                     if kind == records.TRANSFER:
-                        event.l2_bits = copies[operation.detail].bits
-                        event.l2_stall = passed - start - work
-                        event.hbm_stall = 0 if operation.unit and not hbm_bits else end - passed
+                        flow = flows[c << 1 | copies[operation.detail].writes]
+                        event.l2_bits, event.hbm_bits = copies[operation.detail].bits, flow.hbm_bits
+                        event.l2_stall = flow.passed - start - work
+                        event.hbm_stall = flow.end - flow.passed
 
         core.scalar, core.next, core.stop, core.call = scalar, at, stop, current_call
         core.blocked = blocked
-        _enter(tree, c, min(core.read, core.write))
+        enter(requests, c, min(core.read, core.write))

@@ -10,7 +10,7 @@ import numpy as np
 from perfmodel.hardware.spec import Hardware
 from perfmodel.program import isa
 from perfmodel.program.vector import VectorFunction
-from perfmodel.timing.records import CHIP, PATH, TICKS
+from perfmodel.timing.records import CHIP, NEVER, PATH, TICKS
 
 LEVEL_COUNT = len(isa.LEVELS)
 
@@ -43,7 +43,10 @@ def figures(hw: Hardware) -> Figures:
         "partial_line": hw.hbm.partial_line_cost,
         "fractal_rows": hw.cube.fractal_rows,
         "fractal_row": hw.cube.fractal_row,
+        "aliasing": 1 / hw.l2.aliasing_efficiency,
+        "aliasing_pitch": hw.l2.aliasing_pitch,
         "sector": hw.l2.sector,
+        "alignment": hw.l2.alignment,
         "line": hw.l2.line,
         "l2_bits": 8 * hw.l2.capacity * hw.l2.usable,
         "hbm_latency": TICKS * hw.hbm.latency,
@@ -55,6 +58,7 @@ def figures(hw: Hardware) -> Figures:
         "issue": TICKS * hw.scalar.issue,
         "call": TICKS * hw.scalar.call,
         "queue_depth": hw.scalar.queue_depth,
+        "hbm_next_end": NEVER,
     }
     chip = np.zeros(1, CHIP)
     for name, value in values.items():
@@ -82,10 +86,5 @@ def launch_us(hw: Hardware, launch: str, cores: int, uses_vector_cores: bool) ->
     """The time of a task before its first instruction, and after its last."""
     costs = hw.launch
     set_up = costs.library if launch == "library" else costs.lean
-    doublings = float(np.log2(cores))
-    return (
-        costs.dispatch
-        + set_up
-        + costs.per_core_doubling * doublings
-        + costs.vector_cores * uses_vector_cores
-    )
+    set_up = max(set_up - costs.core_start * (1 - cores / hw.cores.cube), 0.0)
+    return costs.dispatch + set_up + costs.vector_cores * uses_vector_cores

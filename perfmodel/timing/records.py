@@ -4,8 +4,11 @@ import numpy as np
 
 TICKS = 256  # to a cycle
 NEVER = np.iinfo(np.int64).max
-CORE_BITS = 12  # a request's key is its time, then its core, then whether it writes
-LAST_TICK = 1 << (62 - CORE_BITS)
+# Each core has two flows of transfers: 2·core reads and 2·core + 1 writes. In a tournament, a
+# flow's key is a time followed by its number.
+FLOW_BITS = 12
+FLOW_MASK = (1 << FLOW_BITS) - 1
+LAST_TICK = 1 << (61 - FLOW_BITS)
 
 
 def _record(**fields: str) -> np.dtype:
@@ -19,10 +22,12 @@ PATH = _record(f8="per_byte latency floor per_row unaligned")
 # The spec's other figures, in ticks, and the state that all cores share.
 CHIP = _record(
     f8="""cube_latency cube_overhead per_fixpipe_element vector_call per_ub_byte per_cast
-          per_narrow_cast l2_read l2_write atomic hbm_read hbm_write hbm_core partial_line""",
-    i8="""fractal_rows fractal_row sector line l2_bits hbm_latency flag_ids flag_latency
+          per_narrow_cast l2_read l2_write atomic hbm_read hbm_write hbm_core partial_line
+          aliasing""",
+    i8="""fractal_rows fractal_row sector line alignment aliasing_pitch l2_bits hbm_latency flag_ids flag_latency
           signal_ids signal_latency barrier_latency issue call queue_depth cube_cores
-          l2_read_free l2_write_free hbm_free l2_read_busy l2_write_busy hbm_busy
+          l2_read_free l2_write_free l2_read_busy l2_write_busy
+          hbm_clock hbm_served hbm_sharers hbm_next_end hbm_busy
           resident read_bits missed_bits written_bits evicted_bits awake
           record_from record_to recorded""",
 )
@@ -33,11 +38,12 @@ OPERATION = _record(i8="issue occupancy latency", u4="row detail", u2="wait set"
                     u1="kind pipe entries unit wakes")  # fmt: skip
 
 # A copy to or from GM. A run is a stretch of contiguous bytes, and runs are `pitch` apart.
-COPY = _record(i8="bits runs run_bytes pitch rows floor", u4="operand", u1="path writes atomic")
+COPY = _record(f8="aliasing", i8="bits runs run_bytes pitch alignment rows floor", u4="operand", u1="path writes atomic")
 
 CORE = _record(i8="""scalar scalar_busy next stop call last_call read write blocked awake
                      read_port write_port arrived released""")  # fmt: skip
 PIPE = _record(i8="free done start busy work head tail")
+FLOW = _record(i8="work passed end latency hbm_bits shares ready")
 QUEUED = _record(i8="issued", u4="operation call")
 BLOCK = _record(i8="resident dirty written ready", u4="older newer")
 

@@ -1,0 +1,116 @@
+"""What L2 holds: write-back, with LRU replacement.
+
+Residency is kept for blocks, not lines. A block counts how much of it is present, and a read is
+taken to want the absent part first, so that every byte is fetched once however reads overlap.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from perfmodel.compiled import compiled, inlined
+from perfmodel.program import isa
+
+
+@inlined
+def _unlink(blocks: np.ndarray, block: Any) -> None:
+    blocks[block.older].newer, blocks[block.newer].older = block.newer, block.older
+
+
+@inlined
+def _make_newest(blocks: np.ndarray, index: int) -> None:
+    """Block 0 closes the ring: newer than the newest, and older than the oldest."""
+    block, head = blocks[index], blocks[0]
+    if block.resident:
+        _unlink(blocks, block)
+    block.older, block.newer = head.older, 0
+    blocks[head.older].newer = index
+    head.older = index
+
+
+@inlined
+def evict(blocks: np.ndarray, chip: Any) -> int:
+    """Drop the oldest bytes until the rest fit. Returns the dirty bits among them."""
+    dirty = 0
+    while chip.resident > chip.l2_bits:
+        block = blocks[blocks[0].newer]
+        dropped = min(block.resident, chip.resident - chip.l2_bits)
+        written_back = min(block.dirty, dropped)
+        block.resident -= dropped
+        block.dirty -= written_back
+        chip.resident -= dropped
+        dirty += written_back
+        if block.resident == 0:
+            _unlink(blocks, block)
+    return dirty
+
+
+@inlined
+def _block_of(position: int, size: int) -> int:
+    return np.int64(np.uint32(position) // np.uint32(size)) if position >= size else 0
+
+
+@inlined
+def touch(
+    tensor: np.ndarray,
+    corner: tuple[int, int, int],
+    extent: tuple[int, int, int],
+    writes: bool,
+    blocks: np.ndarray,
+    chip: Any,
+) -> tuple[int, int]:
+    """Pass a box through L2. Returns the bits that it fetches, and the point of HBM's service
+    at which the bits that others are fetching for it will have come."""
+    fetched, ready = 0, 0
+    deep, high, wide = tensor[isa.BLOCK], tensor[isa.BLOCK + 1], tensor[isa.BLOCK + 2]
+    plane_end, row_end = corner[0] + extent[0], corner[1] + extent[1]
+    column_end = corner[2] + extent[2]
+    p = _block_of(corner[0], deep)
+    while p * deep < plane_end:
+        planes = min(plane_end, p * deep + deep) - max(corner[0], p * deep)
+        all_planes = min(deep, tensor[isa.SHAPE] - p * deep) * tensor[isa.BITS]
+        r = _block_of(corner[1], high)
+        while r * high < row_end:
+            rows = min(row_end, r * high + high) - max(corner[1], r * high)
+            all_rows = min(high, tensor[isa.SHAPE + 1] - r * high)
+            c = _block_of(corner[2], wide)
+            while c * wide < column_end:
+                columns = min(column_end, c * wide + wide) - max(corner[2], c * wide)
+                part = planes * rows * columns * tensor[isa.BITS]
+                whole = all_planes * all_rows * min(wide, tensor[isa.SHAPE + 2] - c * wide)
+                index = (p * tensor[isa.GRID + 1] + r) * tensor[isa.GRID + 2] + c
+                index = np.uint64(index + tensor[isa.FIRST_BLOCK])
+                block = blocks[index]
+                if writes:
+                    block.written = min(block.written + part, whole)
+                    block.dirty = min(block.dirty + part, whole)
+                    entering = min(part, whole - block.resident)
+                else:
+                    absent = (whole if tensor[isa.IS_INPUT] else block.written) - block.resident
+                    entering = max(min(part * tensor[isa.READS_TO_A_FILL], absent), 0)
+                    fetched += entering
+                    if entering < part:
+                        ready = max(ready, block.ready)
+                    if tensor[isa.BYPASS]:
+                        entering = 0
+                    elif entering:
+                        block.ready = chip.hbm_served + int(fetched * chip.hbm_read / 8)
+                if entering or block.resident:
+                    _make_newest(blocks, index)
+                    block.resident += entering
+                    chip.resident += entering
+                c += 1
+            r += 1
+        p += 1
+    return fetched, ready
+
+
+@compiled
+def preload(storages: np.ndarray, tensor: int, blocks: np.ndarray, chips: np.ndarray) -> None:
+    """Leave a whole tensor in L2, as the kernel that produced it would."""
+    row = storages[tensor]
+    extent = (row[isa.SHAPE], row[isa.SHAPE + 1], row[isa.SHAPE + 2])
+    bypass, row[isa.BYPASS] = row[isa.BYPASS], 0
+    touch(row, (0, 0, 0), extent, False, blocks, chips[0])
+    evict(blocks, chips[0])
+    row[isa.BYPASS] = bypass

@@ -1,0 +1,20 @@
+"""The least of many keys, kept in a binary tree whose leaves are the keys and whose root is 1."""
+
+import numpy as np
+
+from perfmodel.compiled import inlined
+from perfmodel.timing.records import NEVER
+
+
+def empty_tournament(leaves: int) -> np.ndarray:
+    return np.full(2 << (leaves - 1).bit_length(), NEVER)
+
+
+@inlined
+def enter(tree: np.ndarray, leaf: int, key: int) -> None:
+    node = np.uint64(len(tree) // 2 + leaf)
+    tree[node] = key
+    while node > 1:
+        key = min(key, tree[node ^ np.uint64(1)])
+        node >>= np.uint64(1)
+        tree[node] = key
