@@ -23,8 +23,7 @@ _NOISE = 0.02  # errors beyond this count linearly, so that one odd row cannot s
 _PULL = 0.02  # what moving a value across its whole range costs, in one family's mean error
 _CONSTRAINS = 0.02  # the least change in some row's time, across a range, that can be fitted
 _STEP = 0.06  # of a range, for slopes: wide enough to see past the steps of a discrete model
-_ROUNDS = 10
-_SLOPE_BUDGET = 6e9  # instructions; past it the costliest rows keep their old slopes
+_SLOPE_BUDGET = 6e8  # instructions a round; past it the costliest rows keep their old slopes
 
 
 class Parameter(NamedTuple):
@@ -126,22 +125,26 @@ class Fit:
             moved[index] += step
             slopes[affected, :, index] = (self._errors(moved, affected) - errors)[affected] / step
 
-    def solve(self, rows: np.ndarray, begin: np.ndarray | None = None) -> np.ndarray:
+    def constrained(self, rows: np.ndarray) -> np.ndarray:
+        """Which values make a difference to some of these rows."""
+        return np.abs(self.first_slopes[rows]).max(axis=(0, 1), initial=0) > _CONSTRAINS
+
+    def solve(self, rows: np.ndarray, rounds: int, begin: np.ndarray | None = None) -> np.ndarray:
         """The position that best fits `rows`. Values that they do not constrain stay put."""
         sizes = Counter(self.rows[row].family for row in rows)
         weights = np.zeros(self.measured.shape)
         weights[rows, 0] = [1 / sizes[self.rows[row].family] for row in rows]
         weights[:, 1:] = weights[:, :1] * _PIPE_WEIGHT
         weights *= max(4 / len(sizes), 1)  # a user's one family counts as much as a few
-        free = np.abs(self.first_slopes[rows]).max(axis=(0, 1)) > _CONSTRAINS
+        free = self.constrained(rows)
         position, errors = self.start.copy(), self.first_errors
         if begin is not None:
             position, errors = begin, self._errors(begin, rows)
         slopes = self.first_slopes.copy()
         by_cost = rows[np.argsort(self.cost[rows])]
-        cheap = by_cost[self.cost[by_cost].cumsum() * free.sum() * _ROUNDS <= _SLOPE_BUDGET]
+        cheap = by_cost[self.cost[by_cost].cumsum() * free.sum() <= _SLOPE_BUDGET]
         reach = 0.3
-        for turn in range(_ROUNDS if free.any() else 0):
+        for turn in range(rounds if free.any() else 0):
             if turn:
                 self._measure_slopes(slopes, position, errors, cheap, self.uses & free, (-1) ** turn)
             loss = self._loss(position, errors, weights)
@@ -155,8 +158,7 @@ class Fit:
                     position, errors, reach = trial, trial_errors, min(reach * 1.5, 0.3)
                     break
                 reach /= 2
-            if reach < 0.01:
-                break
+            reach = max(reach, 0.05)  # the next round's fresh slopes may find a way on
         return position
 
     def _loss(self, position: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> float:

@@ -155,7 +155,7 @@ class Flags(Section):
 class Scalar(Section):
     issue: Cycles
     call: Cycles
-    queue_depth: Annotated[int, Field(ge=4, le=1024)]
+    queue_depth: Annotated[int, Field(ge=4, le=500)]
 
 
 class Launch(Section):

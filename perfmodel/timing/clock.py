@@ -16,6 +16,7 @@ from perfmodel.timing import engine, records
 from perfmodel.timing.costs import price_routines
 from perfmodel.timing.figures import figures, launch_us, vector_cycles
 from perfmodel.timing.l2 import preload
+from perfmodel.timing.pipes import HEAD_BITS, TIME
 from perfmodel.timing.records import NEVER, TICKS
 from perfmodel.timing.tournament import empty_tournament
 
@@ -68,13 +69,14 @@ def time_program(
     operations = np.empty(len(program.instructions), records.OPERATION)
     copies = np.empty(len(program.operands) // 2 + 1, records.COPY)
     starts = np.empty(len(program.routines), np.int64)
+    totals = np.zeros((len(starts), isa.PIPE_COUNT + 1), np.int64)
     block_count = price_routines(
         program.instructions, program.operands, program.routines, storages, np.array(per_mac),
-        functions, paths, chip, operations, copies, starts,
+        functions, paths, chip, operations, copies, starts, totals,
     )  # fmt: skip
     blocks = np.zeros(block_count, records.BLOCK)
     tables = (
-        operations, starts, copies, program.instructions, program.operands,
+        operations, starts, totals, copies, program.instructions, program.operands,
         program.call_routines, program.call_origins, storages, paths, chip, blocks,
     )  # fmt: skip
     uses_vector_cores = program.core_count > program.cube_cores
@@ -109,19 +111,19 @@ def _run(
     first_tick: int,
     events: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    count, lanes = program.core_count, program.core_count * isa.PIPE_COUNT
+    count, lanes = program.core_count, (program.core_count, isa.PIPE_COUNT)
     chip = tables[-2]
     chip["cube_cores"], chip["awake"] = program.cube_cores, count
     cores, pipes = np.zeros(count, records.CORE), np.zeros(lanes, records.PIPE)
     cores["scalar"], cores["read"], cores["write"] = first_tick, NEVER, NEVER
     cores["call"], cores["last_call"] = program.core_calls[:-1] - 1, program.core_calls[1:]
     ring = 1 << (hw.scalar.queue_depth + 2).bit_length()
-    queues = np.empty((lanes, ring), records.QUEUED)
+    queues = np.empty((*lanes, ring), records.QUEUED)
     signal_count = 2 * (count - program.cube_cores) * hw.flags.cross_core_ids
     flags = np.empty((3, count, flags_per_core(hw.flags.ids)), np.int64)
-    flags[engine.TIME] = 0
+    flags[TIME] = 0
     state = (
-        cores, pipes, queues, np.empty((lanes, ring), np.int64), flags,
+        cores, pipes, queues, np.zeros((*lanes, ring), np.int64), flags,
         np.zeros((signal_count, 2), np.int64),
         np.empty((signal_count, hw.flags.cross_core_count, 2), np.int64),
         np.zeros((2, 2), np.int64),
@@ -137,13 +139,13 @@ def _run(
     if status == engine.RECORDING_FULL:
         raise InputError(f"more than the limit of {MAX_EVENTS} events would be recorded")
     if cores["blocked"].any():
-        lane = int(np.flatnonzero(pipes["head"] != pipes["tail"])[0])
-        row = tables[0]["row"][queues["operation"][lane, pipes["head"][lane] % ring]]
-        core, pipe = divmod(lane, isa.PIPE_COUNT)
+        core, pipe = np.argwhere(pipes["queued"])[0].tolist()
+        head = (cores["heads"][core] >> HEAD_BITS * pipe) % ring
+        row = tables[0]["row"][queues["operation"][core, pipe, head]]
         line = program.lines.get(program.instructions[row, isa.SOURCE], "")
         raise HazardError(
             f"deadlock on {program.core_name(core)}: {isa.PIPES[pipe].upper()} waits at "
             f"`{describe_instruction(program, row)}` {line} for a flag that is never set, or whose "
             f"set cannot be issued past a full queue of {hw.scalar.queue_depth}"
         )
-    return cores, pipes.reshape(count, isa.PIPE_COUNT)
+    return cores, pipes

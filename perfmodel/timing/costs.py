@@ -68,7 +68,7 @@ def _describe_copy(
     crowded = runs > 1 and run_bytes <= 2 * chip.line and pitch % chip.aliasing_pitch == 0
     copy.aliasing = chip.aliasing if crowded else 1.0
     copy.alignment = chip.alignment if run_bytes >= chip.alignment else chip.sector
-    copy.operand, copy.bits = at, _elements(operands, at) * bits
+    copy.operand, copy.bits, copy.phase = at, _elements(operands, at) * bits, -1
 
 
 @inlined
@@ -148,8 +148,10 @@ def price_routines(
     operations: np.ndarray,
     copies: np.ndarray,
     starts: np.ndarray,
+    totals: np.ndarray,
 ) -> int:
-    """Turn each routine into operations from `starts[routine]` on. Returns the blocks in GM."""
+    """Turn each routine into operations from `starts[routine]` on, and total its time on each
+    pipe and on the scalar unit, transfers aside. Returns the number of blocks in GM."""
     chip, count, copied = chips[0], 0, 0
     for routine in range(len(routines) - 1):
         starts[routine] = count
@@ -197,9 +199,14 @@ def price_routines(
             operation.issue = operation.entries * chip.issue
             if operation.kind == records.IDLE:
                 operation.unit = 0
+            elif operation.kind == records.WORK and operation.unit:
+                operation.kind = records.UNIT_WORK
+            totals[routine, pipe] += operation.occupancy
+            totals[routine, isa.PIPE_COUNT] += operation.issue
             count += 1
         if works:
             operations[starts[routine]].issue += chip.call
+            totals[routine, isa.PIPE_COUNT] += chip.call
     starts[len(routines) - 1] = count
     blocks = 1  # block 0 is the head of L2's list
     for tensor in range(len(storages)):

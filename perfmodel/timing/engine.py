@@ -9,20 +9,20 @@ memory, and its core runs on to its next. Nothing ticks by the cycle.
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from perfmodel.compiled import compiled, inlined
 from perfmodel.program import isa
 from perfmodel.program.flags import signal_number, signal_peer
 from perfmodel.timing import hbm, records
+from perfmodel.timing.pipes import SETTER, TIME, TRAIL, complete, head_of, index, issue_time, run_ahead
 from perfmodel.timing.records import FLOW_BITS, FLOW_MASK, LAST_TICK, NEVER
 from perfmodel.timing.tournament import enter
 from perfmodel.timing.transfers import start_transfer
 
 FINISHED, PAUSED, TOO_LONG, RECORDING_FULL = range(4)
-TIME, SETTER, TRAIL = range(3)  # of a flag
 ARRIVALS = 1  # of a barrier, beside its TIME
 SENT, RECEIVED = 0, 1  # of a cross-core flag
-index = np.uint64  # an unsigned index needs no test for wrapping around
 
 
 @inlined
@@ -59,6 +59,7 @@ def _join_barrier(
 def advance(
     operations: np.ndarray,
     starts: np.ndarray,
+    totals: np.ndarray,
     copies: np.ndarray,
     instructions: np.ndarray,
     operands: np.ndarray,
@@ -85,7 +86,7 @@ def advance(
 ) -> int:
     """Run until the kernel ends or `budget` transfers have been resolved."""
     chip = chips[0]
-    depth, mask, flag_latency = chip.queue_depth, started.shape[1] - 1, chip.flag_latency
+    depth, mask, flag_latency = chip.queue_depth, started.shape[2] - 1, chip.flag_latency
     recording = len(events) > 0
     while True:
         granted, resumes = -1, False
@@ -115,59 +116,55 @@ def advance(
             else:
                 granted, core.read = isa.MTE2, NEVER
             runnable, blocked = 1 << granted, core.blocked
-        scalar, at, stop, current_call = core.scalar, core.next, core.stop, core.call
+        scalar, at, stop, waiting = core.scalar, core.next, core.stop, core.waiting
+        heads, own_flags = core.heads, flags[TIME, index(c)]
+        own_pipes, own_queues, own_started = pipes[index(c)], queues[index(c)], started[index(c)]
 
         while True:
             if runnable:  # a pipe that waited can go on with its queue
-                p = 0
-                while not runnable >> p & 1:
-                    p += 1
-                lane = index(c * isa.PIPE_COUNT + p)
-                pipe = pipes[lane]
-                head = pipe.head
-                if head == pipe.tail:
-                    runnable &= ~(1 << p)
-                    continue
-                entry = queues[lane, index(head & mask)]
+                p = trailing_zeros(runnable)
+                pipe = own_pipes[index(p)]
+                entry = own_queues[index(p), index(head_of(heads, p) & mask)]
                 number, call, issued = np.int64(entry.operation), np.int64(entry.call), entry.issued
                 operation = operations[index(number)]
             else:
+                if not waiting and not recording:
+                    at, scalar, heads = run_ahead(operations, (at, stop, scalar, heads), own_pipes, own_started, own_flags, chip)
                 if core.read != NEVER:
                     break
                 if at == stop:
-                    if current_call + 1 >= core.last_call:
+                    if core.call + 1 >= core.last_call:
                         break
-                    current_call += 1
-                    routine = call_routines[current_call]
+                    core.call += 1
+                    routine = call_routines[core.call]
                     at, stop = starts[routine], starts[routine + 1]
+                    core.scalar_busy += totals[routine, isa.PIPE_COUNT]
+                    for p in range(isa.PIPE_COUNT):
+                        own_pipes[p].work += totals[routine, p]
                     continue
-                number, call, operation = at, current_call, operations[index(at)]
+                number, call, operation = at, core.call, operations[index(at)]
                 p = np.int64(operation.pipe)
-                lane = index(c * isa.PIPE_COUNT + p)
-                pipe = pipes[lane]
-                head, tail = pipe.head, pipe.tail
-                last = tail + operation.entries
-                if last - head > depth:
+                pipe = own_pipes[index(p)]
+                tail = head_of(heads, p) + pipe.queued
+                if pipe.queued + operation.entries > depth:
                     break
-                if last > depth:
-                    scalar = max(scalar, started[lane, index((last - 1 - depth) & mask)])
-                scalar += operation.issue
-                core.scalar_busy += operation.issue
-                issued, pipe.tail, at = scalar, last, at + 1
-                if head != tail:
-                    entry = queues[lane, index(tail & mask)]
-                    entry.operation, entry.call, entry.issued = number, call, issued
+                issued = scalar = issue_time(operation, tail, scalar, own_started[index(p)], depth)
+                entry = own_queues[index(p), index(tail & mask)]
+                entry.operation, entry.call, entry.issued = number, call, issued
+                pipe.queued += operation.entries
+                at += 1
+                if waiting >> p & 1:
                     continue
 
             reached = max(issued, pipe.free)
             start, waits, setter = reached, False, -1
             if operation.wait:
-                time = flags[TIME, index(c), operation.wait]
+                time = own_flags[operation.wait]
                 start, waits = max(start, time), time == 0
             kind, latency, set_time = operation.kind, operation.latency, 0
             work = operation.occupancy
             end, requested = start + work, False
-            if kind > records.IDLE and not waits:
+            if kind >= records.TRANSFER and not waits:
                 if kind == records.TRANSFER:
                     copy = copies[operation.detail]
                     if start > LAST_TICK:
@@ -184,6 +181,7 @@ def advance(
                         ):  # fmt: skip
                             work, end, requested = flow.work, flow.end, False
                             latency += flow.latency
+                            pipe.work += work
                     elif copy.writes:
                         core.write = start << FLOW_BITS | flow_number
                     else:
@@ -219,36 +217,30 @@ def advance(
                         waits = True
                     signal_counts[flag, side] += not waits
             if waits or requested:
-                entry = queues[lane, index(head & mask)]
-                entry.operation, entry.call, entry.issued = number, call, issued
                 runnable &= ~(1 << p)
+                waiting |= 1 << p
                 blocked |= waits << p
                 continue
 
             begin = start
             if operation.unit:  # the profiler counts a wait inside an instruction as its time
                 begin, end = reached, max(end, flags[TRAIL, index(c), operation.wait])
-            done = max(end + latency, pipe.done)
-            busy = done - max(begin, pipe.done)
-            pipe.busy += busy
-            pipe.work += work
-            pipe.free, pipe.done, pipe.head = end, done, head + operation.entries
-            if work:
-                pipe.start = start
-            started[lane, index(head & mask)] = start
-            started[lane, index((head + 1) & mask)] = start
-            started[lane, index((head + 2) & mask)] = start
-            if operation.wait:
-                flags[TIME, index(c), operation.wait] = 0
-            if operation.set:
-                flags[TIME, index(c), operation.set] = set_time or done + flag_latency
-                runnable |= blocked & operation.wakes
-                blocked &= ~np.int64(operation.wakes)
+            times = (begin, start, end, latency)
+            busy_before = pipe.busy
+            heads = complete(operation, pipe, heads, times, own_started[index(p)], own_flags, flag_latency)
+            if set_time:
+                own_flags[operation.set] = set_time
+            pipe.queued -= operation.entries
+            if pipe.queued == 0:
+                runnable &= ~(1 << p)
+                waiting &= ~(1 << p)
+            runnable |= blocked & operation.wakes
+            blocked &= ~np.int64(operation.wakes)
 
             if recording:
                 if operation.wait:
                     setter = flags[SETTER, index(c), operation.wait]
-                kept = done >= chip.record_from and reached <= chip.record_to
+                kept = pipe.done >= chip.record_from and reached <= chip.record_to
                 if operation.set:
                     flags[SETTER, index(c), operation.set] = chip.recorded if kept else -1
                 if kind == records.SIGNAL and not kept:
@@ -260,7 +252,7 @@ def advance(
                     chip.recorded += 1
                     event.core, event.operation, event.call, event.setter = c, number, call, setter
                     event.issued, event.reached, event.start = issued, reached, start
-                    event.end, event.done, event.busy = end, done, busy
+                    event.end, event.done, event.busy = end, pipe.done, pipe.busy - busy_before
                     event.l2_stall = event.hbm_stall = event.l2_bits = event.hbm_bits = 0
                     if kind == records.TRANSFER:
                         flow = flows[c << 1 | copies[operation.detail].writes]
@@ -268,6 +260,6 @@ def advance(
                         event.l2_stall = flow.passed - start - work
                         event.hbm_stall = flow.end - flow.passed
 
-        core.scalar, core.next, core.stop, core.call = scalar, at, stop, current_call
-        core.blocked = blocked
+        core.scalar, core.next, core.stop = scalar, at, stop
+        core.waiting, core.blocked, core.heads = waiting, blocked, heads
         enter(requests, c, min(core.read, core.write))

@@ -33,16 +33,22 @@ CHIP = _record(
 )
 
 # An instruction with the wait before it and the set after it, which cost no pipe time.
-WORK, IDLE, TRANSFER, FOLLOW, SIGNAL, WAIT_SIGNAL, BARRIER = range(7)
+WORK, IDLE, UNIT_WORK, TRANSFER, FOLLOW, SIGNAL, WAIT_SIGNAL, BARRIER = range(8)
 OPERATION = _record(i8="issue occupancy latency", u4="row detail", u2="wait set",
                     u1="kind pipe entries unit wakes")  # fmt: skip
 
 # A copy to or from GM. A run is a stretch of contiguous bytes, and runs are `pitch` apart.
-COPY = _record(f8="aliasing", i8="bits runs run_bytes pitch alignment rows floor", u4="operand", u1="path writes atomic")
+# The figures from `streaming` on hold for a copy that starts `phase` bytes into a line.
+COPY = _record(
+    i8="bits runs run_bytes pitch alignment rows floor phase on_hit in_l2",
+    f8="aliasing streaming per_rows slowdown waste",
+    u4="operand",
+    u1="path writes atomic",
+)
 
-CORE = _record(i8="""scalar scalar_busy next stop call last_call read write blocked awake
+CORE = _record(i8="""scalar scalar_busy next stop call last_call read write heads waiting blocked awake
                      read_port write_port arrived released""")  # fmt: skip
-PIPE = _record(i8="free done start busy work head tail")
+PIPE = _record(i8="free done start busy work queued _ __")
 FLOW = _record(i8="work passed end latency hbm_bits shares ready")
 QUEUED = _record(i8="issued", u4="operation call")
 BLOCK = _record(i8="resident dirty written ready", u4="older newer")

@@ -19,6 +19,24 @@ def _span(offset: int, run_bytes: int, pitch: int, granule: int) -> int:
 
 
 @inlined
+def _weigh(copy: Any, phase: int, tensor: np.ndarray, path: Any, chip: Any) -> None:
+    """What a copy costs that starts `phase` bytes into a line. Whole sectors are moved."""
+    moved = float(copy.runs * _span(phase, copy.run_bytes, copy.pitch, chip.sector))
+    lines = _span(phase, copy.run_bytes, copy.pitch, chip.line)
+    packed = tensor[isa.LAYOUT] >= isa.NZ
+    pieces = copy.rows if packed else max(copy.rows, copy.runs * lines // chip.line)
+    atomic = chip.atomic if copy.atomic else 1.0
+    unaligned = (phase | copy.pitch) & (copy.alignment - 1) and copy.rows > 1
+    copy.phase, copy.streaming, copy.per_rows = phase, moved * path.per_byte, pieces * path.per_row
+    copy.slowdown = copy.aliasing * atomic * (path.unaligned if unaligned else 1.0)
+    copy.on_hit = max(ticks((copy.streaming + copy.per_rows) * copy.slowdown), copy.floor)
+    copy.in_l2 = ticks(moved * atomic * (chip.l2_write if copy.writes else chip.l2_read))
+    # DRAM is opened a line at a time, however little of the line is wanted.
+    opened = lines / (copy.run_bytes * tensor[isa.READS_TO_A_FILL])
+    copy.waste = (1 + chip.partial_line * opened) / (1 + chip.partial_line) * copy.aliasing
+
+
+@inlined
 def start_transfer(
     flow: Any,
     number: int,
@@ -35,7 +53,7 @@ def start_transfer(
     chip: Any,
 ) -> bool:
     """Fill in `flow`. Returns whether it is complete; if not, it ends when HBM says."""
-    at, path = copy.operand, paths[copy.path]
+    at = copy.operand
     tensor = storages[np.uint64(operands[at, isa.STORAGE])]
     shift = origins[np.uint64(call)]
     plane = np.int64(operands[at, isa.PLANE] + shift[np.uint64(operands[at, isa.ORIGIN_PLANE])])
@@ -48,41 +66,26 @@ def start_transfer(
     )
     layout = tensor[isa.LAYOUT]
     offset = 0 if layout >= isa.NZ else (column if layout == isa.ND else row) * tensor[isa.BITS] >> 3
-    moved = float(copy.runs * _span(offset, copy.run_bytes, copy.pitch, chip.sector))
-    lines = _span(offset, copy.run_bytes, copy.pitch, chip.line)
-    streaming = moved * path.per_byte
+    if copy.phase != offset & (max(chip.line, chip.alignment) - 1):
+        _weigh(copy, offset & (max(chip.line, chip.alignment) - 1), tensor, paths[copy.path], chip)
 
-    if chip.hbm_sharers:
-        hbm.serve_until(start, chip)
+    hbm.serve_until(start, chip)
     fetched, ready = l2.touch(tensor, (plane, row, column), extent, copy.writes != 0, blocks, chip)
     evicted = l2.evict(blocks, chip)
-    in_hbm = evicted * chip.hbm_write / 8
+    flow.work = copy.on_hit
     if fetched:
-        # DRAM is opened a line at a time, however little of the line is wanted.
-        opened = lines / (copy.run_bytes * tensor[isa.READS_TO_A_FILL])
-        waste = (1 + chip.partial_line * opened) / (1 + chip.partial_line)
-        in_hbm += fetched / 8 * waste * chip.hbm_read * copy.aliasing
         # A core keeps only so many bytes in flight, and those from HBM are long on their way.
-        hit = max(1 - fetched / copy.bits, 0.0)
-        streaming = max(streaming, hit * streaming + fetched / 8 * chip.hbm_core)
-    pieces = copy.rows if layout >= isa.NZ else max(copy.rows, copy.runs * lines // chip.line)
-    own = (streaming + pieces * path.per_row) * copy.aliasing
-    if (offset | copy.pitch) & (copy.alignment - 1) and copy.rows > 1:
-        own *= path.unaligned
-
-    scale = chip.atomic if copy.atomic else 1.0
-    flow.work = max(ticks(own * scale), copy.floor)
+        mixed = max(1 - fetched / copy.bits, 0.0) * copy.streaming + fetched / 8 * chip.hbm_core
+        flow.work = max(ticks((mixed + copy.per_rows) * copy.slowdown), copy.on_hit)
     if copy.writes:
-        in_l2 = ticks(moved * chip.l2_write * scale)
-        chip.l2_write_free = passed = max(chip.l2_write_free, start) + in_l2
+        chip.l2_write_free = passed = max(chip.l2_write_free, start) + copy.in_l2
         port.write_port = left_port = max(port.write_port, start) + flow.work
-        chip.l2_write_busy += in_l2
+        chip.l2_write_busy += copy.in_l2
         chip.written_bits += copy.bits
     else:
-        in_l2 = ticks(moved * chip.l2_read)
-        chip.l2_read_free = passed = max(chip.l2_read_free, start) + in_l2
+        chip.l2_read_free = passed = max(chip.l2_read_free, start) + copy.in_l2
         port.read_port = left_port = max(port.read_port, start) + flow.work
-        chip.l2_read_busy += in_l2
+        chip.l2_read_busy += copy.in_l2
         chip.read_bits += copy.bits
     flow.passed = flow.end = max(passed, left_port)
     flow.hbm_bits, flow.latency = fetched + evicted, 0
@@ -92,6 +95,6 @@ def start_transfer(
         flow.latency = chip.hbm_latency
     chip.missed_bits += fetched
     chip.evicted_bits += evicted
-    hbm.serve_until(start, chip)
+    in_hbm = (fetched * copy.waste * chip.hbm_read + evicted * chip.hbm_write) / 8
     hbm.join(flow, number, ticks(in_hbm), ready, ends, chip)
     return False

@@ -1,0 +1,56 @@
+"""Refit the bundled specs to the published timings, or measure how well a fit generalises.
+
+python benchmarks/fit.py            rewrites the fitted values in configs/
+python benchmarks/fit.py --left-out prints the errors with each family left out of the fit in turn
+"""
+
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from perfmodel.analysis.calibrate import calibrate
+from perfmodel.analysis.fitting import Fit
+from perfmodel.analysis.measured import predict_files
+from perfmodel.analysis.validate import summarise
+from perfmodel.files import bundled
+from perfmodel.formats.measurements import published_files
+
+ROUNDS = 12
+
+
+def rewrite(spec: str, key: str, value: str) -> None:
+    """Replace one value in place, keeping the file's comments and layout."""
+    path = bundled("configs") / f"{spec}.yaml"
+    *sections, leaf = key.split(".")
+    before = "".join(rf"^{'  ' * depth}{name}:\n.*?" for depth, name in enumerate(sections))
+    pattern = rf"({before}^{'  ' * len(sections)}{leaf}: \{{value: )[^,]+"
+    text, count = re.subn(pattern, rf"\g<1>{value}", path.read_text(), count=1, flags=re.M | re.S)
+    assert count == 1, key
+    path.write_text(text)
+
+
+def refit(path: Path) -> None:
+    result = calibrate(path, rounds=ROUNDS, from_start=True)
+    for value in result["values"]:
+        rewrite(value.spec, value.key, value.after)
+    print(f"{path.name}: {result.error_before:.1%} before the fit, {result.error_after:.1%} after")
+
+
+def leave_families_out(path: Path) -> None:
+    from perfmodel.views.accuracy import print_validation
+
+    rows, _, _ = predict_files([path])
+    fit, families = Fit(rows, from_start=True), np.array([row.measurement.family for row in rows])
+    reports = {}
+    for family in dict.fromkeys(families):
+        print(f"fitting without {family}", file=sys.stderr)
+        position = fit.solve(np.flatnonzero(families != family), ROUNDS)
+        reports |= {row: fit.report(position, row) for row in np.flatnonzero(families == family)}
+    print_validation(summarise(rows, [reports[row] for row in range(len(rows))]))
+
+
+if __name__ == "__main__":
+    for file in published_files():
+        (leave_families_out if "--left-out" in sys.argv else refit)(file)
