@@ -19,6 +19,7 @@ _HOMES = {
     "run.report": ("Report",),
     "run.simulate": ("simulate",),
     "run.values": ("execute",),
+    "tuner.tune": ("tune",),
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 

@@ -27,7 +27,7 @@ def _format_name(value: Any) -> str:
     return re.sub("^(FRACTAL|FORMAT)_", "", str(value).strip().upper())
 
 
-def _numbers(text: str) -> list[int]:
+def group_numbers(text: str) -> list[int]:
     """`128,0,37`, in which `128x32` stands for 128 entries of 32."""
     numbers: list[int] = []
     for part in re.split(r"\s*[,;]\s*|\s+", re.sub(r"\s*[x×]\s*", "x", text.lower().strip("[]() "))):
@@ -44,7 +44,7 @@ def _group_list(value: Any) -> str | None:
     if isinstance(value, str) and value.strip().lower() in ("", "none"):
         return None
     listed = hasattr(value, "__iter__") and not isinstance(value, str)
-    numbers = _numbers(",".join(map(str, value)) if listed else str(value))
+    numbers = group_numbers(",".join(map(str, value)) if listed else str(value))
     runs = [(len(list(run)), number) for number, run in groupby(numbers)]
     return ",".join(
         f"{count}x{number}" if count > 4 else ",".join([str(number)] * count)
@@ -55,7 +55,7 @@ def _group_list(value: Any) -> str | None:
 @lru_cache(maxsize=64)
 def _decode_groups(groups: str, kind: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """Each group's size, and the index of its weights."""
-    numbers = _numbers(groups)
+    numbers = group_numbers(groups)
     if kind == "pairs":
         if len(numbers) % 2 or max(numbers[::2]) >= MAX_GROUPS:
             raise ValueError(f"groups = {groups}: must be pairs of a weight's index and a size")

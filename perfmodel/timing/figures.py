@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -82,9 +82,9 @@ def vector_cycles(function: VectorFunction, hw: Hardware) -> tuple[float, float]
     return each / unit.issue_width, unit.operation_overhead * sum(counts.values())
 
 
-def launch_us(hw: Hardware, launch: str, cores: int, uses_vector_cores: bool) -> float:
-    """The time of a task before its first instruction, and after its last."""
+def launch_us(hw: Hardware, launch: str, cores: Any, uses_vector_cores: Any) -> Any:
+    """The time of a task before its first instruction, and after its last. Takes arrays too."""
     costs = hw.launch
     set_up = costs.library if launch == "library" else costs.lean
-    set_up = max(set_up - costs.core_start * (1 - cores / hw.cores.cube), 0.0)
+    set_up = np.maximum(set_up - costs.core_start * (1 - cores / hw.cores.cube), 0.0)
     return costs.dispatch + set_up + costs.vector_cores * uses_vector_cores

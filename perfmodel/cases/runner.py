@@ -1,0 +1,129 @@
+"""Running a case file: data, values, hazards, the vendor's verdict and the time of each row."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+from perfmodel.cases import binaries, data
+from perfmodel.cases.operators import open_case_file
+from perfmodel.cases.rows import Case, read_cases
+from perfmodel.cases.rules import Verdict, judge
+from perfmodel.cases.tilings import SCHEDULES, describe_schedule, schedule_named, tile_case
+from perfmodel.errors import InputError
+from perfmodel.files import PathLike
+from perfmodel.formats.columns import split_fields
+from perfmodel.functional.executor import check_memory
+from perfmodel.hardware.loader import load_hardware
+from perfmodel.hazards.check import find_hazards
+from perfmodel.problem.tiling import Tiling
+from perfmodel.program.order import find_order
+from perfmodel.run.report import Record
+from perfmodel.run.simulate import resolve_machine, time_plan
+from perfmodel.run.values import compute
+
+COLUMNS = (
+    *("casename", "status", "stage", "message", "accuracy", "metrics_json"),
+    *("time_us", "cycles", "tflops", "mac_utilization", "bound", "operator", "schedule"),
+    *Tiling.model_fields,
+)
+
+
+class CaseFile:
+    """A vendor case file. Iterating over it runs its rows and gives a result for each.
+
+    `schedule` is one of the vendor's mat_mul examples or `default`; without it the file's name
+    decides, then the case's. `fields` override the rows', and `values` the spec's.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        schedule: str | None = None,
+        save_data: PathLike | None = None,
+        check_data: PathLike | None = None,
+        values: Mapping[str, Any] | None = None,
+        **fields: Any,
+    ) -> None:
+        table, self.operator = open_case_file(path)
+        self.cases = list(read_cases(table, self.operator))
+        if not self.cases:
+            raise InputError(f"{path} has no cases")
+        if schedule not in (None, "default", *SCHEDULES):
+            raise InputError(f"schedule = {schedule!r}: must be default or {', '.join(SCHEDULES)}")
+        if check_data and not Path(check_data).is_dir():
+            raise InputError(f"check_data = {check_data}: there is no such folder")
+        if save_data and check_data:
+            raise InputError("save_data and check_data cannot be used together")
+        self.path, self.schedule, self.fields, self.values = Path(path), schedule, fields, values
+        self.save_data, self.check_data = save_data, check_data
+        _, _, machine = split_fields({"m": 1, "n": 1, "k": 1} | fields)
+        resolve_machine(load_hardware(fields.get("soc"), values), machine)
+
+    def __len__(self) -> int:
+        return len(self.cases)
+
+    def __iter__(self) -> Iterator[Record]:
+        seen = set()
+        for case in self.cases:
+            result = Record(casename=case.name, status="ERROR", stage="config", message=case.error)
+            result |= {"time_us": None, "operator": self.operator.name}
+            try:
+                if case.name in seen and (self.save_data or self.check_data):
+                    raise InputError(f"casename = {case.name}: an earlier row has the same folder")
+                if not case.error:
+                    self._run(case, result)
+            except (InputError, OSError) as error:
+                result["message"] = f"line {case.line}: {error}"
+            seen.add(case.name)
+            yield result
+
+    def _run(self, case: Case, result: Record) -> None:
+        problem, own, state = split_fields(case.fields | self.fields)
+        hw, machine = resolve_machine(load_hardware(state.get("soc"), self.values), state)
+        schedule = self.schedule
+        if schedule is None and self.operator.name == "mat_mul":
+            schedule = schedule_named(self.path.stem, case.name)
+        (plan, source), note = tile_case(problem, own, schedule, hw)
+        report = time_plan(problem, plan, machine, source)
+        result |= {name: report[name] for name in COLUMNS[6:11]} | dict(report.tiling)
+        result["schedule"] = schedule if schedule in SCHEDULES else describe_schedule(plan.tiling)
+        if not (schedule in SCHEDULES or own.given()):
+            result["schedule"] += " (default tiler)"
+
+        result["stage"] = "gen_data"
+        check_memory(report.program, copies=6)
+        folder = binaries.case_folder(Path(root), case) if (root := self.check_data or self.save_data) else None
+        checks_card = folder and self.check_data
+        arrays = binaries.load_inputs(folder, case, problem, hw) if folder and checks_card else data.generate(case, problem)
+        result["stage"] = "kernel"
+        order = find_order(report.program)
+        hazards = find_hazards(report.program, order)
+        ours = compute(problem, report.program, arrays, order)
+        result["stage"] = "verify"
+        if folder and checks_card:
+            verdict = judge(self.operator.rule, problem, binaries.load_card_output(folder, problem), ours)
+        else:
+            golden = data.reference(problem, arrays, hw)
+            verdict = judge(self.operator.rule, problem, ours, golden)
+            if folder:
+                binaries.save(folder, case, problem, hw, arrays, golden, ours)
+        notes = (verdict.message, *map(str, hazards[:1]), note, case.storage.get("note"))
+        result |= _verdict_columns(verdict._replace(passed=verdict.passed and not hazards))
+        result["message"] = "; ".join(filter(None, notes))
+
+
+def _verdict_columns(verdict: Verdict) -> dict[str, str]:
+    status, accuracy = "pass" if verdict.passed else "fail", f"{1 - verdict.bad_fraction:.2%}"
+    output = {
+        "name": "output",
+        "status": status,
+        "max_abs_diff": verdict.max_abs_diff if isfinite(verdict.max_abs_diff) else None,
+        "accuracy": accuracy,
+        "ratio_tol": f"{1 - verdict.allowed_fraction:.2%}",
+    }
+    metrics = json.dumps({"overall_status": status, "outputs": [output]})
+    return {"status": status.upper(), "accuracy": accuracy, "metrics_json": metrics}

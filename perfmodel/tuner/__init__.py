@@ -1,0 +1,1 @@
+"""The autotuner: the space of tilings, a bound that prunes it, and the search."""

@@ -1,0 +1,128 @@
+"""Finding the best tiling that a library can build."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from typing import Any
+
+from perfmodel.errors import InputError
+from perfmodel.hardware.spec import Hardware
+from perfmodel.problem.matmul import Matmul
+from perfmodel.problem.tiling import Tiling
+from perfmodel.run.report import Record, Report
+from perfmodel.run.simulate import check_arguments, resolve_machine, time_plan
+from perfmodel.schedule.legality import check_fields
+from perfmodel.schedule.units import Units
+from perfmodel.tiler.default import tile
+from perfmodel.tuner.search import Search
+from perfmodel.tuner.space import Space
+from perfmodel.tuner.targets import target_named
+from perfmodel.tuner.trials import OutOfTime, Trial, Trials
+
+DEFAULT_BUDGET = 30.0  # seconds; an ordinary search ends long before
+_NEAR_TIE = 1.001
+
+
+class Tuned(Record):
+    """A search's result: `best` and `default` are reports, and `top` is a list of them."""
+
+    def __repr__(self) -> str:
+        from perfmodel.views.comparison import tuned_view
+        from perfmodel.views.console import as_text
+
+        return as_text(tuned_view(self))
+
+    def _repr_html_(self) -> str:
+        from perfmodel.views.comparison import tuned_view
+        from perfmodel.views.console import as_html
+
+        return as_html(tuned_view(self))
+
+
+def tune(
+    problem: Matmul,
+    hw: Hardware | str | None = None,
+    *,
+    tiling: Tiling | None = None,
+    target: str | None = None,
+    top: int = 5,
+    exhaustive: bool = False,
+    budget: float | None = None,
+    **machine: Any,
+) -> Tuned:
+    """Search the tilings that `target` can build. The fields of `tiling` stay fixed.
+
+    With a `budget` in seconds the search goes on until that is spent. If it is, or on Ctrl-C,
+    the result is the best so far, and `partial` is true.
+    """
+    check_arguments(problem, tiling)
+    if top < 1 or not (budget is None or budget > 0):
+        raise InputError(f"top = {top}, budget = {budget}: both must be above 0")
+    deadline = time.monotonic() + (budget or (float("inf") if exhaustive else DEFAULT_BUDGET))
+    fixed = {name: machine.pop(name) for name in list(machine) if name in Tiling.model_fields}
+    tiling = (tiling or Tiling()).replace(**fixed)
+    chip, state = resolve_machine(hw, machine)
+    target, given = target_named(target, chip), tiling.given()
+    check_fields(given, Units(problem, chip))
+    start = refusal = None
+    try:
+        start = tile(problem, tiling, chip)
+    except InputError as error:
+        refusal = error
+    folds = start.plan.tiling.fold_batch if start else given.get("fold_batch", False)
+    units = Units(problem.folded() if folds else problem, chip)
+    space = Space(units, given | {"fold_batch": folds}, target)
+    trials = Trials(problem, space, state, deadline)
+    default = time_plan(problem, start.plan, state, start.source) if start else None
+    search, partial, interrupted = Search(trials), False, False
+    try:
+        if start:
+            trials.run(start.plan, start.plan.tiling.given())
+        if exhaustive:
+            search.run_exhaustive(limited=budget is None)
+        else:
+            search.run(patient=budget is not None)
+    except (OutOfTime, KeyboardInterrupt) as stop:
+        partial, interrupted = True, isinstance(stop, KeyboardInterrupt)
+        if not trials.best:
+            raise
+    if not trials.best:
+        removed = "".join(f"\n  {n} removed by: {rule}" for rule, n in space.removed.most_common() if n)
+        why = f"\nThe default tiler says: {refusal}" if refusal else ""
+        raise InputError(f"no tiling is legal for the target {target}:{removed}{why}")
+
+    ranked = trials.ranked()
+    ties = [trial for trial in ranked if trial.ticks <= _NEAR_TIE * ranked[0].ticks]
+    best = min(ties, key=lambda trial: _preference(trial, default))
+    chosen = [best, *(trial for trial in ranked[:top] if trial is not best)][: 1 if interrupted and default and default.instructions > 10**7 else top]
+    reports = [time_plan(problem, tile(problem, trial.tiling, chip).plan, state, "tuned") for trial in chosen]
+    if default is None:
+        with suppress(InputError):
+            unfixed = tile(problem, None, chip)
+            default = time_plan(problem, unfixed.plan, state, unfixed.source)
+    default = default or reports[0]
+    return Tuned(
+        best=reports[0],
+        default=default,
+        top=reports,
+        speedup=default.time_us / reports[0].time_us,
+        changed={name: value for name, value in reports[0].tiling if value != default.tiling[name]},
+        gap=max(1 - float(search.least_possible) / best.ticks, 0.0),
+        target=target,
+        candidates=search.candidates,
+        simulated=len(ranked),
+        partial=partial,
+        interrupted=interrupted,
+    )
+
+
+def _preference(trial: Trial, default: Report | None) -> tuple[bool, int, int]:
+    """Among near ties: the default, then the tiling with the fewest special features."""
+    t = trial.tiling
+    special = (
+        *(t.split_k > 1, t.tail_m * t.tail_n > 1, t.full_load != "none", t.output != "direct"),
+        *(t.l2_bypass != "none", t.l1_k_a != t.l1_k_b, t.l1_buffers != 2, t.iter_batch_l1 > 1),
+        *(bool(side & (side - 1)) for side in (t.base_m, t.base_n, t.base_k, t.l1_k)),
+    )
+    return default is None or t != default.tiling, sum(special), trial.ticks
