@@ -33,14 +33,12 @@ def rewrite(spec: str, key: str, value: str) -> None:
 
 def refit(path: Path) -> None:
     result = calibrate(path, rounds=ROUNDS, from_start=True)
-    for value in result["values"]:
+    for value in result.parameters:
         rewrite(value.spec, value.key, value.after)
     print(f"{path.name}: {result.error_before:.1%} before the fit, {result.error_after:.1%} after")
 
 
 def leave_families_out(path: Path) -> None:
-    from perfmodel.views.accuracy import print_validation
-
     rows, _, _ = predict_files([path])
     fit, families = Fit(rows, from_start=True), np.array([row.measurement.family for row in rows])
     reports = {}
@@ -48,7 +46,7 @@ def leave_families_out(path: Path) -> None:
         print(f"fitting without {family}", file=sys.stderr)
         position = fit.solve(np.flatnonzero(families != family), ROUNDS)
         reports |= {row: fit.report(position, row) for row in np.flatnonzero(families == family)}
-    print_validation(summarise(rows, [reports[row] for row in range(len(rows))]))
+    print(summarise(rows, [reports[row] for row in range(len(rows))]))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,14 @@ __version__ = "0.1.0"
 
 # Each name is imported when first used, so that the command line starts without numba.
 _HOMES = {
+    "analysis.calibrate": ("calibrate",),
+    "analysis.compare": ("compare",),
+    "analysis.explain": ("explain",),
+    "analysis.export": ("export",),
+    "analysis.ir": ("simulate_ir",),
+    "analysis.trace": ("write_trace",),
+    "analysis.validate": ("validate",),
+    "cases.runner": ("CaseFile",),
     "errors": ("InputError", "HazardError"),
     "hardware.loader": ("load_hardware",),
     "hardware.spec": ("Hardware",),
@@ -19,7 +27,12 @@ _HOMES = {
     "run.report": ("Report",),
     "run.simulate": ("simulate",),
     "run.values": ("execute",),
+    "sweeps.sweep": ("model_rows", "sweep"),
     "tuner.tune": ("tune",),
+    "views.roofline": ("plot_roofline",),
+    "views.sweep_plots": ("plot_heat_map", "plot_utilization"),
+    "views.timeline": ("plot_timeline",),
+    "views.validation_plot": ("plot_validation",),
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 

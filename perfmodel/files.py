@@ -9,6 +9,7 @@ from perfmodel.errors import InputError
 
 PathLike = str | os.PathLike[str]
 MIB = 1 << 20
+_drafts: set[Path] = set()
 
 
 def bundled(folder: str) -> Path:
@@ -57,10 +58,18 @@ def whole_file(output: PathLike) -> Iterator[Path]:
         return
     path = Path(output).resolve()
     draft = path.with_name(f".{path.stem}.{os.getpid()}{path.suffix}")
+    _drafts.add(draft)
     try:
         yield draft
         draft.replace(path)
     except OSError as error:
         raise InputError(f"cannot write {output}: {error.strerror}") from None
     finally:
+        draft.unlink(missing_ok=True)
+        _drafts.discard(draft)
+
+
+def discard_drafts() -> None:
+    """Remove the files that are half written, before the process is ended from outside."""
+    for draft in list(_drafts):
         draft.unlink(missing_ok=True)

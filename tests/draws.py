@@ -12,7 +12,9 @@ SCHEDULERS = ["row_major", "column_major", "swizzle", "serpentine", "block", "st
 
 def draw_problem(rng: random.Random, soc: str = "950PR", largest: int = 330) -> Matmul:
     def extent():
-        return rng.choice([rng.randint(1, 20), rng.randint(1, largest), 16 * rng.randint(1, largest // 16)])
+        return rng.choice(
+            [rng.randint(1, 20), rng.randint(1, largest), 16 * rng.randint(1, largest // 16)]
+        )
 
     def sometimes(chance, *values):
         return rng.choice(values) if rng.random() < chance else None
@@ -35,7 +37,11 @@ def draw_problem(rng: random.Random, soc: str = "950PR", largest: int = 330) -> 
     if kind < 0.25:
         batch = rng.choice([2, 3, 7, 40, 70])
         small = {name: fields[name] % 48 + 2 for name in "mnk"} if batch > 7 else {}
-        fields |= small | {"batch": batch, "batch_a": sometimes(0.2, 1), "batch_b": sometimes(0.3, 1)}
+        fields |= small | {
+            "batch": batch,
+            "batch_a": sometimes(0.2, 1),
+            "batch_b": sometimes(0.3, 1),
+        }
     elif kind < 0.45:
         axis = rng.choice("mmk")
         sizes = [rng.choice([0, extent(), extent() // 3]) for _ in range(rng.randint(1, 4))]
@@ -81,5 +87,7 @@ def draw_tiling(rng: random.Random, problem: Matmul) -> Tiling:
     }
     share = rng.choice([0, 0.2, 0.6, 1])
     fields = {name: rng.choice(values) for name, values in choices.items() if rng.random() < share}
-    fields |= {name: rng.choice(values) for name, values in rare.items() if rng.random() < share / 5}
+    fields |= {
+        name: rng.choice(values) for name, values in rare.items() if rng.random() < share / 5
+    }
     return Tiling(**fields)

@@ -18,11 +18,17 @@ from perfmodel.errors import InputError
 from perfmodel.files import PathLike, check_output, whole_file
 from perfmodel.hardware.loader import load_hardware
 from perfmodel.hardware.spec import Hardware, dump
-from perfmodel.run.report import Record
+from perfmodel.run.report import Record, Viewable
 
 ROUNDS = 6
 _FOLDS = 5  # one row in so many is left out, to measure the error on rows not fitted
 _LEAST_MOVE = 0.005  # of a range
+
+
+class Calibration(Viewable, Record):
+    """The values that `moved`, those left `unconstrained`, and the errors before and after."""
+
+    view = "accuracy.calibration_view"
 
 
 def calibrate(
@@ -33,7 +39,7 @@ def calibrate(
     rounds: int = ROUNDS,
     from_start: bool = False,
     **machine: Any,
-) -> Record:
+) -> Calibration:
     """Fit the spec's uncertain values, and write a spec that extends it to `output`.
 
     That spec is the chip that most rows ran on. Rows of other chips count for the values that
@@ -58,11 +64,18 @@ def calibrate(
         return summarise([measured[row] for row in rows], reports).mean_error if reports else None
 
     fitted = [
-        Record(spec=p.owner, key=p.key, before=p.text(p.start), after=p.text(x), moved=bool(x != p.start), at_limit=not 0 < x < 1)
+        Record(
+            spec=p.owner,
+            key=p.key,
+            before=p.text(p.start),
+            after=p.text(x),
+            moved=bool(x != p.start),
+            at_limit=not 0 < x < 1,
+        )
         for p, x in zip(fit.parameters, position.tolist(), strict=True)
     ]
     own = [v for v in fitted if v.key in base.entries and base.entries[v.key].owner == v.spec]
-    result = Record(
+    result = Calibration(
         base=base.name,
         rows=len(measured),
         rows_left_out=len(left_out),
@@ -72,7 +85,7 @@ def calibrate(
         left_out_error=error(trial, left_out),
         moved=[value for value in own if value.moved],
         unconstrained=[value.key for value in own if not value.moved],
-        values=fitted,
+        parameters=fitted,
         failed=[Record(id=row.id, error=row.error) for row in failed],
         skipped=skipped,
     )

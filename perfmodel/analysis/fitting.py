@@ -75,11 +75,15 @@ class Fit:
                 for m in (row.measurement for row in rows)
             ]
         )
-        self.cost = np.array([r.report.instructions * (1 + (r.report.l2_state == "warm")) for r in rows])
+        self.cost = np.array(
+            [r.report.instructions * (1 + (r.report.l2_state == "warm")) for r in rows]
+        )
         self.everything = np.arange(len(rows))
         self.first_errors = self._errors(self.start, self.everything)
         self.first_slopes = np.zeros((*self.measured.shape, len(self.parameters)))
-        self._measure_slopes(self.first_slopes, self.start, self.first_errors, self.everything, self.uses)
+        self._measure_slopes(
+            self.first_slopes, self.start, self.first_errors, self.everything, self.uses
+        )
 
     @staticmethod
     def _uses(row: Measured, parameter: Parameter) -> bool:
@@ -146,7 +150,9 @@ class Fit:
         reach = 0.3
         for turn in range(rounds if free.any() else 0):
             if turn:
-                self._measure_slopes(slopes, position, errors, cheap, self.uses & free, (-1) ** turn)
+                self._measure_slopes(
+                    slopes, position, errors, cheap, self.uses & free, (-1) ** turn
+                )
             loss = self._loss(position, errors, weights)
             for _ in range(3):
                 trial = self._descend(position, errors, slopes, weights, free, reach)

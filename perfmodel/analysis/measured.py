@@ -9,7 +9,7 @@ from typing import Any
 
 from perfmodel.errors import InputError
 from perfmodel.files import PathLike
-from perfmodel.formats.columns import split_fields
+from perfmodel.problem.vocabulary import split_fields
 from perfmodel.formats.measurements import Measurement, published_files, read_measurements
 from perfmodel.hardware.loader import load_hardware
 from perfmodel.hardware.spec import Hardware
@@ -66,7 +66,9 @@ def predict_files(
         for row in measurements:
             try:
                 if not row.error:
-                    measured.append(Measured(row, _predict(row, chip(hw or row.fields.get("soc")), machine)))
+                    measured.append(
+                        Measured(row, _predict(row, chip(hw or row.fields.get("soc")), machine))
+                    )
             except InputError as error:
                 row.error = str(error)
             if row.error:

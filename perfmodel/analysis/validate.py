@@ -11,10 +11,16 @@ import numpy as np
 from perfmodel.analysis.measured import Measured, predict_files
 from perfmodel.files import PathLike
 from perfmodel.hardware.spec import Hardware
-from perfmodel.run.report import Record, Report
+from perfmodel.run.report import Record, Report, Viewable
 
 T = TypeVar("T")
 LADDER_SPREAD = 1.1  # a ladder tests the ranking only if its times differ by more than this
+
+
+class Validation(Viewable, Record):
+    """Errors in all, by `groups` and `families`, for `pipes` and `ladders`, and of all `rows`."""
+
+    view = "accuracy.validation_view"
 
 
 def validate(
@@ -22,21 +28,23 @@ def validate(
     hw: Hardware | str | None = None,
     values: Mapping[str, Any] | None = None,
     **machine: Any,
-) -> Record:
+) -> Validation:
     """The model's error on measurement or profiler files, or on the published timings.
 
     Errors are absolute and relative, and means are taken within each family and then over them.
     """
     measured, failed, skipped = predict_files(files, hw, values, **machine)
     errors = [Record(id=row.id, error=row.error) for row in failed]
-    return Record(summarise(measured, [row.report for row in measured]), failed=errors, skipped=skipped)
+    return Validation(
+        summarise(measured, [row.report for row in measured]), failed=errors, skipped=skipped
+    )
 
 
-def summarise(measured: Sequence[Measured], reports: Sequence[Report]) -> Record:
+def summarise(measured: Sequence[Measured], reports: Sequence[Report]) -> Validation:
     rows = [_row(row, report) for row, report in zip(measured, reports, strict=True)]
     groups = _grouped(rows, lambda row: (row.chip, row.tiling_known))
     families = _grouped(rows, lambda row: (row.chip, row.tiling_known, row.family))
-    return Record(
+    return Validation(
         _statistics(rows),
         groups=[Record(chip=c, tiling_known=t, **_statistics(g)) for (c, t), g in groups.items()],
         families=[
@@ -54,7 +62,9 @@ def roofline_us(report: Report) -> float:
     """The textbook estimate: a launch, then the cube's peak or each byte once over HBM."""
     problem = report.problem
     (a, b, c), m, n, k = problem.planes, problem.m, problem.n, problem.k
-    bits = (a * m + b * n) * k * problem.a_type.bits + c * m * problem.c_columns * problem.c_type.bits
+    bits = (
+        a * m + b * n
+    ) * k * problem.a_type.bits + c * m * problem.c_columns * problem.c_type.bits
     compute, memory = report.flops / report.peak_tflops / 1e6, bits / 8e3 / report.hbm_peak_gbps
     return report.launch_us + max(compute, memory)
 

@@ -23,7 +23,12 @@ from perfmodel.run.arrays import Expected, expected_arrays
 from perfmodel.run.reference import Arrays
 
 _NAMES = {"a": "input_a", "b": "input_b", "bias": "bias", "operand": "input_x3"}
-_NAMES |= {"a_scale": "scale_a", "b_scale": "scale_b", "token_scale": "scale_a", "descale": "scale_b"}
+_NAMES |= {
+    "a_scale": "scale_a",
+    "b_scale": "scale_b",
+    "token_scale": "scale_a",
+    "descale": "scale_b",
+}
 CARD_OUTPUTS = ("npu_out.bin", "npu_out_scale.bin")
 OUR_OUTPUTS = ("sim_out.bin", "sim_out_scale.bin")
 
@@ -92,13 +97,23 @@ def _inputs(case: Case, problem: Matmul, hw: Hardware) -> Iterator[Binary]:
             dtype = DTYPES["descale64"]
         parts: list[tuple[slice, ...]] = []
         if name == "a" and not case.storage.get("single_a", True):
-            parts = [np.s_[:, end - size : end] for size, end in zip(problem.group_sizes, ends, strict=True)]
+            parts = [
+                np.s_[:, end - size : end]
+                for size, end in zip(problem.group_sizes, ends, strict=True)
+            ]
         elif name in ("b", "b_scale", "bias") and not case.storage.get("single_b", True):
             parts = [np.s_[weight : weight + 1, :] for weight in range(problem.weights)]
             if problem.split_on == "k":
-                parts = [np.s_[:, end - size : end] for size, end in zip(problem.group_sizes, ends, strict=True)]
-        for suffix, part in [(f"_{i}", part) for i, part in enumerate(parts)] or [("", np.s_[:, :])]:
-            yield Binary(f"{_NAMES[name]}{suffix}.bin", name, want.shape, dtype, _of_part(arrange, part))
+                parts = [
+                    np.s_[:, end - size : end]
+                    for size, end in zip(problem.group_sizes, ends, strict=True)
+                ]
+        for suffix, part in [(f"_{i}", part) for i, part in enumerate(parts)] or [
+            ("", np.s_[:, :])
+        ]:
+            yield Binary(
+                f"{_NAMES[name]}{suffix}.bin", name, want.shape, dtype, _of_part(arrange, part)
+            )
 
 
 def _of_part(
@@ -112,7 +127,9 @@ def _outputs(problem: Matmul, files: tuple[str, ...]) -> list[Binary]:
     outputs = [Binary(files[0], "c", (planes, m, n), problem.c_type, lambda c: c)]
     if problem.c_type.is_mx:
         shape = (planes, m, ceil_div(n, MX_BLOCK))
-        outputs.append(Binary(files[1], "c_scale", shape, DTYPES["e8m0"], lambda s: _pad_axis(s, 2, 2)))
+        outputs.append(
+            Binary(files[1], "c_scale", shape, DTYPES["e8m0"], lambda s: _pad_axis(s, 2, 2))
+        )
     return outputs
 
 
@@ -123,20 +140,35 @@ def case_folder(root: Path, case: Case) -> Path:
 
 
 def save(
-    folder: Path, case: Case, problem: Matmul, hw: Hardware, arrays: Arrays, golden: Arrays, ours: Arrays
+    folder: Path,
+    case: Case,
+    problem: Matmul,
+    hw: Hardware,
+    arrays: Arrays,
+    golden: Arrays,
+    ours: Arrays,
 ) -> None:
-    files = {folder / "input" / b.file: b.encode(arrays[b.array]) for b in _inputs(case, problem, hw)}
+    files = {
+        folder / "input" / b.file: b.encode(arrays[b.array]) for b in _inputs(case, problem, hw)
+    }
     if case.storage.get("two_scales"):  # their product is the descale
         files[folder / "input" / "scale_a.bin"] = np.ones(problem.weights, np.float32).tobytes()
     if problem.groups:
-        files[folder / "input" / "group_list.bin"] = np.array(group_numbers(problem.groups), "<i8").tobytes()
+        files[folder / "input" / "group_list.bin"] = np.array(
+            group_numbers(problem.groups), "<i8"
+        ).tobytes()
     if (folder / "output" / CARD_OUTPUTS[0]).exists():
         for path, data in files.items():
             if path.exists() and path.read_bytes() != data:
                 raise InputError(f"{path} is the input of a card's run; save to another folder")
     names = ("cpu_output.bin" if case.operator.plain_files else "golden_c.bin",)
     for outputs, results in (
-        (_outputs(problem, ("golden_y.bin", "golden_y_scale.bin") if problem.c_type.is_mx else names), golden),
+        (
+            _outputs(
+                problem, ("golden_y.bin", "golden_y_scale.bin") if problem.c_type.is_mx else names
+            ),
+            golden,
+        ),
         (_outputs(problem, OUR_OUTPUTS), ours),
     ):
         files |= {folder / "output" / b.file: b.encode(results[b.array]) for b in outputs}
@@ -158,7 +190,9 @@ def _load(folder: Path, binaries: list[Binary]) -> dict[str, np.ndarray]:
 def load_inputs(folder: Path, case: Case, problem: Matmul, hw: Hardware) -> dict[str, np.ndarray]:
     binaries = list(_inputs(case, problem, hw))
     if case.storage.get("two_scales"):
-        binaries.append(Binary("scale_a.bin", "other", (problem.weights, 1, 1), DTYPES["fp32"], lambda s: s))
+        binaries.append(
+            Binary("scale_a.bin", "other", (problem.weights, 1, 1), DTYPES["fp32"], lambda s: s)
+        )
     arrays = _load(folder / "input", binaries)
     if "other" in arrays:
         arrays["descale"] *= arrays.pop("other")

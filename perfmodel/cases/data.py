@@ -32,7 +32,9 @@ def _choice(*values: float) -> Draw:
 
 
 def _codes(low: int, high: int) -> Draw:
-    return lambda rng, want, _: from_codes(rng.integers(low, high + 1, want.shape, np.uint8), want.dtype)
+    return lambda rng, want, _: from_codes(
+        rng.integers(low, high + 1, want.shape, np.uint8), want.dtype
+    )
 
 
 def _cycle(*values: float) -> Draw:
@@ -72,7 +74,11 @@ def _is_int8(problem: Matmul) -> bool:
 _ONES = _cycle(1)
 _PLAIN = _if(lambda p: p.a_type.bits == 32, _uniform(0, 1), _uniform(-1, 1))
 _HIF8 = _if(lambda p: p.a_dtype == "hif8", _codes(8, 29), _uniform(-2, 2))
-_CUBE_SCALE = _if(lambda p: p.descale == "per_channel", _uniform(0.01, 2), _if(_is_int8, _cycle(0.5), _uniform(1, 2)))
+_CUBE_SCALE = _if(
+    lambda p: p.descale == "per_channel",
+    _uniform(0.01, 2),
+    _if(_is_int8, _cycle(0.5), _uniform(1, 2)),
+)
 # For each family of operators: its seed, and how each array is drawn. `a` stands for B too, and
 # `a_scale` for B's scales, unless they are listed. The vendor leaves `uniform` unseeded.
 DISTRIBUTIONS: dict[str, tuple[int, dict[str, Draw]]] = {
@@ -130,9 +136,15 @@ def reference(problem: Matmul, arrays: Arrays, hw: Hardware) -> dict[str, np.nda
         product = narrow(scaled_sums(problem.replace(bias=False), arrays, hw, np.float32), c_type)
         sums = widen(product) + widen(arrays["bias"])
     else:
-        sums = scaled_sums(problem, arrays, hw, np.float64 if c_type.name == "int32" else np.float32)
-    values = apply_epilogue(problem, widen(narrow(sums, c_type)) if problem.round_first else sums, arrays)
+        sums = scaled_sums(
+            problem, arrays, hw, np.float64 if c_type.name == "int32" else np.float32
+        )
+    values = apply_epilogue(
+        problem, widen(narrow(sums, c_type)) if problem.round_first else sums, arrays
+    )
     if not c_type.is_mx:
         return {"c": narrow(values, c_type)}
-    elements, scales = mx.quantize_mx(narrow(values, DTYPES["bf16"]), c_type, rule=problem.mx_scale_rule)
+    elements, scales = mx.quantize_mx(
+        narrow(values, DTYPES["bf16"]), c_type, rule=problem.mx_scale_rule
+    )
     return {"c": elements, "c_scale": scales}

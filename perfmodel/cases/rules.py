@@ -45,7 +45,11 @@ def _r4(p: Matmul, d: np.ndarray, x: np.ndarray, ref: np.ndarray) -> tuple[np.nd
 RULES: dict[str, Rule] = {
     "R1": _r1,
     "R2": _r2,
-    "R3": lambda p, d, x, ref: (d <= (8e-3 if p.c_dtype == "bf16" else 1e-3) * (1 + abs(ref)), 0.0, True),
+    "R3": lambda p, d, x, ref: (
+        d <= (8e-3 if p.c_dtype == "bf16" else 1e-3) * (1 + abs(ref)),
+        0.0,
+        True,
+    ),
     "R4": _r4,
     "activation_quant": lambda p, d, x, ref: (d <= 1 + 1e-3 * abs(ref), 0.0, True),
     "swiglu_quant": lambda p, d, x, ref: (d <= 1e-3 * np.maximum(abs(x), abs(ref)), 1e-3, True),

@@ -15,7 +15,7 @@ from perfmodel.cases.rules import Verdict, judge
 from perfmodel.cases.tilings import SCHEDULES, describe_schedule, schedule_named, tile_case
 from perfmodel.errors import InputError
 from perfmodel.files import PathLike
-from perfmodel.formats.columns import split_fields
+from perfmodel.problem.vocabulary import split_fields
 from perfmodel.functional.executor import check_memory
 from perfmodel.hardware.loader import load_hardware
 from perfmodel.hazards.check import find_hazards
@@ -96,16 +96,26 @@ class CaseFile:
 
         result["stage"] = "gen_data"
         check_memory(report.program, copies=6)
-        folder = binaries.case_folder(Path(root), case) if (root := self.check_data or self.save_data) else None
+        folder = (
+            binaries.case_folder(Path(root), case)
+            if (root := self.check_data or self.save_data)
+            else None
+        )
         checks_card = folder and self.check_data
-        arrays = binaries.load_inputs(folder, case, problem, hw) if folder and checks_card else data.generate(case, problem)
+        arrays = (
+            binaries.load_inputs(folder, case, problem, hw)
+            if folder and checks_card
+            else data.generate(case, problem)
+        )
         result["stage"] = "kernel"
         order = find_order(report.program)
         hazards = find_hazards(report.program, order)
         ours = compute(problem, report.program, arrays, order)
         result["stage"] = "verify"
         if folder and checks_card:
-            verdict = judge(self.operator.rule, problem, binaries.load_card_output(folder, problem), ours)
+            verdict = judge(
+                self.operator.rule, problem, binaries.load_card_output(folder, problem), ours
+            )
         else:
             golden = data.reference(problem, arrays, hw)
             verdict = judge(self.operator.rule, problem, ours, golden)

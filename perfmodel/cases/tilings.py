@@ -24,7 +24,9 @@ def _halved(length: int, side: int) -> int:
 
 def _streamk(p: Matmul) -> Fields:
     sides = (128 if p.a_type.bits == 32 else 256, 256)
-    m, n = (round_up(ceil_div(x, ceil_div(x, s)), 16) for x, s in zip((p.m, p.n), sides, strict=True))
+    m, n = (
+        round_up(ceil_div(x, ceil_div(x, s)), 16) for x, s in zip((p.m, p.n), sides, strict=True)
+    )
     k = 1 << (32768 * 8 // p.a_type.bits // max(m, n)).bit_length() - 1
     return {"scheduler": "streamk", "base_m": m, "base_n": n, "base_k": k, "l1_k": 2 * k}
 

@@ -12,10 +12,8 @@ from pydantic import TypeAdapter, ValidationError
 from perfmodel.errors import InputError
 from perfmodel.formats.tables import Row, Table, fold, is_blank
 from perfmodel.problem.dtypes import dtype_named
-from perfmodel.problem.matmul import Matmul
-from perfmodel.problem.tiling import Machine, Tiling
+from perfmodel.problem.vocabulary import FIELDS
 
-FIELDS = Matmul.model_fields | Tiling.model_fields | Machine.model_fields
 _REAL = {name for name, info in FIELDS.items() if "float" in str(info.annotation)}
 # The vendor's names for the same things. `hf32` and `format` are turned into fields below.
 _SYNONYMS = {
@@ -46,15 +44,11 @@ BY_FOLD = {fold(name): name for name in FIELDS} | {
 
 
 def has_shape(names: set[str]) -> bool:
-    return {"n", "k"} <= names and not names.isdisjoint(("m", "groups")) or {"m", "n", "groups"} <= names
-
-
-def split_fields(values: Mapping[str, Any]) -> tuple[Matmul, Tiling, dict[str, Any]]:
-    """Flat values as a problem, a tiling and the machine's fields."""
-    problem = {name: values[name] for name in Matmul.model_fields if name in values}
-    tiling = {name: values[name] for name in Tiling.model_fields if name in values}
-    machine = {name: values[name] for name in Machine.model_fields if name in values}
-    return Matmul(**problem), Tiling(**tiling), machine
+    return (
+        {"n", "k"} <= names
+        and not names.isdisjoint(("m", "groups"))
+        or {"m", "n", "groups"} <= names
+    )
 
 
 class FieldColumns:
@@ -78,7 +72,9 @@ class FieldColumns:
         names = [name for name in FIELDS if len(name) > 3 and _one_slip_apart(key, fold(name))]
         if not names:
             return
-        message = f"{self.table.path}: the column {column} looks like a misspelt {' or '.join(names)}"
+        message = (
+            f"{self.table.path}: the column {column} looks like a misspelt {' or '.join(names)}"
+        )
         cells = (row.cells[column] for row in islice(self.table, 50))
         if any(_is_valid(name, cell) for cell in cells if cell for name in names):
             raise InputError(f"{message}; correct it, or rename it if it is something else")
@@ -120,7 +116,9 @@ def is_yes(name: str, text: str) -> bool:
 
 def _one_slip_apart(a: str, b: str) -> bool:
     """One letter added, dropped, changed, or swapped with its neighbour."""
-    start = next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+    start = next(
+        (i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b))
+    )
     a, b = a[start:], b[start:]
     return a[1:] in (b, b[1:]) or a == b[1:] or (a[:2] == b[1::-1] and a[2:] == b[2:])
 

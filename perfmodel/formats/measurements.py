@@ -48,7 +48,9 @@ def read_measurements(path: PathLike) -> tuple[list[Measurement], dict[str, int]
         timed = not names.isdisjoint(map(fold, _DURATION))
         return timed and (has_shape(names) or profiler.is_header(names))
 
-    table = Table(path, is_header, "m, n, k and duration_us, or the profiler's Type and Duration(us)")
+    table = Table(
+        path, is_header, "m, n, k and duration_us, or the profiler's Type and Duration(us)"
+    )
     name, skipped = Path(path).stem, dict[str, int]()
     if has_shape(set(table.by_fold)):
         columns = FieldColumns(table)

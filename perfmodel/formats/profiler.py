@@ -99,14 +99,17 @@ def _fields(table: Table, row: Row, kind: str) -> tuple[dict[str, Any], bool]:
         for trans_a in (False, True)
         for trans_b in (False, True)
         for rows, k in [a_sides[::-1] if trans_a else a_sides]
-        if holds((rows, k), (m, k), a.packed) and holds(b_sides, (n, k) if trans_b else (k, n), b.packed)
+        if holds((rows, k), (m, k), a.packed)
+        and holds(b_sides, (n, k) if trans_b else (k, n), b.packed)
     ]
     trans_a, trans_b, k = fits[0]
     a_type, b_type = dtype_named(a.dtype).name, dtype_named(b.dtype).name
     if a_type == "fp32" and table.cell(row, "HF32 Eligible").upper() == "YES":
         a_type = b_type = "hf32"
     if any("E8M0" in tensor.dtype.upper() for tensor in rest):
-        a_type, b_type = ({"fp8_e4m3": "mxfp8", "fp8_e5m2": "mxfp8_e5m2"}.get(t, t) for t in (a_type, b_type))
+        a_type, b_type = (
+            {"fp8_e4m3": "mxfp8", "fp8_e5m2": "mxfp8_e5m2"}.get(t, t) for t in (a_type, b_type)
+        )
     fields = {"m": m, "n": n, "k": k, "a_dtype": a_type, "b_dtype": b_type}
     fields |= {"c_dtype": dtype_named(c.dtype).name, "trans_a": trans_a, "trans_b": trans_b}
     fields |= {"b_format": "NZ" if b.packed else "ND", "launch": "library"}
@@ -145,7 +148,11 @@ def _chip_from_counters(table: Table, rows: list[Row]) -> str | None:
     """The bundled chip whose clock and cores the cycle counters show, if there is one."""
     clocks, cores = [], 0
     for row in rows:
-        names = (("aic_total_cycles", "total_cycles"), ("aicore_time(us)",), ("Block Dim", "Block Num"))
+        names = (
+            ("aic_total_cycles", "total_cycles"),
+            ("aicore_time(us)",),
+            ("Block Dim", "Block Num"),
+        )
         cycles, time, blocks = (table.number(row, *name) for name in names)
         if cycles and time and blocks:
             clocks.append(cycles / time / blocks)
@@ -153,4 +160,6 @@ def _chip_from_counters(table: Table, rows: list[Row]) -> str | None:
     chips = [load_hardware(name) for name in chip_names()] if clocks else []
     matches = [hw for hw in chips if abs(hw.cores.clock / median(clocks) - 1) < 0.01]
     matches = [hw for hw in matches if hw.cores.cube >= cores]
-    return min(matches, key=lambda hw: (hw.cores.cube, "PR" not in hw.name)).name if matches else None
+    return (
+        min(matches, key=lambda hw: (hw.cores.cube, "PR" not in hw.name)).name if matches else None
+    )

@@ -51,14 +51,18 @@ class Table:
         for name in self.columns:
             if (key := fold(name) or name) in self.by_fold:
                 where = f"{self.path}, line {self.header_line}"
-                raise InputError(f"{where}: the columns {self.by_fold[key]} and {name} are the same")
+                raise InputError(
+                    f"{where}: the columns {self.by_fold[key]} and {name} are the same"
+                )
             self.by_fold[key] = name
         if self.text.count("\n") > MAX_ROWS + _ROWS_ABOVE_HEADER:
             raise InputError(f"{self.path} has more than the limit of {MAX_ROWS} rows")
 
     def _records(self, lenient: bool = False) -> Iterator[tuple[int, list[str]]]:
         lines = io.StringIO(self.text, newline="")
-        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=self.separator != "\t")
+        reader = csv.reader(
+            lines, delimiter=self.separator, skipinitialspace=self.separator != "\t"
+        )
         try:
             for cells in reader:
                 yield reader.line_num, [cell.strip() for cell in cells]

@@ -58,14 +58,20 @@ def run_program(
             values = values.copy()
         elif storage.dtype.name == "hf32":
             values = keep_mantissa(values, hw.cube.hf32_mantissa_bits, nearest=True)
-        tensors[storage.index] = holding(storage, values if written[storage.index] else widen(values), hw)
+        tensors[storage.index] = holding(
+            storage, values if written[storage.index] else widen(values), hw
+        )
 
     _Run(program, order, tensors).all_rounds()
     results = {}
     for storage in program.storages:
         if storage.role == "output" or (storage.role == "input" and written[storage.index]):
             memory = tensors[storage.index]
-            whole = memory.array if isinstance(memory, Plain) else memory.read((0, 0, 0, *storage.shape))
+            whole = (
+                memory.array
+                if isinstance(memory, Plain)
+                else memory.read((0, 0, 0, *storage.shape))
+            )
             results[storage.name] = narrow(whole, storage.dtype)
     return results
 
@@ -75,7 +81,9 @@ class _Run:
 
     def __init__(self, program: Program, order: Order, tensors: dict[int, Memory]) -> None:
         self.program, self.order = program, order
-        self.cores: list[Cores | None] = [Cores(program, tensors) for _ in range(program.cube_cores)]
+        self.cores: list[Cores | None] = [
+            Cores(program, tensors) for _ in range(program.cube_cores)
+        ]
         self.decoded: dict[int, tuple[int, int, int, list[Operand], list[tuple[int, ...]]]] = {}
         self.stop = threading.Event()
 

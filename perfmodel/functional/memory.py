@@ -60,7 +60,9 @@ class Fractals:
     def _as_rows(self, values: np.ndarray, skip: int, count: int) -> np.ndarray | None:
         """Stored-order values as fractal rows, if they are whole ones."""
         whole = skip == count % self.c0 == 0 and values.dtype == self.array.dtype
-        return values.view(self.row_type) if whole and values.strides[2] == values.itemsize else None
+        return (
+            values.view(self.row_type) if whole and values.strides[2] == values.itemsize else None
+        )
 
     def read(self, box: Box) -> np.ndarray:
         (planes, outer, blocks), skip, count = self._blocks(box)

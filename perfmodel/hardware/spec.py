@@ -100,7 +100,9 @@ class Hardware:
 
     def unfitted(self) -> Hardware:
         """This chip with each fitted value put back to where its fit started."""
-        return self.with_values({k: e.start for k, e in self.entries.items() if e.start is not None})
+        return self.with_values(
+            {k: e.start for k, e in self.entries.items() if e.start is not None}
+        )
 
     def to_yaml(self) -> str:
         """The whole spec, as `load_hardware` reads it."""

@@ -91,7 +91,9 @@ def _deadlocks(program: Program, order: Order) -> Iterator[tuple[object, Hazard]
         op, pipe, id, other = table[row, : isa.FIRST]
         cause = "not every core reaches it" if op == isa.BARRIER else "no set is left for it"
         if op != isa.BARRIER:
-            matches = (table[:, isa.OP] == op - isa.WAIT_FLAG + isa.SET_FLAG) & (table[:, isa.VALUE] == id)
+            matches = (table[:, isa.OP] == op - isa.WAIT_FLAG + isa.SET_FLAG) & (
+                table[:, isa.VALUE] == id
+            )
             same = order.cores == order.cores[step]
             if op == isa.WAIT_SIGNAL:
                 same = ~same & ((order.cores - order.cores[step]) % program.cube_cores == 0)

@@ -145,7 +145,11 @@ def follow(
                 for other in range(clocks.shape[1]):
                     pending[held[step], other] = clocks[lane, other]
         for index in range(instructions[row, isa.COUNT]):
-            at, call, core = instructions[row, isa.FIRST] + index, calls[step], np.int64(cores[step])
+            at, call, core = (
+                instructions[row, isa.FIRST] + index,
+                calls[step],
+                np.int64(cores[step]),
+            )
             if is_empty(operands, at):
                 continue
             storage = storages[operands[at, isa.STORAGE]]
@@ -173,7 +177,9 @@ def follow(
                         cell = (copy * storage[isa.GRID] + p) * storage[isa.GRID + 1] + r
                         cell = cell * storage[isa.GRID + 2] + c
                         cell += first_cells[operands[at, isa.STORAGE]]
-                        if not _visit(new, cell, lane, heads, accesses, lanes, clocks, found, books):
+                        if not _visit(
+                            new, cell, lane, heads, accesses, lanes, clocks, found, books
+                        ):
                             return OUT_OF_ROOM
         if books[_FOUND] == len(found):
             break

@@ -21,7 +21,12 @@ class Epilogue(NamedTuple):
 
 
 EPILOGUES: dict[str, Epilogue] = {"none": Epilogue(lambda x: x, exact=True)}
-_SPELLINGS = {"gelu_tanh": "gelu", "": "none", "identity": "none", "clamped_swiglu": "swiglu_clamped"}
+_SPELLINGS = {
+    "gelu_tanh": "gelu",
+    "": "none",
+    "identity": "none",
+    "clamped_swiglu": "swiglu_clamped",
+}
 
 
 def epilogue(*parameters: str, **traits: bool) -> Callable[[Any], Any]:

@@ -30,7 +30,9 @@ def _format_name(value: Any) -> str:
 def group_numbers(text: str) -> list[int]:
     """`128,0,37`, in which `128x32` stands for 128 entries of 32."""
     numbers: list[int] = []
-    for part in re.split(r"\s*[,;]\s*|\s+", re.sub(r"\s*[x×]\s*", "x", text.lower().strip("[]() "))):
+    for part in re.split(
+        r"\s*[,;]\s*|\s+", re.sub(r"\s*[x×]\s*", "x", text.lower().strip("[]() "))
+    ):
         match = re.fullmatch(r"(?:(\d{1,10})x)?(\d{1,10})(?:\.0)?", part)
         if not match:
             raise ValueError("must be whole numbers such as 128,0,37, or 128x32 for 128 of 32")
@@ -230,5 +232,7 @@ class Matmul(Fields):
         words += [f"batch {self.batch}"] * (self.batch > 1)
         words += [f"{len(self.group_sizes)} groups on {self.group_axis}"] * bool(self.groups)
         words += [name for name in ("trans_a", "trans_b", "bias") if self[name]]
-        words += [w for w in (self.b_format, self.descale, self.epilogue) if w not in ("ND", "none")]
+        words += [
+            w for w in (self.b_format, self.descale, self.epilogue) if w not in ("ND", "none")
+        ]
         return ", ".join(words)

@@ -58,7 +58,9 @@ def describe_instruction(program: Program, row: int, call: int | None = None) ->
 def listing(program: Program) -> Iterator[str]:
     """The storages, each routine once, and every core's calls."""
     yield from (repr(storage) for storage in program.storages)
-    for routine, (start, stop) in enumerate(zip(program.routines, program.routines[1:], strict=False)):
+    for routine, (start, stop) in enumerate(
+        zip(program.routines, program.routines[1:], strict=False)
+    ):
         yield f"\nroutine {routine}:"
         for row in range(start, stop):
             pipe = isa.PIPES[program.instructions[row, isa.PIPE]].upper()

@@ -46,7 +46,9 @@ def expected_arrays(problem: Matmul) -> dict[str, Expected]:
         count = ceil_div(k, MX_BLOCK if mx else SCALE_BLOCK)
         if problem.split_on == "k":
             count = 2 * (k // MX_PAIR + weights) if mx else k // SCALE_BLOCK + weights
-        rows, columns = (m, n) if mx else (ceil_div(m, problem.scale_block_m), ceil_div(n, SCALE_BLOCK))
+        rows, columns = (
+            (m, n) if mx else (ceil_div(m, problem.scale_block_m), ceil_div(n, SCALE_BLOCK))
+        )
         dtype = E8M0 if mx else FP32
         arrays["a_scale"] = Expected((a_planes, rows, count), dtype, problem.trans_a)
         arrays["b_scale"] = Expected((b_planes, count, columns), dtype, problem.trans_b)

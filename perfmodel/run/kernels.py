@@ -58,6 +58,10 @@ def _flops(program: Program) -> int:
     table = program.instructions
     mmads = np.flatnonzero(table[:, isa.OP] == isa.MMAD)
     c = program.operands[table[mmads, isa.FIRST]].astype(np.int64)
-    macs = c[:, isa.ROWS] * c[:, isa.COLUMNS] * program.operands[table[mmads, isa.FIRST] + 1, isa.COLUMNS]
+    macs = (
+        c[:, isa.ROWS]
+        * c[:, isa.COLUMNS]
+        * program.operands[table[mmads, isa.FIRST] + 1, isa.COLUMNS]
+    )
     runs = np.bincount(program.call_routines, minlength=len(program.routines))
     return 2 * int(macs @ runs[program.routines.searchsorted(mmads, "right") - 1])

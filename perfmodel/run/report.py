@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,22 @@ class Record(dict[str, Any]):
         return self[name]
 
 
+class Viewable:
+    """Shows itself as a table in a terminal and in a notebook."""
+
+    view = ""  # the module of `perfmodel.views` and its function that lay it out
+
+    def __rich__(self) -> Any:
+        module, function = self.view.split(".")
+        return getattr(import_module(f"perfmodel.views.{module}"), function)(self)
+
+    def __repr__(self) -> str:
+        return import_module("perfmodel.views.console").as_text(self)
+
+    def _repr_html_(self) -> str:
+        return import_module("perfmodel.views.console").as_html(self)
+
+
 def plain(value: Any) -> Any:
     """Reports and fields as the lists and dicts of JSON."""
     if hasattr(value, "to_dict"):
@@ -45,8 +62,10 @@ def plain(value: Any) -> Any:
     return [plain(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-class Report:
+class Report(Viewable):
     """One kernel's time, and where it went. Breakdowns are worked out when first read."""
+
+    view = "summary.report_view"
 
     def __init__(
         self,
@@ -64,6 +83,8 @@ class Report:
         self.problem: Any = problem
         self.tiling: Any = tiling
         self.tiling_source = tiling_source
+        self.given: Tiling | None = None  # the fields that the user chose
+        self.operation: Record | None = None  # where in an IR file it came from
         self.verify: Record | None = None
         self.explain: Record | None = None
         hw, chip = self.hw, timing.chip
@@ -181,7 +202,7 @@ class Report:
     def keys(self) -> Iterator[str]:
         yield from ("problem", "tiling", "machine", *SCALARS)
         yield from ("pipes", "pressure", "buffers", "cores", "unvalidated")
-        yield from (name for name in ("verify", "explain") if getattr(self, name))
+        yield from (name for name in ("operation", "verify", "explain") if getattr(self, name))
 
     def __getitem__(self, key: str) -> Any:
         if key not in self.keys():
@@ -190,13 +211,3 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         return {"format": FORMAT} | {key: plain(getattr(self, key)) for key in self.keys()}
-
-    def __repr__(self) -> str:
-        from perfmodel.views.summary import as_text
-
-        return as_text(self)
-
-    def _repr_html_(self) -> str:
-        from perfmodel.views.summary import as_html
-
-        return as_html(self)

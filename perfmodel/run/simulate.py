@@ -59,6 +59,7 @@ def simulate(
     chip, state = resolve_machine(hw, machine)
     plan, source = tile(problem, tiling, chip)
     report = time_plan(problem, plan, state, source)
+    report.given = tiling
     if verify:
         from perfmodel.run import verify as verifier
 

@@ -51,7 +51,9 @@ def compute(
         if array.shape[0] != tensor.shape[0]:  # batches folded into rows
             array = array.reshape(1, -1, array.shape[2])
         if array.shape != tensor.shape:  # MX scales are stored in pairs
-            missing = [(0, want - have) for have, want in zip(array.shape, tensor.shape, strict=True)]
+            missing = [
+                (0, want - have) for have, want in zip(array.shape, tensor.shape, strict=True)
+            ]
             array = np.pad(widen(array), missing, constant_values=1)
         inputs[tensor.name] = array
     results = run_program(program, inputs, order)

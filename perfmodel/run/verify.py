@@ -32,7 +32,13 @@ def random_arrays(problem: Matmul, seed: int = 0) -> dict[str, np.ndarray]:
     """Logical inputs with distinct scales, sized so that C neither vanishes nor overflows."""
     rng, arrays = np.random.default_rng(seed), {}
     unscaled = problem.descale == "none" and problem.c_dtype != "int32"
-    peak = (3 if unscaled else 127) if problem.a_dtype == "int8" else 4 if problem.a_type.bits == 4 else 1
+    peak = (
+        (3 if unscaled else 127)
+        if problem.a_dtype == "int8"
+        else 4
+        if problem.a_type.bits == 4
+        else 1
+    )
     for name, want in expected_arrays(problem).items():
         planes, rows, columns = want.shape
         values = rng.random((planes, columns, rows) if want.transposed else want.shape, np.float32)
@@ -90,16 +96,23 @@ def _compare(
     """The result, the reference, and the error that each element may have."""
     sums, c_type = scaled_sums(problem, arrays, hw, np.float64), problem.c_type
     exact = problem.a_dtype == "int8" and problem.descale != "per_block"
-    slack = np.abs(sums) * (0 if exact and c_type.name == "int32" and problem.descale == "none" else 4 * _EPSILON)
+    slack = np.abs(sums) * (
+        0 if exact and c_type.name == "int32" and problem.descale == "none" else 4 * _EPSILON
+    )
     if not exact:
-        slack += scaled_sums(problem, arrays, hw, np.float64, _norms) * (_EPSILON * (4 + problem.k**0.5))
+        slack += scaled_sums(problem, arrays, hw, np.float64, _norms) * (
+            _EPSILON * (4 + problem.k**0.5)
+        )
     if problem.round_first:
         slack += _spacing(np.abs(sums) + slack, operand_type(problem)) / 2
     reference = apply_epilogue(problem, sums, arrays)
     if not problem.function.exact:
         ends = (sums - slack, sums + slack)
         slack = 16 * _EPSILON * (np.abs(reference) + np.abs(sums[..., : problem.c_columns]))
-        moved = [apply_epilogue(problem, x, arrays, gate) for x, gate in product(ends, ends[: 1 + problem.function.gated])]
+        moved = [
+            apply_epilogue(problem, x, arrays, gate)
+            for x, gate in product(ends, ends[: 1 + problem.function.gated])
+        ]
         slack += np.max(np.abs(np.array(moved) - reference), axis=0)
 
     result = widen(results["c"]).astype(np.float64)

@@ -141,7 +141,9 @@ class BlockPipeline:
         if plan.split_tiles and not plan.units.per_block:
             with body.when(partial):
                 self.l0c.publish(body)
-                body.fixpipe(gm["workspace"].view(task.m, self.width, 0, 0, task.partial_plane), tile)
+                body.fixpipe(
+                    gm["workspace"].view(task.m, self.width, 0, 0, task.partial_plane), tile
+                )
                 self.l0c.release(body)
         if plan.hands_over or plan.fixpipe_finishes:
             with body.when(partial == 0):
@@ -153,7 +155,9 @@ class BlockPipeline:
                     self.handover.send(task, self.l0c, plane, scale, relu)
                 else:
                     self.l0c.publish(body)
-                    c = gm["c"].view(task.m, task.n, task.row, task.column, task.c_plane, task.batches)
+                    c = gm["c"].view(
+                        task.m, task.n, task.row, task.column, task.c_plane, task.batches
+                    )
                     body.fixpipe(c, tile, scale, relu, task.atomic)
                     self.l0c.release(body)
         if plan.split_tiles and not plan.units.per_block:

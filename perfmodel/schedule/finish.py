@@ -45,7 +45,9 @@ class Finisher:
             body.vector(function, values, *inputs)
             slot, blocks = self.out.acquire(body), ceil_div(n, MX_BLOCK)
             problem = self.plan.problem
-            find_scales, apply_scales = requantising_functions(problem.c_type, problem.mx_scale_rule)
+            find_scales, apply_scales = requantising_functions(
+                problem.c_type, problem.mx_scale_rule
+            )
             scales = chip["ub_c_scale"].view(m, blocks, 0, 0, slot)
             body.vector(find_scales, scales, values)
             body.vector(apply_scales, chip["ub_c"].view(m, n, 0, 0, slot), values, scales)

@@ -55,7 +55,9 @@ class Finish(NamedTuple):
                 x = x * token_scale
             if self.descale:
                 truncate = self.scale_bits and isinstance(x, np.ndarray)
-                x = x * (keep_mantissa(factors[0], self.scale_bits or 0) if truncate else factors[0])
+                x = x * (
+                    keep_mantissa(factors[0], self.scale_bits or 0) if truncate else factors[0]
+                )
             if self.bias:
                 x = x + factors[-1]
             if self.round_to and isinstance(x, np.ndarray):
@@ -74,6 +76,8 @@ def finishing_function(finish: Finish, inputs: int) -> VectorFunction:
 def requantising_functions(dtype: DType, rule: str) -> tuple[VectorFunction, VectorFunction]:
     """A magnitude and a running maximum find the scales; a multiply and a clamp apply them."""
     return (
-        VectorFunction("mx_scales", partial(mx.block_scales, dtype=dtype, rule=rule), {"simple": 3}),
+        VectorFunction(
+            "mx_scales", partial(mx.block_scales, dtype=dtype, rule=rule), {"simple": 3}
+        ),
         VectorFunction("mx_elements", partial(mx.scale_down, rule=rule), {"simple": 3}),
     )

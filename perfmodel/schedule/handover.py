@@ -40,7 +40,9 @@ class Handover:
         self.through_gm = self.plan.tiling.output == "gm"
         self.inbox = context.ring("mte2", "vector", 2) if self.through_gm else None
         # The pipe of a vector core that reads a slot.
-        self.reader = "mte2" if self.through_gm else "mte3" if self.plan.passes_through else "vector"
+        self.reader = (
+            "mte2" if self.through_gm else "mte3" if self.plan.passes_through else "vector"
+        )
 
     def share_out(self, tasks: Tasks) -> Tasks:
         """Add the cube's columns to `tasks`, and return the vector cores' tasks."""

@@ -184,7 +184,9 @@ class Streams:
         gated = plan.units.windows == 2
         for part in self.body.repeat(columns, plan.columns) if gated else [Step(0, columns)]:
             for column, local in context.windows(task.column + part.offset, part.size):
-                source = context.gm[name].view(rows, part.size, first, column, task.b_plane, batches)
+                source = context.gm[name].view(
+                    rows, part.size, first, column, task.b_plane, batches
+                )
                 place = context.chip[f"l1_{name}"].at(to, 2 * part.offset + local, plane)
                 self.body.copy(place, source)
         return plane, batches

@@ -62,8 +62,11 @@ def tile(problem: Matmul, tiling: Tiling | None, hw: Hardware) -> Tiled:
 def _propose(shape: Shape, given: Choice) -> tuple[Choice, bool]:
     """The vendor's choice, less whatever the given fields outdate; and whether it was adapted."""
     units = shape.units
-    in_l1 = given.get("iter_batch_l1") or (given.get("iter_batch_l0", 1) > 1 and given["iter_batch_l0"])
+    in_l1 = given.get("iter_batch_l1") or (
+        given.get("iter_batch_l0", 1) > 1 and given["iter_batch_l0"]
+    )
     free = given.keys().isdisjoint((*_TILE, *_DEPTHS, *_DISTRIBUTION))
+    free = free and shape.hw.library.vendor_rules
     wanted = in_l1 > 1 if in_l1 else free and shape.problem.batch > 1 and shape.bits > 8
     if wanted and (choice := iterbatch(shape, in_l1)):
         if not given.keys().isdisjoint(("base_m", "base_n")):
@@ -75,7 +78,7 @@ def _propose(shape: Shape, given: Choice) -> tuple[Choice, bool]:
 
     sides = {f"base_{a}": given.get(f"base_{a}") or given.get(f"l1_{a}") for a in "mn"}
     if all(sides.values()):
-        return sides, False
+        return sides | ({} if shape.hw.library.vendor_rules else _unordered(given)), False
     choice = _vendor_choice(shape, given)
     rounded = {"base_m": choice["base_m"], "base_n": round_up(choice["base_n"], units.n)}
     rounded["base_m"] = round_up(rounded["base_m"], units.m)
@@ -87,10 +90,17 @@ def _propose(shape: Shape, given: Choice) -> tuple[Choice, bool]:
     return _outdate(shape, choice, given), False
 
 
+def _unordered(given: Choice) -> Choice:
+    """Where CATLASS is the library, tiles go in its order unless something else is asked for."""
+    return {} if given.get("grid_m", 1) > 1 else {"scheduler": "swizzle"}
+
+
 def _vendor_choice(shape: Shape, given: Choice) -> Choice:
     rules: Any = quant if isinstance(shape, QuantShape) else matmul
     streamk = given.get("scheduler") == "streamk"
-    unordered = given.keys().isdisjoint(("scheduler", "grid_m", "swizzle_offset", "split_k", *_TAIL))
+    unordered = given.keys().isdisjoint(
+        ("scheduler", "grid_m", "swizzle_offset", "split_k", *_TAIL)
+    )
     free = unordered and given.get("full_load", "none") == "none" and not given.get("segment_k")
     if not streamk and not shape.hw.library.vendor_rules:
         return square_tile(shape)
@@ -109,6 +119,8 @@ def _outdate(shape: Shape, choice: Choice, given: Choice) -> Choice:
         stale.update((*_DEPTHS, *_TAIL, "l1_buffers", "l1_m", "l1_n"))
     if not differs.isdisjoint((*_TAIL, "tail_split", "split_k", "grid_m", "cores_used")):
         stale.update((*_TAIL, "cores_used"))
+    if given.get("grid_m", 1) > 1:
+        stale.add("scheduler")
     if given.get("scheduler") in ("block", "streamk"):
         stale.update((*_TAIL, "cores_used"))
     if units.per_block and SCALE_BLOCK % choice.get("base_k", 1):
@@ -122,7 +134,9 @@ def _outdate(shape: Shape, choice: Choice, given: Choice) -> Choice:
     if given.get("segment_k"):
         stale.update(("output", "split_k", "full_load", "l1_m", "l1_n"))
 
-    tiles = units.tile_count(choice.get("l1_m", choice["base_m"]), choice.get("l1_n", choice["base_n"]))
+    tiles = units.tile_count(
+        choice.get("l1_m", choice["base_m"]), choice.get("l1_n", choice["base_n"])
+    )
     if "cores_used" in choice:  # planned for one batch
         tiles //= problem.batch
     last_wave = tiles % choice.get("cores_used", shape.cores)

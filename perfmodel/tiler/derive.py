@@ -80,7 +80,9 @@ def _output(shape: Shape, t: Choice) -> None:
 def _order(shape: Shape, t: Choice) -> None:
     if "scheduler" not in t:
         swizzled = "swizzle_offset" in t or "swizzle_direction" in t
-        t["scheduler"] = "block" if t.get("grid_m", 1) > 1 else "swizzle" if swizzled else "serpentine"
+        t["scheduler"] = (
+            "block" if t.get("grid_m", 1) > 1 else "swizzle" if swizzled else "serpentine"
+        )
     swizzle = t["scheduler"] == "swizzle"
     banded = t["scheduler"] in ("serpentine", "streamk")
     t.setdefault("swizzle_offset", HIVM_BAND if swizzle else BLAZE_WINDOW if banded else 1)

@@ -1,7 +1,7 @@
 """Our own default for a chip whose library's rules are not published, such as the 910B.
 
 Its samples and profiles all show the largest near-square tile that L0C holds, made smaller only to
-occupy the cores, and no split of K or of the last wave.
+occupy the cores, and no split of K or of the last wave. CATLASS can build the result.
 """
 
 from __future__ import annotations
@@ -24,4 +24,6 @@ def square_tile(shape: Shape) -> Choice:
     m, n = min(tiles, key=lambda t: ceil_div(shape.tiles(*t), shape.cores) * t[0] * t[1])
     if shape.m < short or shape.tiles(m, n) < shape.cores:
         m, n, _ = search_tile(shape, longest=long)
-    return {"base_m": m, "base_n": n, "tail_m": 1, "tail_n": 1}
+    unit, per_block = max(shape.units.m, shape.units.c0), shape.units.per_block
+    choice = {"base_m": round_up(m, unit), "base_n": round_up(n, unit), "scheduler": "swizzle"}
+    return choice | {"l0c_buffers": 2 if per_block else 1, "unit_flag": not per_block}

@@ -20,7 +20,7 @@ from perfmodel.timing.pipes import HEAD_BITS, TIME
 from perfmodel.timing.records import NEVER, TICKS
 from perfmodel.timing.tournament import empty_tournament
 
-MAX_EVENTS = 1 << 23
+MAX_EVENTS = 6_000_000
 _TRANSFERS_BETWEEN_INTERRUPTS = 1 << 16
 _NO_EVENTS = np.empty(0, records.EVENT)
 _ORIGIN = 1  # the engine's first tick, since 0 marks a flag that is clear

@@ -15,7 +15,16 @@ from perfmodel.compiled import compiled, inlined
 from perfmodel.program import isa
 from perfmodel.program.flags import signal_number, signal_peer
 from perfmodel.timing import hbm, records
-from perfmodel.timing.pipes import SETTER, TIME, TRAIL, complete, head_of, index, issue_time, run_ahead
+from perfmodel.timing.pipes import (
+    SETTER,
+    TIME,
+    TRAIL,
+    complete,
+    head_of,
+    index,
+    issue_time,
+    run_ahead,
+)
 from perfmodel.timing.records import FLOW_BITS, FLOW_MASK, LAST_TICK, NEVER
 from perfmodel.timing.tournament import enter
 from perfmodel.timing.transfers import start_transfer
@@ -129,7 +138,14 @@ def advance(
                 operation = operations[index(number)]
             else:
                 if not waiting and not recording:
-                    at, scalar, heads = run_ahead(operations, (at, stop, scalar, heads), own_pipes, own_started, own_flags, chip)
+                    at, scalar, heads = run_ahead(
+                        operations,
+                        (at, stop, scalar, heads),
+                        own_pipes,
+                        own_started,
+                        own_flags,
+                        chip,
+                    )
                 if core.read != NEVER:
                     break
                 if at == stop:
@@ -227,7 +243,9 @@ def advance(
                 begin, end = reached, max(end, flags[TRAIL, index(c), operation.wait])
             times = (begin, start, end, latency)
             busy_before = pipe.busy
-            heads = complete(operation, pipe, heads, times, own_started[index(p)], own_flags, flag_latency)
+            heads = complete(
+                operation, pipe, heads, times, own_started[index(p)], own_flags, flag_latency
+            )
             if set_time:
                 own_flags[operation.set] = set_time
             pipe.queued -= operation.entries
@@ -253,11 +271,15 @@ def advance(
                     event.core, event.operation, event.call, event.setter = c, number, call, setter
                     event.issued, event.reached, event.start = issued, reached, start
                     event.end, event.done, event.busy = end, pipe.done, pipe.busy - busy_before
+                    event.work = work
                     event.l2_stall = event.hbm_stall = event.l2_bits = event.hbm_bits = 0
                     if kind == records.TRANSFER:
                         flow = flows[c << 1 | copies[operation.detail].writes]
                         event.l2_bits, event.hbm_bits = copies[operation.detail].bits, flow.hbm_bits
-                        event.l2_stall = flow.passed - start - work
+                        event.work, event.l2_stall = (
+                            flow.left_port - start,
+                            flow.passed - flow.left_port,
+                        )
                         event.hbm_stall = flow.end - flow.passed
 
         core.scalar, core.next, core.stop = scalar, at, stop

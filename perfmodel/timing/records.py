@@ -49,13 +49,13 @@ COPY = _record(
 CORE = _record(i8="""scalar scalar_busy next stop call last_call read write heads waiting blocked awake
                      read_port write_port arrived released""")  # fmt: skip
 PIPE = _record(i8="free done start busy work queued _ __")
-FLOW = _record(i8="work passed end latency hbm_bits shares ready")
+FLOW = _record(i8="work left_port passed end latency hbm_bits shares ready")
 QUEUED = _record(i8="issued", u4="operation call")
 BLOCK = _record(i8="resident dirty written ready", u4="older newer")
 
 # What a recording keeps of each operation. `setter` is the event that let its wait pass. Of a
 # transfer's time, `l2_stall` and `hbm_stall` were lost to other cores' traffic.
 EVENT = _record(
-    i8="issued reached start end done busy l2_stall hbm_stall l2_bits hbm_bits",
+    i8="issued reached start end done busy work l2_stall hbm_stall l2_bits hbm_bits",
     i4="core operation call setter",
 )

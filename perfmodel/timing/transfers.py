@@ -65,7 +65,9 @@ def start_transfer(
         np.int64(operands[at, isa.COLUMNS]),
     )
     layout = tensor[isa.LAYOUT]
-    offset = 0 if layout >= isa.NZ else (column if layout == isa.ND else row) * tensor[isa.BITS] >> 3
+    offset = (
+        0 if layout >= isa.NZ else (column if layout == isa.ND else row) * tensor[isa.BITS] >> 3
+    )
     if copy.phase != offset & (max(chip.line, chip.alignment) - 1):
         _weigh(copy, offset & (max(chip.line, chip.alignment) - 1), tensor, paths[copy.path], chip)
 
@@ -87,6 +89,7 @@ def start_transfer(
         port.read_port = left_port = max(port.read_port, start) + flow.work
         chip.l2_read_busy += copy.in_l2
         chip.read_bits += copy.bits
+    flow.left_port = left_port
     flow.passed = flow.end = max(passed, left_port)
     flow.hbm_bits, flow.latency = fetched + evicted, 0
     if not flow.hbm_bits and ready <= chip.hbm_served:

@@ -14,22 +14,30 @@ from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.problem.dtypes import MX_BLOCK
 from perfmodel.problem.tiling import Machine
 from perfmodel.program import isa
-from perfmodel.schedule.units import Units
 from perfmodel.timing.figures import LEVEL_COUNT, figures, launch_us
 from perfmodel.timing.records import TICKS
-from perfmodel.tuner.space import Columns
+from perfmodel.tuner.space import Columns, Space
 
 
 class Bounds:
     """Times in ticks for rows of shapes, with or without their pipelines."""
 
-    def __init__(self, units: Units, machine: Machine, c: Columns) -> None:
-        self.units, self.machine, self.c = units, machine, c
+    def __init__(self, space: Space, machine: Machine, c: Columns) -> None:
+        self.space, self.machine, self.c = space, machine, c
+        self.units = units = space.units
         self.hw, self.problem = hw, problem = units.hw, units.problem
         chip, paths = figures(hw)
         self.chip = chip[0]
-        routes = ((isa.GM, isa.L1), (isa.L1, isa.L0A), (isa.L1, isa.L0B), (isa.L0C, isa.GM), (isa.UB, isa.GM))
-        self.load, self.to_a, self.to_b, self.store, self.ub_store = (paths[s * LEVEL_COUNT + d] for s, d in routes)
+        routes = (
+            (isa.GM, isa.L1),
+            (isa.L1, isa.L0A),
+            (isa.L1, isa.L0B),
+            (isa.L0C, isa.GM),
+            (isa.UB, isa.GM),
+        )
+        self.load, self.to_a, self.to_b, self.store, self.ub_store = (
+            paths[s * LEVEL_COUNT + d] for s, d in routes
+        )
         self.size, self.per_mac = units.a_type.bits / 8, TICKS / hw.mac_rate(units.a_type.family)
 
         self.cores, self.split = c["cores_used"], c["split_k"]
@@ -37,16 +45,25 @@ class Bounds:
         one_wave = c["tiles"] < self.cores
         self.sliced = (self.split > 1) & ((c["streamk"] == 0) | (self.last_wave > 0))
         self.all_sliced = self.sliced & ((c["streamk"] == 0) | one_wave)
-        self.tile_m, self.tile_n = np.minimum(c["l1_m"], units.m_max), np.minimum(c["l1_n"], problem.n)
+        self.tile_m, self.tile_n = (
+            np.minimum(c["l1_m"], units.m_max),
+            np.minimum(c["l1_n"], problem.n),
+        )
         self.held_a, self.held_b = c["full_load"] == 1, c["full_load"] == 2
         self.block_m = np.where(self.held_a, np.minimum(c["base_m"], self.tile_m), self.tile_m)
         self.block_n = np.where(self.held_b, np.minimum(c["base_n"], self.tile_n), self.tile_n)
         # A task that is certain to occur: the largest, if there is one wave.
         pieces = c["tail_m"] * c["tail_n"]
-        cut = (pieces > 1) & (one_wave | bool(problem.groups) | (c["tiles"] < 2 * self.cores) & (c["full_load"] > 0))
+        cut = (pieces > 1) & (
+            one_wave | bool(problem.groups) | (c["tiles"] < 2 * self.cores) & (c["full_load"] > 0)
+        )
         self.m = np.where(cut, ceil_div(self.block_m, c["tail_m"]), self.block_m)
         self.n = np.where(cut, ceil_div(self.block_n, c["tail_n"]), self.block_n)
-        self.whole_k = np.where(self.sliced & (self.all_sliced | bool(problem.groups)), ceil_div(units.k_max, self.split), units.k_max)
+        self.whole_k = np.where(
+            self.sliced & (self.all_sliced | bool(problem.groups)),
+            ceil_div(units.k_max, self.split),
+            units.k_max,
+        )
         self.uncut = (pieces == 1) & ~self.sliced
         self.single = (c["tiles"] * self.split * pieces <= self.cores) & (c["full_load"] == 0)
 
@@ -64,11 +81,19 @@ class Bounds:
     def _port(self, outer: Any, inner: Any, packed: bool = False) -> Any:
         """One load of rows that are `inner` elements long, if they are aligned and hit in L2."""
         rows = 0 if packed else outer * self.load["per_row"]
-        return np.maximum(outer * inner * self.size * self.load["per_byte"] + rows, self.load["floor"])
+        return np.maximum(
+            outer * inner * self.size * self.load["per_byte"] + rows, self.load["floor"]
+        )
 
-    def _loads(self, m: Any, n: Any, k: Any, inner: Any = lambda extent, whole: extent) -> tuple[Any, Any]:
+    def _loads(
+        self, m: Any, n: Any, k: Any, inner: Any = lambda extent, whole: extent
+    ) -> tuple[Any, Any]:
         problem = self.problem
-        a = self._port(k, inner(m, problem.m)) if problem.trans_a else self._port(m, inner(k, problem.k))
+        a = (
+            self._port(k, inner(m, problem.m))
+            if problem.trans_a
+            else self._port(m, inner(k, problem.k))
+        )
         sides = (n, inner(k, problem.k)) if problem.trans_b else (k, inner(n, problem.n))
         return a, self._port(*sides, problem.b_format == "NZ")
 
@@ -80,7 +105,9 @@ class Bounds:
         padded_m = sum(round_up(m, units.m) for m in units.rows)
         padded_k = sum(round_up(k, units.k) for k in units.depths)
         cube = self.per_mac * problem.batch * padded_m * round_up(problem.n, units.m) * padded_k
-        a_reads = np.where(self.held_a, 0, problem.m * ceil_div(problem.n, round_up(self.block_n, units.n)))
+        a_reads = np.where(
+            self.held_a, 0, problem.m * ceil_div(problem.n, round_up(self.block_n, units.n))
+        )
         b_reads = np.where(self.held_b, 0, problem.n * tile_rows)
         read = (a_reads + b_reads) * float(problem.batch * problem.k * self.size)
         weights = problem.batch_b
@@ -94,8 +121,11 @@ class Bounds:
     def lower_bound(self) -> np.ndarray:
         c, units, problem, chip = self.c, self.units, self.problem, self.chip
         m, n, k = self.m, self.n, self.whole_k
-        step = np.minimum(c["l1_k"], k) if "l1_k" in c else min(units.k, units.k_max)
-        last = k - (k - 1) // step * step if "l1_k" in c else 1
+        piped = "l1_k" in c and self.space.given.keys().isdisjoint(
+            ("l1_k_a", "l1_k_b", "scale_l1_k", "segment_k")
+        )
+        step = np.minimum(c["l1_k"] if piped else units.k, k)
+        last = k - (k - 1) // step * step if piped else 1
         last = np.where(self.sliced, 1, last)
         fill = self.load["latency"] + self.to_b["latency"] + 2 * chip["flag_latency"]
         # Where A is the first thing that a core loads, it is certain to wait for HBM.
@@ -105,9 +135,13 @@ class Bounds:
         a, b = a * ~self.held_a, b * ~self.held_b
         tail = self.tail + self.all_sliced * self.reduction
         compute = np.maximum(a + b, a + waits) + fill + self._cube(m, n, k)
-        steps = k // step if "l1_k" in c else 0
-        stream = np.maximum((a + b) * steps, (m * ~self.held_a + n * ~self.held_b) * k * self.size * self.load["per_byte"])
-        if "l1_k" in c:
+        deepest = np.minimum(step * self.space.deepest_ratio, k)
+        a_again, b_again = self._loads(m, n, deepest)
+        stream = (a_again * ~self.held_a + b_again * ~self.held_b) * (k // deepest) * piped
+        stream = np.maximum(
+            stream, (m * ~self.held_a + n * ~self.held_b) * k * self.size * self.load["per_byte"]
+        )
+        if piped:
             compute = compute + ceil_div(k, c["base_k"]) * chip["cube_overhead"]
         chain = np.maximum(compute, stream + fill + self._cube(m, n, last)) + tail
         written = m * n / units.windows * problem.c_type.bits / 8
@@ -119,7 +153,9 @@ class Bounds:
         full_rows = (np.array(units.rows)[:, None] // heights).sum(axis=0)[place] * problem.batch
         full_tiles = full_rows * (problem.n // self.tile_n) - self.last_wave * ~self.uncut
         waves = ceil_div(np.maximum(full_tiles, 0), self.cores) * ~self.all_sliced
-        busiest = np.maximum(cube / self.cores, waves * self._cube(self.tile_m, self.tile_n, units.k_max))
+        busiest = np.maximum(
+            cube / self.cores, waves * self._cube(self.tile_m, self.tile_n, units.k_max)
+        )
         ports = read * np.maximum(chip["l2_read"], self.load["per_byte"] / self.cores)
         shared = np.maximum(np.maximum(busiest, ports), cold * chip["hbm_read"]) + fill + tail
         return self.head + np.maximum(chain, shared)
@@ -140,38 +176,63 @@ class Bounds:
 
         a, b = self._loads(m, n, step, sectors)
         load = (a * ~self.held_a + b * ~self.held_b) * (1 + 0.1 * units.mx)
-        resident = np.where(self.held_a, a * self.tile_m / m, self.held_b * b * self.tile_n / n) * k / step
+        resident = (
+            np.where(self.held_a, a * self.tile_m / m, self.held_b * b * self.tile_n / n) * k / step
+        )
         mmads = ceil_div(step, base_k)
         mmad = self._cube(m, n, step) / mmads + chip["cube_overhead"]
-        move = (round_up(m, units.m) * self.to_a["per_byte"] + round_up(n, units.m) * self.to_b["per_byte"])
+        move = (
+            round_up(m, units.m) * self.to_a["per_byte"]
+            + round_up(n, units.m) * self.to_b["per_byte"]
+        )
         move = move * step / mmads * (self.size + units.mx / 4)
         hops = self.to_b["latency"] + chip["cube_latency"] + 2 * chip["flag_latency"]
-        each = np.maximum(np.maximum(mmad, move), np.maximum((mmad + move + hops) / l0_buffers, 8 * chip["issue"]))
+        each = np.maximum(
+            np.maximum(mmad, move), np.maximum((mmad + move + hops) / l0_buffers, 8 * chip["issue"])
+        )
         if units.per_block:
             each = np.maximum(each, m * n * base_k * TICKS / 128 / 64)
         cube, read, cold = self._totals()
         missing = np.minimum(4 * cold / np.maximum(read, 1), 1)
         latency = self.load["latency"] + missing * chip["hbm_latency"] + 2 * chip["flag_latency"]
-        period = np.maximum(np.maximum(load, each * mmads), (load + latency + each * mmads) / buffers)
+        period = np.maximum(
+            np.maximum(load, each * mmads), (load + latency + each * mmads) / buffers
+        )
 
         pieces, waves = c["tail_m"] * c["tail_n"], c["tiles"] // self.cores
         cut = np.maximum(1 / pieces, 0.4 * (1 / c["tail_m"] + 1 / c["tail_n"])) / self.split
-        tasks = np.where(self.all_sliced, ceil_div(c["tiles"] * self.split, self.cores), waves + (self.last_wave > 0) * cut)
-        tasks = np.where(waves == 0, np.maximum(tasks, 1), tasks) * ceil_div(self.tile_m, self.block_m) * ceil_div(self.tile_n, self.block_n)
+        tasks = np.where(
+            self.all_sliced,
+            ceil_div(c["tiles"] * self.split, self.cores),
+            waves + (self.last_wave > 0) * cut,
+        )
+        tasks = (
+            np.where(waves == 0, np.maximum(tasks, 1), tasks)
+            * ceil_div(self.tile_m, self.block_m)
+            * ceil_div(self.tile_n, self.block_n)
+        )
         # Edge tiles are smaller, and over many waves that evens out.
         filled = cube / (c["tiles"] * self._cube(self.tile_m, self.tile_n, units.k_max))
         tasks = tasks * (1 - (1 - filled) * (1 - 1 / np.maximum(waves, 1)) * 0.7)
         out_bits = np.where(self.sliced, 32, problem.c_type.bits)
         row = n * out_bits / 8
-        odd = ((row % chip["sector"] != 0) & (n < problem.n)) | (problem.n * problem.c_type.bits / 8 % chip["sector"] != 0)
+        odd = ((row % chip["sector"] != 0) & (n < problem.n)) | (
+            problem.n * problem.c_type.bits / 8 % chip["sector"] != 0
+        )
         store = m * (row + odd * 0.8 * chip["sector"]) * self.store["per_byte"] * (1 + 0.3 * odd)
         store = np.maximum(store, self.store["floor"])
         summing = period * k / step
         doubled = 8 * m * n <= self.hw.buffers.l0c
-        per_task = np.where(doubled, np.maximum(summing, store), summing + np.maximum(store - 2 * mmad, 0))
+        per_task = np.where(
+            doubled, np.maximum(summing, store), summing + np.maximum(store - 2 * mmad, 0)
+        )
         after = np.maximum(store, mmad) + self.tail + each * (mmads - 1) + move
-        after = after + self.sliced * (self.reduction + latency + 2 * store) * np.where(self.all_sliced, 1, 0.5)
-        first_loads = np.minimum((m + n) * step * self.size * self.cores, cold * step / k / tasks * 2)
+        after = after + self.sliced * (self.reduction + latency + 2 * store) * np.where(
+            self.all_sliced, 1, 0.5
+        )
+        first_loads = np.minimum(
+            (m + n) * step * self.size * self.cores, cold * step / k / tasks * 2
+        )
         first = np.maximum(load + resident, first_loads * chip["hbm_read"])
         first = first + self.load["latency"] + (cold > 0) * chip["hbm_latency"]
         own = first + (tasks - 1) * per_task + summing - period

@@ -10,12 +10,16 @@ from perfmodel.tuner.space import FULL_LOADS, Columns, Space
 
 Fields = dict[str, Any]
 _BANDS = (1, 2, 3, 4, 6, 8, 12, 16, 32)
-_NOT_FIELDS = ("tiles", "shape", "streamk")
+_NOT_FIELDS = ("tiles", "shape", "streamk", "bound", "estimate", "ticks")
+# The options that carry over from one pipeline of a shape to another.
+OPTIONS = ("scheduler", "swizzle_offset", "swizzle_direction", "l2_bypass", "output", "ub_buffers")
 
 
 def fields_of(space: Space, candidates: Columns, row: int) -> Fields:
     """One row of the space as a tiling's fields, with its usual options."""
-    fields: Fields = {name: int(v[row]) for name, v in candidates.items() if name not in _NOT_FIELDS}
+    fields: Fields = {
+        name: int(v[row]) for name, v in candidates.items() if name not in _NOT_FIELDS
+    }
     fields["full_load"] = FULL_LOADS[fields["full_load"]]
     banded = "swizzle" if space.target in ("catlass", "hivm") else "serpentine"
     fields["scheduler"] = "streamk" if candidates["streamk"][row] else banded
@@ -42,10 +46,17 @@ def option_groups(space: Space, t: Any) -> list[list[Fields]]:
         groups += [list(_bypasses(space)), list(_outputs(space, t, several))]
         groups += [list(_depths(space, t)), list(_scale_depths(space, t))]
         if several and target == "catlass":
-            groups.append([{"l0c_buffers": 2, "unit_flag": False}, {"l0c_buffers": 1, "unit_flag": True}])
+            groups.append(
+                [{"l0c_buffers": 2, "unit_flag": False}, {"l0c_buffers": 1, "unit_flag": True}]
+            )
+        if space.tiny and not several and t.l1_k >= units.k_max:  # fewer flags to set at the start
+            single = {"l1_buffers": 2 if units.mx else 1, "l0c_buffers": 1 + units.per_block}
+            groups.append([single, single | {"l0_buffers": 1}][: 1 + (target != "blaze")])
         if t.segment_k:
             groups.append([{"segment_k": 0}])
-    open_groups = ([{k: v for k, v in o.items() if k not in space.given} for o in g] for g in groups)
+    open_groups = (
+        [{k: v for k, v in o.items() if k not in space.given} for o in g] for g in groups
+    )
     return [group for group in ([o for o in g if o] for g in open_groups) if group]
 
 
@@ -83,9 +94,8 @@ def _outputs(space: Space, t: Any, several: bool) -> Iterator[Fields]:
 
 
 def _depths(space: Space, t: Any) -> Iterator[Fields]:
-    separate = space.target == "any" or (space.target == "blaze" and space.size == 1)
-    if separate and t.full_load == "none" and t.l1_k < space.units.k_max:
-        for a, b in ((1, 1), (2, 1), (1, 2), (4, 1), (1, 4)):
+    if space.deepest_ratio > 1 and t.full_load == "none" and t.l1_k < space.units.k_max:
+        for a, b in ((1, 1), (2, 1), (1, 2)):
             yield {"l1_k_a": a * t.l1_k, "l1_k_b": b * t.l1_k}
 
 

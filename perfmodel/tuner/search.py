@@ -1,4 +1,4 @@
-"""The search: the likeliest shapes first, then the neighbours of the best, then the rest."""
+"""The search: many shapes once each, then the best shapes' pipelines, then their options."""
 
 from __future__ import annotations
 
@@ -10,31 +10,21 @@ from typing import Any
 import numpy as np
 
 from perfmodel.errors import InputError
-from perfmodel.tuner.bound import Bounds
-from perfmodel.tuner.options import fields_of, iterbatch_candidates, option_groups
-from perfmodel.tuner.space import Columns, concatenate, select
+from perfmodel.tuner.options import OPTIONS, fields_of, iterbatch_candidates, option_groups
+from perfmodel.tuner.pool import Pool
 from perfmodel.tuner.trials import Trial, Trials
 
-MAX_EXHAUSTIVE = 5_000_000
-_EFFORT, _SMALL_EFFORT, _MOST_EFFORT = 0.26, 2.0, 2.5  # in `Trials.effort`
+MAX_EXHAUSTIVE = 10**7  # pairs of a shape and a pipeline
+_EFFORT, _SMALL_EFFORT, _MOST_EFFORT = 0.24, 2.0, 2.5  # in `Trials.effort`
 _LEAST_SIMULATIONS = 48
-_SMALL = 3_000_000  # pairs of a live shape and a pipeline; a smaller space is searched harder
-_PAIRS_AT_ONCE = 60_000
-_PIPELINE = ("base_k", "l1_k", "l1_buffers", "l0_buffers")
+_PAIRS_PER_EFFORT = 120_000  # brought into the pool at a time
 
 
 class Search:
     def __init__(self, trials: Trials) -> None:
         self.trials, self.space = trials, trials.space
-        bounds = Bounds(self.space.units, trials.machine, self.space.shapes)
-        self.shape_bounds = bounds.lower_bound()
-        self.waiting = np.argsort(bounds.estimate(), kind="stable")  # shapes not yet expanded
-        self.expanded = 0
-        self.pool: Columns = {}  # expanded candidates, by rising estimate
-        self.bounds = self.estimates = np.empty(0)
-        self.size = 0  # of the pool before any pruning
+        self.pool = Pool(self.space, trials.machine)
         self.complete = False
-        self.refined: set[int] = set()
 
     @property
     def limit(self) -> float:
@@ -43,151 +33,132 @@ class Search:
     @property
     def candidates(self) -> int:
         """The size of the space: counted for the shapes expanded, and in proportion for the rest."""
-        best, pipelines = self.trials.best, self.size / max(self.expanded, 1)
+        pool, best = self.pool, self.trials.best
+        pipelines = pool.pipelines_seen / max(np.count_nonzero(pool.entered[1]), 1)
         options = prod(map(len, option_groups(self.space, best.tiling))) if best else 1
-        return max(round(len(self.shape_bounds) * pipelines * options), len(self.trials.by_tiling))
+        count = round(len(pool.shape_bounds) * max(pipelines, 1) * options)
+        return max(count, len(self.trials.by_tiling))
 
     @property
     def least_possible(self) -> float:
         """No candidate, tried or not, is faster."""
-        if self.complete:
-            return self.limit
-        return min(self.limit, self.bounds.min(initial=np.inf), self.shape_bounds[self.waiting].min(initial=np.inf))
-
-    def _expand(self, pairs: int) -> None:
-        """Bring the next shapes into the pool, with their pipelines."""
-        self.waiting = self.waiting[self.shape_bounds[self.waiting] < self.limit]
-        at_once = max(_PAIRS_AT_ONCE // max(len(self.space.pipelines["base_k"]), 1), 1)
-        parts = [self.pool] if self.pool else []
-        bounds, estimates = [self.bounds], [self.estimates]
-        for _ in range(max(pairs // _PAIRS_AT_ONCE, 1)):
-            shapes, self.waiting = self.waiting[:at_once], self.waiting[at_once:]
-            if not len(shapes):
-                break
-            candidates = self.space.with_pipelines(shapes)
-            model = Bounds(self.space.units, self.trials.machine, candidates)
-            bound = model.lower_bound()
-            live = bound < self.limit
-            self.expanded, self.size = self.expanded + len(shapes), self.size + len(bound)
-            parts.append(select(candidates, live))
-            bounds.append(bound[live])
-            estimates.append(model.estimate()[live])
-            if sum(map(len, bounds)) > MAX_EXHAUSTIVE:
-                break
-        if parts:
-            order = np.argsort(np.concatenate(estimates), kind="stable")
-            self.pool = select(concatenate(parts), order)
-            self.bounds, self.estimates = np.concatenate(bounds)[order], np.concatenate(estimates)[order]
-
-    def _attempt(self, row: int, options: dict[str, Any] | None = None) -> Trial | None:
-        if self.bounds[row] >= self.limit:
-            return None
-        fields = fields_of(self.space, self.pool, row) | (options or {})
-        return self.trials.attempt(fields, int(self.pool["shape"][row]))
+        return self.limit if self.complete else min(self.limit, self.pool.least_bound())
 
     def run(self, patient: bool) -> None:
         """Search with an effort that suits the problem; or, if `patient`, until time runs out."""
-        trials = self.trials
-        live = np.count_nonzero(self.shape_bounds < self.limit)
-        pairs = live * len(self.space.pipelines["base_k"])
-        small = pairs < _SMALL and self.space.problem.flops < 1 << 29
+        trials, problem = self.trials, self.space.problem
+        elements = problem.batch * (problem.m + problem.n) * problem.k
+        # A small problem's time turns on details that the estimate misses, and is quick to try.
+        small = problem.flops <= 1 << 29 and elements <= 1 << 21
         effort = _SMALL_EFFORT if small else _EFFORT
         effort = min(max(effort, _LEAST_SIMULATIONS * trials.effort), _MOST_EFFORT)
+        pairs = round(_PAIRS_PER_EFFORT * (_SMALL_EFFORT if small else _EFFORT))
         for fields in iterbatch_candidates(self.space):
             trials.attempt(fields)
-        self._expand(_SMALL if small else _PAIRS_AT_ONCE)
-        while not trials.best and (len(self.waiting) or len(self.bounds)):
-            if not any(self._attempt(row) for row in range(0, len(self.bounds), len(self.bounds) // 200 + 1)):
-                self.pool, self.bounds, self.estimates = {}, np.empty(0), np.empty(0)
-                self._expand(8 * _PAIRS_AT_ONCE)
-        while trials.best:
-            before = trials.effort
-            self._spend(effort)
-            if not patient or (trials.effort == before and not len(self.waiting)):
+        while True:
+            before, start = len(trials.asked), trials.effort
+            stages = (
+                (0.35, self._explore(pairs)),
+                (0.5, self._vary_options()),
+                (0.85, self._exploit(pairs)),
+                (1.0, self._vary_options()),
+            )
+            for share, attempts in stages:
+                for _ in attempts:
+                    if trials.effort - start > share * effort:
+                        break
+            exhausted = len(trials.asked) == before and not len(
+                self.pool.open_shapes(self.limit, False)
+            )
+            if exhausted or (trials.best and not patient):
+                break
+        for _ in self._every_option() if patient or trials.effort < effort else ():
+            if not patient and trials.effort > effort:
+                break
+
+    def _attempt(self, row: int, options: dict[str, Any] | None = None) -> Trial | None:
+        rows = self.pool.rows
+        if rows["bound"][row] >= self.limit:
+            return None
+        fields = fields_of(self.space, rows, row) | (options or {})
+        trial = self.trials.attempt(fields, int(rows["shape"][row]))
+        rows["ticks"][row] = trial.ticks if trial else np.inf
+        return trial
+
+    def _explore(self, pairs: int) -> Iterator[object]:
+        """Shapes not yet tried, each with the usual pipeline that looks best for it."""
+        pool, batch = self.pool, 8
+        count = pairs // self.space.pipeline_count(usual=True) + 1
+        pool.add(pool.open_shapes(self.limit, usual=True)[:count], self.limit, usual=True)
+        while True:
+            rows, shapes = pool.ranked(self.limit), pool.rows["shape"]
+            known = shapes[np.isfinite(pool.rows["ticks"]) & (pool.rows["ticks"] > 0)]
+            rows = rows[~np.isin(shapes[rows], known)]
+            firsts = rows[np.sort(np.unique(shapes[rows], return_index=True)[1])][:batch]
+            if not len(firsts):
                 return
-            effort *= 1.5
-            self._expand(4 * _PAIRS_AT_ONCE)
+            yield from map(self._attempt, firsts)
+            batch *= 2
 
-    def _spend(self, effort: float) -> None:
-        trials, start = self.trials, self.trials.effort
-        for share, attempts in ((0.3, self._shapes()), (0.65, self._refine()), (0.85, self._rest()), (1, self._refine())):
-            for _ in attempts:
-                if trials.effort - start > share * effort:
-                    break
+    def _exploit(self, pairs: int) -> Iterator[object]:
+        """Every pipeline of the best shapes, with the options that have suited each so far."""
+        pool, leaders = self.pool, self._leaders()
+        shapes = np.array([shape for shape in leaders if shape >= 0], np.int64)
+        shapes = np.concatenate((shapes, pool.open_shapes(self.limit, usual=False)))
+        shapes = shapes[np.sort(np.unique(shapes, return_index=True)[1])]
+        shapes = shapes[~pool.entered[1, shapes]][: pairs // self.space.pipeline_count(False) + 1]
+        for usual in (True, False):
+            pool.add(shapes, self.limit, usual)
+        batch = 8
+        while len(rows := pool.ranked(self.limit)[:batch]):
+            for row in rows:
+                leader = leaders.get(pool.rows["shape"][row])
+                options = {k: v for k, v in leader.fields.items() if k in OPTIONS} if leader else {}
+                yield self._attempt(row, options)
+            batch = min(2 * batch, 256)
 
-    def _shapes(self) -> Iterator[object]:
-        """Each shape with the pipeline that looks best for it."""
-        if self.pool:
-            for row in np.sort(np.unique(self.pool["shape"], return_index=True)[1]):
-                others = np.flatnonzero(self.pool["shape"] == self.pool["shape"][row])[:12]
-                yield any(self._attempt(other) for other in others)
-
-    def _refine(self) -> Iterator[object]:
-        """Climb from the best trial of each shape in turn, one change at a time."""
-        seen = set()
+    def _leaders(self) -> dict[int, Trial]:
+        """The best trial of each shape, the best first."""
+        leaders: dict[int, Trial] = {}
         for trial in self.trials.ranked():
-            if trial.shape in seen or id(trial) in self.refined:
-                seen.add(trial.shape)
-                continue
-            seen.add(trial.shape)
+            leaders.setdefault(trial.shape, trial)
+        return leaders
+
+    def _vary_options(self) -> Iterator[object]:
+        """Climb from each shape's best trial in turn, one option at a time."""
+        for trial in self._leaders().values():
             start = None
             while trial is not start:
                 start = trial
-                for moves in (*option_groups(self.space, trial.tiling), None):
-                    for move in moves or self._pipeline_moves(trial):
-                        other = self.trials.attempt(trial.fields | move, trial.shape)
+                for group in option_groups(self.space, trial.tiling):
+                    for option in group:
+                        other = self.trials.attempt(trial.fields | option, trial.shape)
                         trial = other if other and other.ticks < trial.ticks else trial
                         yield other
-            self.refined.add(id(trial))
 
-    def _pipeline_moves(self, trial: Trial) -> list[dict[str, Any]]:
-        """The shape's likeliest pipelines, and those next to the trial's own."""
-        rows = np.flatnonzero(self.pool["shape"] == trial.shape) if self.pool else np.empty(0, int)
-        rows = rows[self.bounds[rows] < self.limit]
-        if not len(rows):
-            return []
-        table = np.stack([self.pool[name][rows] for name in _PIPELINE], axis=1)
-        own = np.array([trial.tiling[name] for name in _PIPELINE])
-        distance = np.abs(np.log2(table / own)) @ np.array([1, 1, 0.3, 1])
-        round_sizes = (table[:, :2] & (table[:, :2] - 1) == 0).all(axis=1)
-        picks = (np.arange(len(rows))[:4], np.flatnonzero(round_sizes)[:6], np.argsort(distance, kind="stable")[:8])
-        scaled = ("scale_l1_k", "l1_k_a", "l1_k_b")
-        moves = [dict(zip(_PIPELINE, table[pick].tolist(), strict=True)) for pick in np.concatenate(picks)]
-        return [
-            move | {name: move["l1_k"] * (trial.fields[name] // trial.fields["l1_k"]) for name in scaled if name in trial.fields}
-            for move in moves
-        ]
-
-    def _rest(self) -> Iterator[object]:
-        """The whole pool, by its estimates as the trials so far have corrected them."""
-        if not self.pool:
-            return
-        firsts = np.full(len(self.shape_bounds), np.inf)
-        np.minimum.at(firsts, self.pool["shape"], self.estimates)
-        ratios, options = np.full(len(firsts), np.nan), {}
-        for trial in reversed(self.trials.ranked()):
-            if trial.shape >= 0 and np.isfinite(firsts[trial.shape]):
-                ratios[trial.shape] = trial.ticks / firsts[trial.shape]
-                options[trial.shape] = {k: trial.fields[k] for k in ("output", "ub_buffers", "swizzle_offset", "swizzle_direction") if k in trial.fields}
-        if options:
-            ratios[np.isnan(ratios)] = np.nanpercentile(ratios, 20)
-            for row in np.argsort(self.estimates * ratios[self.pool["shape"]], kind="stable"):
-                if self.bounds[row] < self.limit:
-                    yield self._attempt(row, options.get(self.pool["shape"][row]))
-
-    def run_exhaustive(self, limited: bool) -> None:
+    def run_exhaustive(self) -> None:
         """Every candidate that the bound does not rule out."""
         self.run(patient=False)
-        self._expand(len(self.waiting) * len(self.space.pipelines["base_k"]) + _PAIRS_AT_ONCE)
-        count = np.count_nonzero(self.bounds < self.limit)
-        if limited and (len(self.waiting) or count * self.trials.effort > 3600 * len(self.trials.by_tiling)):
+        pool = self.pool
+        pairs = len(pool.open_shapes(self.limit, usual=False)) * self.space.pipeline_count(False)
+        if pairs > MAX_EXHAUSTIVE:
             raise InputError(
-                f"exhaustive: more than {count} tilings survive the bound, which would take over an "
-                "hour; fix some fields of the tiling, or give a budget"
+                f"exhaustive: {pairs} tilings survive the bound, and the limit is {MAX_EXHAUSTIVE}; "
+                "fix some fields of the tiling, or give a budget instead"
             )
-        for row in range(len(self.bounds)):
+        for usual in (True, False):
+            pool.add(pool.open_shapes(self.limit, usual), self.limit, usual)
+        for _ in self._every_option():
+            pass
+        self.complete = True
+
+    def _every_option(self) -> Iterator[object]:
+        """The pool's rows, the best so far first, each with every combination of options."""
+        rows = self.pool.rows
+        for row in np.lexsort((rows["estimate"], np.where(rows["ticks"], rows["ticks"], np.inf))):
             if trial := self._attempt(row):
                 groups = option_groups(self.space, trial.tiling)
                 for picks in product(*([{}, *group] for group in groups)):
-                    self._attempt(row, {name: value for pick in picks for name, value in pick.items()})
-        self.complete = not len(self.waiting)
+                    yield self._attempt(
+                        row, {name: v for pick in picks for name, v in pick.items()}
+                    )

@@ -44,9 +44,12 @@ class Space:
         self.units, self.given, self.target = units, given, target
         self.hw, self.problem, self.size = units.hw, units.problem, units.a_type.bits / 8
         self.cores = given.get("cores_used", self.hw.cores.cube)
+        self.tiny = self.problem.flops <= 1 << 24
         self.removed = Counter[str]()  # candidates, by the constraint that removed them
         self.shapes = self._deal(self._tiles())
         self.pipelines = self._pipelines()
+        separate = target == "any" or (target == "blaze" and self.size == 1 and not units.mx)
+        self.deepest_ratio = 2 if separate else 1  # of one operand's L1 depth to the other's
 
     def _keep(self, columns: Columns, constraints: dict[str, Any]) -> Columns:
         kept = np.ones(len(columns["base_m"]), bool)
@@ -83,7 +86,9 @@ class Space:
 
     def _real(self, m: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         units = self.units
-        return np.minimum(m, round_up(units.m_max, units.m)), np.minimum(n, round_up(self.problem.n, units.m))
+        return np.minimum(m, round_up(units.m_max, units.m)), np.minimum(
+            n, round_up(self.problem.n, units.m)
+        )
 
     def _deal(self, tiles: Columns) -> Columns:
         """Each tile with each way of dealing it."""
@@ -115,10 +120,23 @@ class Space:
         for base in held:
             count = tile_counts(units, base["l1_m"], base["l1_n"])
             last_wave, whole_k = count % cores, (base["split_k"] == 1) & (base["streamk"] == 0)
-            waves, spare = ceil_div(count, cores), cores // np.maximum(last_wave, 1) * (last_wave > 0)
-            parts.append(vary(base, whole_k & (waves > 1) & (ceil_div(count, waves) < cores), balanced=1))
+            waves, spare = (
+                ceil_div(count, cores),
+                cores // np.maximum(last_wave, 1) * (last_wave > 0),
+            )
+            parts.append(
+                vary(base, whole_k & (waves > 1) & (ceil_div(count, waves) < cores), balanced=1)
+            )
+            if self.tiny:  # starting a core can cost more than it saves
+                for more in (1, 2, 3, 7):
+                    fewer = ceil_div(count, waves + more) < ceil_div(count, waves + more - 1)
+                    parts.append(vary(base, whole_k & fewer & (waves == 1), balanced=1 + more))
             cuts = whole_k & (spare > 1) & ((waves > 1) | bool(given.get("tail_split")))
-            for p in (1, 2, 3, 4, 6, 8, 16) if target in ("blaze", "any") and given.get("scheduler") != "block" else ():
+            for p in (
+                (1, 2, 3, 4, 6, 8, 16)
+                if target in ("blaze", "any") and given.get("scheduler") != "block"
+                else ()
+            ):
                 most = np.where(base["full_load"] == 2, 1, base["l1_n"] // units.m)
                 q = np.minimum(spare // p, most)
                 fits = (p <= base["l1_m"] // units.m) & ((base["full_load"] != 1) | (p == 1))
@@ -128,8 +146,9 @@ class Space:
         shapes = concatenate(parts)
         shapes["tiles"] = count = tile_counts(units, shapes["l1_m"], shapes["l1_n"])
         tasks = count * shapes["tail_m"] * shapes["tail_n"] * shapes["split_k"]
-        even = ceil_div(count, ceil_div(count, cores))
-        shapes["cores_used"] = np.where(shapes.pop("balanced"), even, np.minimum(tasks, cores))
+        balanced = shapes.pop("balanced")  # 1: as few cores as need no more waves; 2: one more wave
+        even = ceil_div(count, ceil_div(count, cores) + np.maximum(balanced - 1, 0))
+        shapes["cores_used"] = np.where(balanced, even, np.minimum(tasks, cores))
         if "cores_used" in given or given.get("scheduler") == "block":
             shapes["cores_used"][:] = cores
         return shapes
@@ -137,12 +156,20 @@ class Space:
     def _full_loads(self, plain: Columns, vary: Any, fixed: dict[str, int]) -> list[Columns]:
         units, quantised, variants = self.units, self.size <= 1, []
         reused = tile_counts(units, plain["l1_m"], plain["l1_n"]) > self.cores
-        for side, axis, extent, unit in ((1, "m", units.m_max, units.m), (2, "n", self.problem.n, units.n)):
+        for side, axis, extent, unit in (
+            (1, "m", units.m_max, units.m),
+            (2, "n", self.problem.n, units.n),
+        ):
             stripe = plain[f"l1_{axis}"]
-            stripes = self.target == "any" or (side == 1 and (quantised or self.target == "catlass"))
+            stripes = self.target == "any" or (
+                side == 1 and (quantised or self.target == "catlass")
+            )
             wholes = self.target == "any" or (self.target == "blaze" and not quantised)
             forced = fixed.get("full_load") == side
-            for height, allowed in ((stripe, stripes and not forced), (round_up(extent, unit), wholes)):
+            for height, allowed in (
+                (stripe, stripes and not forced),
+                (round_up(extent, unit), wholes),
+            ):
                 fits = height * units.k_max * self.size < 0.9 * self.hw.buffers.l1
                 new = height is stripe or not (stripes or forced) or height != stripe
                 if allowed:
@@ -150,13 +177,22 @@ class Space:
                     variants.append(vary(plain, (reused | forced) & fits & new, **changes))
         return variants
 
-    def _k_splits(self, base: Columns, vary: Any, count: np.ndarray, spare: np.ndarray) -> list[Columns]:
+    def _k_splits(
+        self, base: Columns, vary: Any, count: np.ndarray, spare: np.ndarray
+    ) -> list[Columns]:
         most = ceil_div(self.units.k_max, max(self.units.slice_unit, self.units.k))
-        streamk = self.given.get("scheduler", "swizzle" if self.target == "catlass" else "streamk") == "streamk"
+        streamk = (
+            self.given.get("scheduler", "swizzle" if self.target == "catlass" else "streamk")
+            == "streamk"
+        )
         full = np.minimum(spare, most)
         several_waves = count > self.cores
-        parts = [vary(base, (full > 1) & (streamk | ~several_waves), streamk=int(streamk), split_k=full)]
-        for slices in (s for s in sorted({*_SLICES, self.given.get("split_k", 2)}) if 1 < s <= most):
+        parts = [
+            vary(base, (full > 1) & (streamk | ~several_waves), streamk=int(streamk), split_k=full)
+        ]
+        for slices in (
+            s for s in sorted({*_SLICES, self.given.get("split_k", 2)}) if 1 < s <= most
+        ):
             fewer = (slices < full) & (~several_waves | (streamk and slices <= 4))
             parts.append(vary(base, fewer, streamk=int(streamk), split_k=slices))
             if self.target != "blaze" and slices <= 4:  # every tile, over several waves
@@ -164,7 +200,8 @@ class Space:
                 parts.append(vary(base, few, streamk=0, split_k=slices))
         return parts
 
-    def _pipelines(self) -> Columns:
+    def _pipelines(self) -> dict[bool, Columns]:
+        """The usual pipelines, whose depths are powers of two, and the others."""
         units, given, target = self.units, self.given, self.target
         whole, unit = round_up(units.k_max, units.k), units.k
         top = min(whole, self.hw.cube.max_extent, given.get("l1_k", whole))
@@ -173,18 +210,35 @@ class Space:
             depths = [k for k in depths if k <= unit * _MOST_PIPELINE_K // 2 or k % (8 * unit) == 0]
         if units.per_block and units.k_max > SCALE_BLOCK:
             depths = [k for k in depths if SCALE_BLOCK % k == 0]
-        l1_buffers = {"blaze": (2, 3, 4) if units.mx else (1, 2, 4), "hivm": (2,)}.get(target, (1, 2, 3, 4))
+        l1_buffers = {"blaze": (2, 3, 4) if units.mx else (1, 2, 4), "hivm": (2,)}.get(
+            target, (1, 2, 3, 4)
+        )
         l0_buffers = (2,) if target in ("blaze", "hivm") else (1, 2)
         rows = {
-            (k, given.get("l1_k") or min(k * steps, round_up(whole, k)), given.get("l1_buffers", l1), given.get("l0_buffers", l0))
-            for k, steps, l1, l0 in product([given["base_k"]] if "base_k" in given else depths, _STEPS, l1_buffers, l0_buffers)
+            (
+                k,
+                given.get("l1_k") or min(k * steps, round_up(whole, k)),
+                given.get("l1_buffers", l1),
+                given.get("l0_buffers", l0),
+            )
+            for k, steps, l1, l0 in product(
+                [given["base_k"]] if "base_k" in given else depths, _STEPS, l1_buffers, l0_buffers
+            )
         }
         table = np.array(sorted(rows)).reshape(-1, 4)
-        return dict(zip(("base_k", "l1_k", "l1_buffers", "l0_buffers"), table.T, strict=True))
+        columns = dict(zip(("base_k", "l1_k", "l1_buffers", "l0_buffers"), table.T, strict=True))
+        k, steps = columns["base_k"], ceil_div(columns["l1_k"], columns["base_k"])
+        usual = (k & (k - 1) == 0) | (k == k.max())
+        usual &= (steps <= 4) & (steps != 3) | ("l1_k" in given)
+        usual &= (columns["l1_buffers"] != 3) | ("l1_buffers" in given) | units.mx
+        return {True: select(columns, usual), False: select(columns, ~usual)}
 
-    def with_pipelines(self, shape_rows: np.ndarray) -> Columns:
+    def pipeline_count(self, usual: bool) -> int:
+        return max(len(self.pipelines[usual]["base_k"]), 1)
+
+    def with_pipelines(self, shape_rows: np.ndarray, usual: bool) -> Columns:
         """These shapes, each with every pipeline that fits it and can make a difference."""
-        units, given, buffers, p = self.units, self.given, self.hw.buffers, self.pipelines
+        units, given, buffers, p = self.units, self.given, self.hw.buffers, self.pipelines[usual]
         s = {name: values[shape_rows, None] for name, values in self.shapes.items()}
         m, n = self._real(s["base_m"], s["base_n"])
         l1_m, l1_n = self._real(s["l1_m"], s["l1_n"])
@@ -201,7 +255,9 @@ class Space:
         if "l0_buffers" not in given:
             useful &= (p["l0_buffers"] == 2) | (l0 > 0.5)
         if "l1_buffers" not in given:
-            useful &= np.where(p["l1_buffers"] == 1, 2 * slot > room, (p["l1_buffers"] == 2) | (steps > 2))
+            useful &= np.where(
+                p["l1_buffers"] == 1, 2 * slot > room, (p["l1_buffers"] == 2) | (steps > 2)
+            )
         if "base_k" not in given:
             useful &= p["base_k"] <= k
         if "l1_k" not in given:
@@ -210,4 +266,8 @@ class Space:
         self.removed["the L0 buffers fit"] += int(np.count_nonzero(useful & ~fits_l0))
         self.removed["the L1 buffers fit"] += int(np.count_nonzero(useful & fits_l0 & ~fits_l1))
         shape, pipeline = np.nonzero(useful & fits_l0 & fits_l1)
-        return select(self.shapes, shape_rows[shape]) | select(p, pipeline) | {"shape": shape_rows[shape]}
+        return (
+            select(self.shapes, shape_rows[shape])
+            | select(p, pipeline)
+            | {"shape": shape_rows[shape]}
+        )

@@ -74,8 +74,8 @@ def _blaze_unit_flag(t: Any, plan: Plan) -> bool:
 
 
 def _catlass_bypass(t: Any, plan: Plan) -> bool:
-    once = (t.l1_n >= plan.problem.n) + 2 * (t.l1_m >= plan.units.m_max)
-    return t.l2_bypass in ("none", ("none", "a", "b", "both")[once])
+    a_once, b_once = t.l1_n >= plan.problem.n, t.l1_m >= plan.units.m_max
+    return {"none": True, "a": a_once, "b": b_once, "both": a_once and b_once}[t.l2_bypass]
 
 
 def _whole_rows(t: Any, plan: Plan) -> bool:
@@ -122,6 +122,7 @@ RULES: dict[str, dict[str, Rule]] = {
         "loads scales every whole number of L1 steps": lambda t, p: not p.units.mx or t.scale_l1_k % t.l1_k == 0,
         "has up to 3 L1 stages with a bias": lambda t, p: t.l1_buffers + p.problem.bias <= 4,
         "has no B full load, K segments or iterbatch": lambda t, p: t.full_load != "b" and not t.segment_k and not p.iterbatch,
+        "writes C directly where FixPipe can finish it": lambda t, p: t.output == "direct" or not p.units.fixpipe_finishes,
         "does not split K in a full load": lambda t, p: t.full_load == "none" or t.split_k == 1,
         "bypasses L2 only for an operand that one tile spans": _catlass_bypass,
         "needs sides of whole 32 bytes on the 910": _whole_rows,

@@ -73,7 +73,9 @@ class Trials:
             timing = time_program(program, self.machine.l2_state, self.machine.launch)
             runs = 2 if self.machine.l2_state == "warm" else 1
             self.effort += _PER_SIMULATION * (1 + (program.core_count > program.cube_cores))
-            self.effort += _PER_INSTRUCTION * (runs * program.instruction_count + 8 * len(program.instructions))
+            self.effort += _PER_INSTRUCTION * (
+                runs * program.instruction_count + 8 * len(program.instructions)
+            )
             trial = self.by_tiling[plan.tiling] = Trial(timing.end, plan.tiling, fields, shape)
             if not self.best or trial.ticks < self.best.ticks:
                 self.best = trial
@@ -85,4 +87,6 @@ class Trials:
 
 def _constraint(error: InputError) -> str:
     word = str(error).split()[0]
-    return f"the buffers fit {word}" if word.lower() in isa.LEVELS else f"{word.rstrip(',')} is legal"
+    return (
+        f"the buffers fit {word}" if word.lower() in isa.LEVELS else f"{word.rstrip(',')} is legal"
+    )

@@ -10,7 +10,7 @@ from perfmodel.errors import InputError
 from perfmodel.hardware.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
-from perfmodel.run.report import Record, Report
+from perfmodel.run.report import Record, Report, Viewable
 from perfmodel.run.simulate import check_arguments, resolve_machine, time_plan
 from perfmodel.schedule.legality import check_fields
 from perfmodel.schedule.units import Units
@@ -24,20 +24,10 @@ DEFAULT_BUDGET = 30.0  # seconds; an ordinary search ends long before
 _NEAR_TIE = 1.001
 
 
-class Tuned(Record):
+class Tuned(Viewable, Record):
     """A search's result: `best` and `default` are reports, and `top` is a list of them."""
 
-    def __repr__(self) -> str:
-        from perfmodel.views.comparison import tuned_view
-        from perfmodel.views.console import as_text
-
-        return as_text(tuned_view(self))
-
-    def _repr_html_(self) -> str:
-        from perfmodel.views.comparison import tuned_view
-        from perfmodel.views.console import as_html
-
-        return as_html(tuned_view(self))
+    view = "comparison.tuned_view"
 
 
 def tune(
@@ -80,7 +70,7 @@ def tune(
         if start:
             trials.run(start.plan, start.plan.tiling.given())
         if exhaustive:
-            search.run_exhaustive(limited=budget is None)
+            search.run_exhaustive()
         else:
             search.run(patient=budget is not None)
     except (OutOfTime, KeyboardInterrupt) as stop:
@@ -88,15 +78,21 @@ def tune(
         if not trials.best:
             raise
     if not trials.best:
-        removed = "".join(f"\n  {n} removed by: {rule}" for rule, n in space.removed.most_common() if n)
+        removed = "".join(
+            f"\n  {n} removed by: {rule}" for rule, n in space.removed.most_common() if n
+        )
         why = f"\nThe default tiler says: {refusal}" if refusal else ""
         raise InputError(f"no tiling is legal for the target {target}:{removed}{why}")
 
     ranked = trials.ranked()
     ties = [trial for trial in ranked if trial.ticks <= _NEAR_TIE * ranked[0].ticks]
     best = min(ties, key=lambda trial: _preference(trial, default))
-    chosen = [best, *(trial for trial in ranked[:top] if trial is not best)][: 1 if interrupted and default and default.instructions > 10**7 else top]
-    reports = [time_plan(problem, tile(problem, trial.tiling, chip).plan, state, "tuned") for trial in chosen]
+    slow = interrupted and default and default.instructions > 10**7
+    chosen = [best, *_runners_up(ranked, best, 0 if slow else top - 1)]
+    reports = [
+        time_plan(problem, tile(problem, trial.tiling, chip).plan, state, "tuned")
+        for trial in chosen
+    ]
     if default is None:
         with suppress(InputError):
             unfixed = tile(problem, None, chip)
@@ -108,6 +104,7 @@ def tune(
         top=reports,
         speedup=default.time_us / reports[0].time_us,
         changed={name: value for name, value in reports[0].tiling if value != default.tiling[name]},
+        flags=_fewest_fields(problem, reports[0], given),
         gap=max(1 - float(search.least_possible) / best.ticks, 0.0),
         target=target,
         candidates=search.candidates,
@@ -115,6 +112,30 @@ def tune(
         partial=partial,
         interrupted=interrupted,
     )
+
+
+def _runners_up(ranked: list[Trial], best: Trial, count: int) -> list[Trial]:
+    """The best of other tiles, rather than the winner over again in other orders."""
+    leaders: dict[Any, Trial] = {}
+    for trial in (best, *ranked):
+        t = trial.tiling
+        leaders.setdefault((t.base_m, t.base_n, t.split_k, t.full_load, t.iter_batch_l1), trial)
+    preferred = {id(trial): trial for trial in (*leaders.values(), *ranked[: count + 1])}
+    return sorted(list(preferred.values())[1 : count + 1], key=lambda trial: trial.ticks)
+
+
+def _fewest_fields(problem: Matmul, best: Report, given: dict[str, Any]) -> dict[str, Any]:
+    """Fields from which the default tiler makes the best tiling, with none to spare."""
+    fields = dict(best.tiling)
+    for name in reversed(list(fields)):
+        fewer = {key: value for key, value in fields.items() if key != name}
+        with suppress(InputError):
+            if (
+                name not in given
+                and tile(problem, Tiling(**fewer), best.hw).plan.tiling == best.tiling
+            ):
+                fields = fewer
+    return fields
 
 
 def _preference(trial: Trial, default: Report | None) -> tuple[bool, int, int]:

@@ -1,0 +1,49 @@
+"""Redraw everything in plots/, and print the tuner's predicted gain on each suite."""
+
+import time
+from pathlib import Path
+from statistics import geometric_mean, median
+
+import perfmodel
+from perfmodel import Matmul, Tiling
+from perfmodel.views.style import save
+
+HERE = Path(__file__).parent
+PLOTS = HERE.parent / "plots"
+
+
+def tune_suites() -> list[dict]:
+    perfmodel.tune(Matmul(m=1, n=1, k=1))
+    print("suite | shapes | mean gain | largest gain | median tune | slowest tune")
+    tuned = []
+    for suite in sorted((HERE / "suites").glob("*.csv")):
+        rows, seconds = [], []
+        for row in perfmodel.sweep(suite):
+            fields = {name: row[name] for name in Matmul.model_fields}
+            start = time.perf_counter()
+            rows += perfmodel.sweep([fields], tune=True)
+            seconds.append(time.perf_counter() - start)
+        gains = [row.speedup for row in rows]
+        print(
+            f"{suite.stem} | {len(rows)} | {geometric_mean(gains) - 1:.1%} | {max(gains) - 1:.1%}"
+            f" | {median(seconds):.2f} s | {max(seconds):.2f} s"
+        )
+        tuned += rows
+    return tuned
+
+
+def main() -> None:
+    save(perfmodel.plot_roofline(tune_suites()), PLOTS / "roofline.png")
+    save(perfmodel.plot_heat_map(Matmul(m=1000, n=3000, k=2048)), PLOTS / "heat_map.png")
+    waves = perfmodel.sweep(
+        grid={"m": range(32, 4097, 32)}, n=4096, k=4096, base_m=256, base_n=256, tail_split=False
+    )
+    save(perfmodel.plot_utilization(waves, "m"), PLOTS / "utilization.png")
+    tiling = Tiling(base_m=256, base_n=256, base_k=64, l1_k=256, unit_flag=False)
+    report = perfmodel.simulate(Matmul(m=2048, n=2048, k=1024, epilogue="gelu"), tiling)
+    save(perfmodel.plot_timeline(report, cores=[0]), PLOTS / "timeline.png")
+    save(perfmodel.plot_validation(perfmodel.validate()), PLOTS / "accuracy.png")
+
+
+if __name__ == "__main__":
+    main()

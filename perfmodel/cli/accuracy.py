@@ -1,0 +1,84 @@
+"""The commands that take measurements."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from perfmodel.cli import options
+from perfmodel.files import check_output
+
+_ROW_COLUMNS = (
+    "id",
+    "soc",
+    "family",
+    "ladder",
+    "tiling_known",
+    "measured_us",
+    "predicted_us",
+    "error",
+    "roofline_error",
+)
+
+
+@click.command(cls=options.Command)
+@click.argument("files", nargs=-1)
+@click.option("--plot", metavar="F.png", help="draw predicted against measured")
+@click.option("-o", "--output", metavar="ROWS.csv", help="write each row's prediction and error")
+@options.as_json
+@options.machine
+def validate(
+    files: tuple[str, ...],
+    plot: str | None,
+    output: str | None,
+    as_json: bool,
+    settings: tuple[str, ...],
+    soc: str | None,
+    **fields: Any,
+) -> int:
+    """Compare predicted with measured times: those in FILES, or the published ones."""
+    import perfmodel
+    from perfmodel.formats.tables import write_table
+
+    if output and output.lower().endswith((".png", ".svg", ".pdf")) and not plot:
+        plot, output = output, None
+    if output:
+        check_output(output, *files)
+    if plot:
+        from perfmodel.views import style
+
+        style.check_picture(plot, *files)
+    result = perfmodel.validate(
+        *files, hw=soc, values=options.assignments(settings), **options.given(fields)
+    )
+    if output:
+        write_table(output, _ROW_COLUMNS, result.rows)
+    if plot:
+        style.save(perfmodel.plot_validation(result), plot)
+    options.show(result, as_json)
+    return int(bool(result.failed))
+
+
+@click.command(cls=options.Command)
+@click.argument("files", nargs=-1, required=True)
+@click.option(
+    "-o", "--output", required=True, metavar="SPEC.yaml", help="the fitted spec, for --hw"
+)
+@click.option("--rounds", type=click.IntRange(1, 100), help="of the fit [default: 6]")
+@click.option(
+    "--from-start", is_flag=True, help="begin at the documented figures, not the fitted ones"
+)
+@options.as_json
+@options.machine
+def calibrate(
+    files: tuple[str, ...], as_json: bool, settings: tuple[str, ...], soc: str | None, **fields: Any
+) -> int:
+    """Fit a spec's uncertain values to measurements."""
+    import perfmodel
+
+    result = perfmodel.calibrate(
+        *files, hw=soc, values=options.assignments(settings), **options.given(fields)
+    )
+    options.show(result, as_json)
+    return int(bool(result.failed))

@@ -1,0 +1,88 @@
+"""The commands that run the vendor's files."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from perfmodel.cli import options
+from perfmodel.files import check_output
+from perfmodel.problem.tiling import Tiling
+
+
+@click.command(cls=options.Command)
+@click.argument("file")
+@click.option("-o", "--output", metavar="RESULT.csv", help="write a result for each case")
+@click.option(
+    "--schedule",
+    metavar="NAME",
+    help="default, basic, streamk, a_fullload, b_fullload or fixpipe [default: from the file's or the case's name]",
+)
+@click.option("--save-data", metavar="DIR", help="write each case's .bin files")
+@click.option("--check-data", metavar="DIR", help="compare each case's npu_out.bin with our result")
+@options.as_json
+@options.fields_of(Tiling)
+@options.machine
+def cases(
+    file: str,
+    output: str | None,
+    schedule: str | None,
+    save_data: str | None,
+    check_data: str | None,
+    as_json: bool,
+    settings: tuple[str, ...],
+    **fields: Any,
+) -> int:
+    """Run, verify and time each row of a vendor case file."""
+    from perfmodel.cases.runner import COLUMNS, CaseFile
+    from perfmodel.formats.tables import write_table
+    from perfmodel.views.console import table
+
+    if output:
+        check_output(output, file)
+    case_file = CaseFile(
+        file,
+        schedule,
+        save_data,
+        check_data,
+        options.assignments(settings),
+        **options.given(fields),
+    )
+    with options.progress(len(case_file)) as bar:
+        results = [result for result in case_file if not bar.update(1)]
+    if output:
+        write_table(output, COLUMNS, results)
+    passed = sum(result.status == "PASS" for result in results)
+    if as_json:
+        options.show(results, as_json)
+    else:
+        rows = table(
+            "case", "status", "schedule", "time (us)", "accuracy", "message ", text_columns=3
+        )
+        for r in results:
+            time = "" if r.time_us is None else f"{r.time_us:.2f}"
+            rows.add_row(
+                r.casename, r.status, r.get("schedule"), time, r.get("accuracy"), r.message
+            )
+        options.show(rows, as_json, total=f"{passed} of {len(results)} cases pass")
+    return int(passed < len(results))
+
+
+@click.command(cls=options.Command)
+@click.argument("file")
+@click.option("-m", "--m", metavar="N", help="m, where it is dynamic")
+@click.option("-n", "--n", metavar="N", help="n, where it is dynamic")
+@click.option("-k", "--k", metavar="N", help="k, where it is dynamic")
+@click.option("--groups", metavar="LIST", help="the tokens of each expert [default: even]")
+@options.verification
+@options.as_json
+@options.machine
+def ir(file: str, as_json: bool, settings: tuple[str, ...], soc: str | None, **fields: Any) -> int:
+    """Time each matmul operation in a file of HIVM text."""
+    import perfmodel
+
+    hw = perfmodel.load_hardware(soc, options.assignments(settings))
+    reports = perfmodel.simulate_ir(file, hw, **options.given(fields))
+    options.show(reports, as_json)
+    return int(any(report.verify and not report.verify.passed for report in reports))

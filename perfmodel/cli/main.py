@@ -1,0 +1,64 @@
+"""The `perfmodel` command: its exit statuses and its messages."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from perfmodel import __version__
+from perfmodel.cli import accuracy, files, interrupts, single, sweeping
+from perfmodel.errors import InputError
+
+REFUSED = 2
+
+
+@click.group(
+    commands=[
+        *(single.simulate, single.tune, single.compare, single.hardware, files.cases, files.ir),
+        *(sweeping.sweep, sweeping.roofline, sweeping.heatmap, sweeping.utilization),
+        *(accuracy.validate, accuracy.calibrate),
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="perfmodel")
+def perfmodel() -> None:
+    """Time, verify and tune Ascend matmul kernels without a card.
+
+    Start with: perfmodel simulate -m 4096 -n 4096 -k 4096 --explain
+    """
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Returns 0 when done, 1 if a check or some rows failed, and 2 if the input was refused."""
+    notes = logging.StreamHandler()
+    logging.getLogger("perfmodel").addHandler(notes)
+    try:
+        return perfmodel.main(arguments, "perfmodel", standalone_mode=False) or 0
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except InputError as error:
+        click.echo(f"perfmodel: {error}", err=True)
+        return REFUSED
+    except MemoryError:
+        click.echo("perfmodel: out of memory; use a smaller problem", err=True)
+        return REFUSED
+    except (click.Abort, KeyboardInterrupt):
+        return interrupts.INTERRUPTED
+    finally:
+        logging.getLogger("perfmodel").removeHandler(notes)
+
+
+def main() -> None:
+    interrupts.watch()
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    status = run()
+    try:
+        sys.stdout.flush()
+    except BrokenPipeError:
+        status = 1
+    # Everything is written, and unloading numba takes longer than most commands.
+    os._exit(status)

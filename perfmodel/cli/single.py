@@ -1,0 +1,214 @@
+"""The commands that take one problem."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from typing import Any
+
+import click
+
+from perfmodel.cli import interrupts, options
+from perfmodel.errors import InputError
+from perfmodel.files import check_output
+
+
+def _cores(text: str | None) -> list[int] | str | None:
+    if text is None or text.lower() == "all":
+        return text and "all"
+    spans = [re.fullmatch(r"\s*(\d{1,4})(?:-(\d{1,4}))?\s*", part) for part in text.split(",")]
+    if not all(spans):
+        raise InputError(f"cores = {text!r}: must be all, or look like 0,1,8-11")
+    return [
+        core for span in spans if span for core in range(int(span[1]), int(span[2] or span[1]) + 1)
+    ]
+
+
+def _window(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    start, _, end = ("0::" if text.lower() == "all" else text).removesuffix(":").partition(":")
+    try:
+        return float(start or 0), float(end.strip(":") or "inf")
+    except ValueError:
+        raise InputError(f"window = {text!r}: must be all, or START:END in microseconds") from None
+
+
+@click.command(cls=options.Command)
+@options.verification
+@click.option("--explain", is_flag=True, help="show the critical path, and what would help")
+@click.option("--trace", metavar="F.json", help="write a trace for Perfetto or MindStudio Insight")
+@click.option("--timeline", metavar="F.png", help="draw the pipes over time")
+@click.option("--cores", metavar="0,4-7|all", help="the cores of the trace and the timeline")
+@click.option("--window", metavar="START:END|all", help="their window of time, in microseconds")
+@click.option("--listing", is_flag=True, help="print the program")
+@options.export
+@options.as_json
+@options.everything
+def simulate(
+    verify: bool,
+    rtol: float | None,
+    atol: float | None,
+    seed: int,
+    explain: bool,
+    trace: str | None,
+    timeline: str | None,
+    cores: str | None,
+    window: str | None,
+    listing: bool,
+    form: str | None,
+    as_json: bool,
+    settings: tuple[str, ...],
+    **fields: Any,
+) -> int:
+    """Time one problem with one tiling."""
+    import perfmodel
+
+    problem, tiling, hw, state = options.problem_tiling_chip(fields, settings)
+    view = {"cores": _cores(cores), "window": _window(window)}
+    if trace:
+        check_output(trace, hw.origin)
+    if timeline:
+        from perfmodel.views import style
+
+        style.check_picture(timeline)
+    verify = verify or rtol is not None or atol is not None
+    report = perfmodel.simulate(
+        problem, tiling, hw, verify=verify, rtol=rtol, atol=atol, seed=seed, **state
+    )
+    exported, text = form and perfmodel.export(report, form), None
+    if explain:
+        perfmodel.explain(report)
+    if trace:
+        perfmodel.write_trace(report, trace, **view)
+    if timeline:
+        style.save(perfmodel.plot_timeline(report, **view), timeline)
+    if listing:
+        from perfmodel.program.listing import listing as lines
+
+        text = "\n".join(lines(report.program))
+    options.show(report, as_json, export=exported, listing=text)
+    return int(bool(report.verify and not report.verify.passed))
+
+
+@click.command(cls=options.Command)
+@options.target
+@click.option("--top", type=int, default=5, show_default=True, help="how many tilings to show")
+@click.option("--exhaustive", is_flag=True, help="try all that the lower bound does not rule out")
+@click.option("--budget", type=float, metavar="SECONDS", help="keep searching for this long")
+@click.option("--verify", is_flag=True, help="verify the best tiling")
+@options.export
+@options.as_json
+@options.everything
+def tune(
+    target: str | None,
+    top: int,
+    exhaustive: bool,
+    budget: float | None,
+    verify: bool,
+    form: str | None,
+    as_json: bool,
+    settings: tuple[str, ...],
+    **fields: Any,
+) -> int:
+    """Find the best tiling. The tiling fields that are given stay fixed."""
+    import perfmodel
+
+    problem, tiling, hw, state = options.problem_tiling_chip(fields, settings)
+    target = target or {"vendor": "blaze", "catlass": "catlass", "hivm": "hivm"}.get(form or "")
+    perfmodel.simulate(perfmodel.Matmul(m=1, n=1, k=1))  # compiling is not part of the search
+    usual, interrupts.grace = interrupts.grace, 10  # time to print the best so far
+    tuned = perfmodel.tune(
+        problem,
+        hw,
+        tiling=tiling,
+        target=target,
+        top=top,
+        exhaustive=exhaustive,
+        budget=budget,
+        **state,
+    )
+    interrupts.grace = usual
+    if verify and not tuned.interrupted:
+        tuned.best.verify = perfmodel.simulate(
+            problem, tuned.best.tiling, hw, verify=True, **state
+        ).verify
+    options.show(tuned, as_json, export=form and perfmodel.export(tuned.best, form))
+    if tuned.interrupted:
+        return interrupts.INTERRUPTED
+    return int(bool(tuned.best.verify and not tuned.best.verify.passed))
+
+
+@click.command(cls=options.Command)
+@click.argument("variants", nargs=-1, required=True)
+@click.option("--cumulative", is_flag=True, help="each variant builds on the one before")
+@options.as_json
+@options.everything
+def compare(
+    variants: tuple[str, ...],
+    cumulative: bool,
+    as_json: bool,
+    settings: tuple[str, ...],
+    **fields: Any,
+) -> None:
+    """Show tilings or chips side by side.
+
+    Each VARIANT is a quoted list of fields or spec keys, such as "base_m=128 l1_buffers=4",
+    "hw=950DT name=DT" or "l2.capacity=64MiB". "default" changes nothing.
+    """
+    import perfmodel
+
+    problem, tiling, _, state = options.problem_tiling_chip(fields, settings)
+    try:
+        words = [shlex.split(text) for text in variants]
+    except ValueError as error:
+        raise InputError(f"a variant's quotes do not match: {error}") from None
+    listed = [
+        {"name": "default"} if each == ["default"] else options.assignments(each, "variant")
+        for each in words
+    ]
+    comparison = perfmodel.compare(
+        problem,
+        listed,
+        fields["soc"],
+        cumulative=cumulative,
+        values=options.assignments(settings),
+        **tiling.given(),
+        **state,
+    )
+    options.show(comparison, as_json)
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.option("--hw", "--soc", "soc", hidden=True)
+@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="replace a value")
+@options.as_json
+def hardware(name: str | None, soc: str | None, settings: tuple[str, ...], as_json: bool) -> None:
+    """List the bundled specs, or print one as YAML that --hw accepts."""
+    import json
+
+    from perfmodel.hardware.loader import chip_names, load_hardware, skus
+    from perfmodel.hardware.spec import nest
+    from perfmodel.views.console import size, table
+
+    if name or soc or settings:
+        hw = load_hardware(name or soc, options.assignments(settings))
+        document = {"name": hw.name} | nest(
+            {key: entry.written() for key, entry in hw.entries.items()}
+        )
+        click.echo(json.dumps(document, indent=2) if as_json else hw.to_yaml().rstrip())
+    elif as_json:
+        click.echo(json.dumps([*chip_names(), *skus()]))
+    else:
+        chips = table("name", "cube cores", "MHz", "fp16 TFLOPS", "L2", "HBM TB/s")
+        for hw in map(load_hardware, chip_names()):
+            figures = (hw.cores.cube, f"{hw.cores.clock:g}", f"{hw.peak_tflops('fp16'):.0f}")
+            chips.add_row(
+                hw.name, *map(str, figures), size(hw.l2.capacity), f"{hw.hbm.bandwidth / 1e12:g}"
+            )
+        options.show(
+            chips,
+            as_json=False,
+            products=click.wrap_text(f"Products: {' '.join(sorted(skus()))}", 100),
+        )

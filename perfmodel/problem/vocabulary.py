@@ -1,0 +1,19 @@
+"""All the fields together, as flags, columns and JSON keys name them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from perfmodel.problem.matmul import Matmul
+from perfmodel.problem.tiling import Machine, Tiling
+
+_PROBLEM, _TILING, _MACHINE = (frozenset(model.model_fields) for model in (Matmul, Tiling, Machine))
+FIELDS = Matmul.model_fields | Tiling.model_fields | Machine.model_fields
+
+
+def split_fields(values: Mapping[str, Any]) -> tuple[Matmul, Tiling, dict[str, Any]]:
+    """Flat values as a problem, a tiling and the machine's fields."""
+    problem, tiling, machine = (
+        {name: value for name, value in values.items() if name in names}
+        for names in (_PROBLEM, _TILING, _MACHINE)
+    )
+    return Matmul(**problem), Tiling(**tiling), machine

@@ -1,0 +1,155 @@
+"""A sweep's rows: from a table, a list or a model, each crossed with a grid."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import product
+from math import prod
+from typing import Any, NamedTuple
+
+from perfmodel.errors import InputError, suggestion
+from perfmodel.formats.columns import BY_FOLD, FieldColumns
+from perfmodel.problem.vocabulary import FIELDS
+from perfmodel.formats.tables import MAX_ROWS, Table, fold, is_blank
+from perfmodel.hardware.loader import load_hardware
+
+
+class Job(NamedTuple):
+    fields: dict[str, Any]
+    spec: dict[str, Any]  # values that replace the spec's
+    cells: dict[str, Any]  # the row as it came, under the names that the result uses
+    error: str = ""
+
+
+def is_spec_key(name: str) -> bool:
+    section = name.lower().split(".")[0]
+    return "." in name and any(key.startswith(f"{section}.") for key in load_hardware().entries)
+
+
+def field_named(name: str) -> str:
+    """The field or spec key that a user means."""
+    if is_spec_key(name):
+        return name.lower()
+    if BY_FOLD.get(fold(name)) not in FIELDS:
+        raise InputError(
+            f"{name} is neither a field nor a key of the spec{suggestion(name, FIELDS)}"
+        )
+    return BY_FOLD[fold(name)]
+
+
+def parse_axis(text: str) -> tuple[str, list[str]]:
+    """`name=a,b,c`, where an item may be `first:last:step` or, to multiply, `first:last:x2`."""
+    name, equals, listed = text.partition("=")
+    if not equals or not listed.strip():
+        raise InputError(
+            f"grid = {text!r}: must look like m=128,256 or m=128:4096:128 or m=1:4096:x2"
+        )
+    values: list[str] = []
+    for item in map(str.strip, listed.split(",")):
+        span = re.fullmatch(r"(\d{1,15}):(\d{1,15})(?::([x*]?)(\d{1,15}))?", item)
+        if not span:
+            values.append(item)
+            continue
+        first, last, step = int(span[1]), int(span[2]), int(span[4] or 1)
+        if last < first or step < 1 + bool(span[3]) or (span[3] and not first):
+            raise InputError(f"grid {name} = {item}: must rise from first to last")
+        numbers: Sequence[int] = range(first, last + 1, step)
+        if span[3]:
+            numbers = [first * step**i for i in range(64) if first * step**i <= last]
+        if len(values) + len(numbers) > MAX_ROWS:
+            raise InputError(f"grid {name} = {item}: the limit is {MAX_ROWS} rows")
+        values += map(str, numbers)
+    return name.strip(), values
+
+
+class Rows:
+    """The jobs of a sweep, which can be walked more than once without being held in memory."""
+
+    def __init__(self, source: Any, grid: Mapping[str, Iterable[Any]], fixed: Mapping[str, Any]):
+        self.fixed = {
+            field_named(name): value for name, value in fixed.items() if value is not None
+        }
+        self.grid = {field_named(name): _listed(name, values) for name, values in grid.items()}
+        if twice := self.fixed.keys() & self.grid.keys():
+            raise InputError(f"{', '.join(twice)}: given both as one value and as a grid")
+        self.columns: list[str] = []
+        self._base: Callable[[], Iterator[Job]]
+        if isinstance(source, str | os.PathLike):
+            count = self._from_table(source)
+        else:
+            count = self._from_mappings([{}] if source is None else source)
+        self.columns += [name for name in self.grid if name not in self.columns]
+        self.count = count * prod(map(len, self.grid.values()))
+        if not 0 < self.count <= MAX_ROWS:
+            raise InputError(f"the sweep has {self.count} rows; it must have from 1 to {MAX_ROWS}")
+
+    def _has_shape(self, names: Iterable[str]) -> bool:
+        names = {*names, *self.fixed, *self.grid}
+        return "n" in names and len(names & {"m", "k", "groups"}) >= 2
+
+    def _from_table(self, path: Any) -> int:
+        def is_header(names: set[str]) -> bool:
+            return not names.isdisjoint(BY_FOLD) and self._has_shape(names)
+
+        table = Table(path, is_header, "m (or groups), n and k")
+        keys = [name for name in table.columns if is_spec_key(name)]
+        columns = FieldColumns(table, others=keys)
+        renamed = {column: name for name, column in columns.columns.items()}
+        self.columns = [renamed.get(name, name) for name in table.columns]
+
+        def jobs() -> Iterator[Job]:
+            for row in table:
+                cells = {renamed.get(name, name): text for name, text in row.cells.items()}
+                spec = {key: table.decimal(cells[key]) for key in keys if not is_blank(cells[key])}
+                try:
+                    yield Job(columns.values(row), spec, cells)
+                except InputError as error:
+                    yield Job({}, {}, cells, str(error))
+
+        self._base = jobs
+        return sum(1 for _ in table)
+
+    def _from_mappings(self, source: Any) -> int:
+        records = source.to_dict("records") if hasattr(source, "columns") else source
+        rows = [{k: v for k, v in dict(row).items() if not _is_missing(v)} for row in records]
+        self.columns = list({name: None for row in rows for name in row})
+        if rows and not self._has_shape(self.columns):
+            raise InputError("the sweep needs m (or groups), n and k, in its rows or as fields")
+        self._base = lambda: (_job(row) for row in rows)
+        return len(rows)
+
+    def __iter__(self) -> Iterator[Job]:
+        for job in self._base():
+            for point in product(*self.grid.values()):
+                changes = _job(self.fixed | dict(zip(self.grid, point, strict=True)))
+                fields = job.fields
+                if (
+                    "dtype" in changes.fields
+                ):  # types that followed from another dtype must not stay
+                    fields = {k: v for k, v in fields.items() if not k.endswith("_dtype")}
+                yield Job(
+                    fields | changes.fields,
+                    job.spec | changes.spec,
+                    job.cells | changes.cells,
+                    job.error,
+                )
+
+
+def _job(row: dict[str, Any]) -> Job:
+    fields = {name: value for name, value in row.items() if name in FIELDS}
+    spec = {name: row[name] for name in row if name not in fields and is_spec_key(str(name))}
+    return Job(fields, spec, row)
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and value != value)
+
+
+def _listed(name: str, values: Any) -> list[Any]:
+    if isinstance(values, str) or not hasattr(values, "__iter__"):
+        return [values]
+    if hasattr(values, "__len__") and len(values) > MAX_ROWS:
+        raise InputError(f"grid {name} has {len(values)} values; the limit is {MAX_ROWS}")
+    return list(values)

@@ -1,0 +1,223 @@
+"""Running a sweep: a result for each row, in order, whatever runs it."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from functools import lru_cache
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from perfmodel.errors import InputError
+from perfmodel.files import PathLike, check_output
+from perfmodel.formats.tables import fold, write_table
+from perfmodel.hardware.loader import load_hardware
+from perfmodel.hardware.spec import Hardware
+from perfmodel.problem.matmul import Matmul
+from perfmodel.run.report import Record
+from perfmodel.run.simulate import simulate
+from perfmodel.sweeps import executors
+from perfmodel.sweeps.journal import Journal
+from perfmodel.sweeps.rows import Job, Rows
+from perfmodel.sweeps.worker import RESOLVED, RESULTS, TUNED_RESULTS, Work, code_digest, run_batch
+from perfmodel.tuner.targets import target_named
+
+_BATCH = 64
+_WORTH_WORKERS = 200  # rows
+_OVERRIDDEN = {"cores.cube": "cube_cores", "cores.clock": "freq_mhz"}
+
+
+class SweepResult(list[Record]):
+    """A dict for each row."""
+
+    def to_pandas(self) -> Any:
+        import pandas
+
+        return pandas.DataFrame(self)
+
+
+class Sweep:
+    """A sweep made ready. `run` gives its rows one at a time, so that memory stays flat."""
+
+    def __init__(
+        self,
+        source: Any = None,
+        grid: Mapping[str, Iterable[Any]] | None = None,
+        hw: Hardware | str | None = None,
+        values: Mapping[str, Any] | None = None,
+        tuning: dict[str, Any] | None = None,
+        output: PathLike | None = None,
+        **fields: Any,
+    ) -> None:
+        self.values, self.tuning, self.output = dict(values or {}), tuning, output
+        soc = hw if hw is not None else fields.pop("soc", None)
+        self.hw = load_hardware(soc, self.values) if soc is not None else None
+        self.chip = lru_cache(256)(self._chip)
+        self.rows = Rows(source, grid or {}, fields)
+        if "soc" in self.rows.grid and self.hw:
+            raise InputError("soc: given both as one value and as a grid")
+        first = self.hw or load_hardware(None, self.values)
+        for key in self.rows.grid.keys() - set(
+            RESOLVED
+        ):  # a misspelt key fails now, not in each row
+            first.with_values({key: self.rows.grid[key][0]})
+        if tuning:
+            target_named(tuning.get("target"), first)
+        if output:
+            files = [path for path in (source, first.origin) if isinstance(path, str | os.PathLike)]
+            check_output(output, *files)
+
+        added = (*RESULTS, *(TUNED_RESULTS if tuning is not None else ()), "error")
+        self._stale = (
+            {*RESULTS, *TUNED_RESULTS, "error"} if "tiling_source" in self.rows.columns else set()
+        )
+        # A user's own column keeps its values, under another name if a result has its name.
+        taken = set(map(fold, added))
+        self._renamed = {
+            name: f"input_{name}" if fold(str(name)) in taken else name
+            for name in self.rows.columns
+            if name not in self._stale
+        }
+        self.columns = list(dict.fromkeys((*self._renamed.values(), *RESOLVED, *added)))
+
+    def _chip(self, soc: Any, changes: tuple[tuple[str, Any], ...]) -> Hardware:
+        return (self.hw or load_hardware(soc, self.values)).with_values(dict(changes))
+
+    def _work(self, job: Job) -> Work:
+        try:
+            hw = self.chip(job.fields.get("soc"), tuple(job.spec.items()))
+        except InputError as error:
+            return Work({}, None, str(error))
+        beaten = {
+            "soc",
+            *(field for key, field in _OVERRIDDEN.items() if key in self.values or key in job.spec),
+        }
+        return Work({k: v for k, v in job.fields.items() if k not in beaten}, hw, job.error)
+
+    def _key(self, work: Work) -> str:
+        decided = (
+            work.fields,
+            work.hw and (work.hw.digest, work.hw.origin),
+            work.error,
+            self.tuning,
+            code_digest(),
+        )
+        return hashlib.blake2b(repr(decided).encode(), digest_size=12).hexdigest()
+
+    def _merge(self, job: Job, result: dict[str, Any]) -> Record:
+        row = Record.fromkeys(self.columns)
+        row.update(
+            (self._renamed.get(name, name), value)
+            for name, value in job.cells.items()
+            if name not in self._stale
+        )
+        row.update(result)
+        return row  # type: ignore[return-value]
+
+    def run(
+        self,
+        each: Callable[[Record], Any],
+        jobs: int | None = None,
+        cluster: str | None = None,
+    ) -> None:
+        """Call `each` with every row in turn. With an output, resume it and then write it whole."""
+        if jobs is not None and not 1 <= jobs <= 1024:
+            raise InputError(f"jobs = {jobs}: must be from 1 to 1024")
+        journal, done = Journal(Path(self.output)) if self.output else None, 0
+        if journal and (
+            done := journal.keep_matching(self._key(self._work(job)) for job in self.rows)
+        ):
+            logging.getLogger("perfmodel").warning(
+                f"resuming after {done} of {self.rows.count} rows"
+            )
+        left = self.rows.count - done
+        if jobs is None:
+            many = left >= (2 if self.tuning is not None else _WORTH_WORKERS)
+            jobs = (
+                (
+                    len(os.sched_getaffinity(0))
+                    if hasattr(os, "sched_getaffinity")
+                    else os.cpu_count() or 1
+                )
+                if many
+                else 1
+            )
+        with ExitStack() as stack:
+            if not cluster:
+                simulate(Matmul(m=1, n=1, k=1))  # compile once, before any worker would
+            executor = stack.enter_context(
+                executors.cluster(cluster) if cluster else executors.local(max(min(jobs, left), 1))
+            )
+            size = (
+                1
+                if self.tuning is not None
+                else max(min(_BATCH, left // (8 * executor.workers)), 1)
+            )
+            remaining = iter(self.rows)
+            earlier = zip(journal.results(done), remaining, strict=False) if journal else ()
+            later = self._results(executor, remaining, size, journal)
+            rows = (_seen(each, self._merge(job, result)) for result, job in chain(earlier, later))
+            if self.output and journal:
+                write_table(self.output, self.columns, rows)
+                journal.path.unlink()
+            else:
+                for _ in rows:
+                    pass
+
+    def _results(
+        self, executor: executors.Executor, jobs: Iterator[Job], size: int, journal: Journal | None
+    ) -> Iterator[tuple[dict[str, Any], Job]]:
+        def calls() -> Iterator[tuple[Any, tuple[Any, ...]]]:
+            while batch := list(islice(jobs, size)):
+                work = list(map(self._work, batch))
+                yield (batch, work), (work, self.tuning, code_digest())
+
+        for (batch, work), results in executor.map(run_batch, calls()):
+            if journal:
+                journal.append(zip(map(self._key, work), results, strict=True))
+            yield from zip(results, batch, strict=True)
+
+
+def _seen(each: Callable[[Record], Any], row: Record) -> Record:
+    each(row)
+    return row
+
+
+def sweep(
+    source: Any = None,
+    hw: Hardware | str | None = None,
+    *,
+    grid: Mapping[str, Iterable[Any]] | None = None,
+    tune: bool = False,
+    target: str | None = None,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    output: PathLike | None = None,
+    values: Mapping[str, Any] | None = None,
+    **fields: Any,
+) -> SweepResult:
+    """Time, or tune, many problems. A row that cannot run gets an `error`, and the rest run.
+
+    `source` is a CSV's path, dicts or `Matmul`s, a pandas table, or `model_rows(...)`. Each row is
+    crossed with `grid`, which maps fields or spec keys to lists. `fields` are set in every row.
+    """
+    result = SweepResult()
+    tuning = {"target": target} if tune else None
+    Sweep(source, grid, hw, values, tuning, output, **fields).run(result.append, jobs, cluster)
+    return result
+
+
+def model_rows(
+    config: PathLike, tokens: Sequence[int] | int = 1, tp: int = 1, ep: int = 1
+) -> list[dict[str, Any]]:
+    """One device's matmuls of a Hugging Face model, with tensor- and expert-parallel degrees."""
+    from perfmodel.formats.models import Model
+
+    model = Model(config, tp, ep)
+    for assumption in model.assumptions:
+        logging.getLogger("perfmodel").warning(f"assumed: {assumption}")
+    return list(model.rows([tokens] if isinstance(tokens, int) else tokens))

@@ -1,0 +1,94 @@
+"""One style for all plots. Each plot function draws on the axes that it is given, and returns them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from perfmodel.errors import InputError
+from perfmodel.files import PathLike, check_output, whole_file
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000")
+GREY = "#777777"
+BOUND_COLOURS = {
+    "cube": PALETTE[0], "hbm": PALETTE[5], "l2": PALETTE[1], "mte2": PALETTE[2], "fixpipe": PALETTE[3],
+    "vector": "#882255", "mte1": PALETTE[4], "mte3": "#999933", "scalar": "#332288",
+    "cores": "#AA4499", "latency": "#000000", "launch": GREY,
+}  # fmt: skip
+_FORMATS = (".png", ".svg", ".pdf")
+
+
+def axes(ax: Axes | None, size: tuple[float, float] = (8, 5)) -> Axes:
+    """Styled axes. New ones belong to no window, and a notebook shows their `figure`."""
+    if ax is None:
+        ax = Figure(figsize=size, dpi=130, layout="constrained").add_subplot()
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(True, color="#e8e8e8", linewidth=0.6)
+    ax.set_axisbelow(True)
+    return ax
+
+
+def literal(text: Any) -> str:
+    """Users' text, which matplotlib would otherwise read as mathematics or hide from a legend."""
+    return str(text).replace("$", r"\$").replace("_", " _", str(text).startswith("_"))
+
+
+def plain_log_ticks(axis: Any, span: float) -> None:
+    """Numbers, not powers, on a logarithmic axis whose ends are `span` times apart."""
+    axis.set_major_locator(LogLocator(subs=(1,) if span > 300 else (1, 2, 5)))
+    axis.set_major_formatter(
+        FuncFormatter(lambda value, _: f"{value:,.0f}" if value >= 1 else f"{value:g}")
+    )
+    axis.set_minor_formatter(NullFormatter())
+
+
+def marker_style(count: int) -> dict[str, Any]:
+    """Large and solid for a few points, small and faint for thousands."""
+    return {
+        "s": min(max(900 / count**0.6, 4), 38),
+        "alpha": 0.9 if count < 300 else 0.45,
+        "linewidths": 0,
+        "rasterized": count > 2000,
+    }
+
+
+def legend(ax: Axes, **options: Any) -> None:
+    made = ax.legend(frameon=False, fontsize=9, **options)
+    for handle in made.legend_handles:
+        if hasattr(handle, "set_sizes"):
+            handle.set(alpha=1, sizes=[30])  # type: ignore[union-attr]
+
+
+def usable_rows(rows: Any, *names: str) -> list[dict[str, Any]]:
+    """The rows of a sweep that ran, from its result or a pandas table of it."""
+    records: Iterable[Mapping[str, Any]] = (
+        rows.to_dict("records") if hasattr(rows, "columns") else rows
+    )
+
+    def has(value: Any) -> bool:
+        return value not in (None, "") and (not isinstance(value, float) or isfinite(value))
+
+    usable = [dict(row) for row in records if all(has(row.get(name)) for name in names)]
+    if not usable:
+        raise InputError(f"nothing to plot: no row has {', '.join(names)}; give a sweep's result")
+    return [{name: value for name, value in row.items() if has(value)} for row in usable]
+
+
+def check_picture(path: PathLike, *inputs: PathLike) -> None:
+    if Path(path).suffix.lower() not in _FORMATS:
+        raise InputError(f"cannot write {path}: a plot's name must end in {', '.join(_FORMATS)}")
+    check_output(path, *inputs)
+
+
+def save(ax: Axes, path: PathLike) -> None:
+    check_picture(path)
+    with whole_file(path) as draft:
+        figure: Any = ax.figure
+        figure.savefig(draft, format=draft.suffix[1:].lower())

@@ -1,0 +1,153 @@
+"""A report on one screen, and its explanation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from statistics import fmean
+from typing import Any
+
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from perfmodel.run.report import Record, Report
+from perfmodel.views.console import bar, size, table, time
+
+_SOURCES = {
+    "vendor": "the vendor's default",
+    "ours": "perfmodel's default",
+    "completed": "completed by the default tiler",
+    "given": "as given",
+    "tuned": "tuned",
+}
+_BOUNDS = {
+    "cores": "too few cores have work",
+    "latency": "latency: no resource is saturated, so the pipes do not overlap enough",
+}
+
+
+def describe_tiling(t: Any) -> str:
+    depth = str(t.l1_k_a) if t.l1_k_a == t.l1_k_b else f"{t.l1_k_a}/{t.l1_k_b}"
+    order = t.scheduler
+    if order in ("swizzle", "serpentine"):
+        order += f" {t.swizzle_offset}" + " by columns" * t.swizzle_direction
+    special = {
+        "unit flag": t.unit_flag,
+        f"grid_m {t.grid_m}": order == "block",
+        f"split_k {t.split_k}": t.split_k > 1,
+        f"segment_k {t.segment_k}": t.segment_k,
+        f"tail {t.tail_m}×{t.tail_n}": t.tail_m * t.tail_n > 1,
+        f"full load {t.full_load.upper()}": t.full_load != "none",
+        f"iterbatch {t.iter_batch_l1}/{t.iter_batch_l0}": t.iter_batch_l1 > 1,
+        "batch folded": t.fold_batch,
+        f"through {t.output.upper()}": t.output != "direct",
+        f"bypass {t.l2_bypass}": t.l2_bypass != "none",
+    }
+    words = (
+        f"L0 {t.base_m}×{t.base_n}×{t.base_k}",
+        f"L1 {t.l1_m}×{t.l1_n}×{depth}",
+        f"buffers {t.l1_buffers}/{t.l0_buffers}/{t.l0c_buffers}",
+        order,
+    )
+    return ", ".join((*words, *(name for name, used in special.items() if used)))
+
+
+def _lines(rows: dict[str, str]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column()
+    for label, text in rows.items():
+        grid.add_row(label, Text(text, style="bold" if label in ("time", "bound") else ""))
+    return grid
+
+
+def report_view(r: Report) -> Group:
+    chip = f"{r.hw.name}, {r.hw.cores.cube} cores at {r.hw.cores.clock:g} MHz"
+    head = {}
+    if r.operation:
+        where = f" in @{r.operation.function}" * bool(r.operation.function)
+        head["operation"] = f"{r.operation.name}{where}, line {r.operation.line}"
+    if r.problem:
+        head |= {"problem": r.problem.describe()}
+        head |= {"tiling": f"{describe_tiling(r.tiling)} ({_SOURCES[r.tiling_source]})"}
+    head["machine"] = f"{chip}, L2 {r.l2_state}, {r.launch} launch"
+    head["time"] = (
+        f"{time(r.time_us)}, {r.cycles:,} cycles, of which the launch is {time(r.launch_us)}"
+    )
+    head["rate"] = (
+        f"{r.tflops:.1f} TFLOPS, MAC utilization {r.mac_utilization:.1%}, core utilization {r.core_utilization:.1%}"
+    )
+    share = r.pressure.get(r.bound)
+    head["bound"] = _BOUNDS.get(r.bound) or f"{r.bound}, at work for {share:.0%} of the time"
+
+    pipes = Table.grid(padding=(0, 2))
+    for justify in ("left", "left", "right", "right"):
+        pipes.add_column(justify=justify)  # type: ignore[arg-type]
+    for name, pipe in r.pipes.items():
+        pipes.add_row(
+            Text(name, "dim"),
+            Text(bar(pipe.ratio), "cyan"),
+            f"{pipe.ratio:.1%}",
+            time(pipe.busy_us),
+        )
+
+    finishes = [core.finish_us for core in r.cores]
+    used = (
+        f"{n.upper()} {b.used_bytes / 1024:.3g}/{b.capacity_bytes / 1024:.4g}"
+        for n, b in r.buffers.items()
+    )
+    foot = {
+        "memory": f"HBM {r.hbm_gbps:,.0f} GB/s ({size(r.hbm_bytes)}), L2 {r.l2_gbps:,.0f} GB/s, hit rate {r.l2_hit_rate:.1%}",
+        "buffers": f"{', '.join(used)} KiB",
+        "cores": f"{len(finishes)} used; they finish from {min(finishes):.2f} to {time(max(finishes))}, mean {fmean(finishes):.2f}",
+    }
+    if r.unvalidated:
+        foot["note"] = f"no measurement on this chip has validated: {', '.join(r.unvalidated)}"
+    if r.operation and r.operation.not_modelled:
+        foot["left out"] = "; ".join(r.operation.not_modelled)
+    if r.verify:
+        foot["verify"] = describe_verdict(r.verify)
+    return Group(
+        _lines(head),
+        "",
+        pipes,
+        "",
+        _lines(foot),
+        *(_explanation(r, r.explain) if r.explain else ()),
+    )
+
+
+def describe_verdict(verify: Record) -> str:
+    worst = "not finite" if verify.max_abs_error is None else f"{verify.max_abs_error:.3g}"
+    values = f"largest error {worst}, {verify.error_ratio:.2%} of the elements out of tolerance"
+    return f"{'PASS' if verify.passed else 'FAIL'}: {values}; " + (
+        "; ".join(verify.hazards[:3]) or "no hazards"
+    )
+
+
+def _explanation(r: Report, explain: Record) -> Iterator[Any]:
+    path = table("critical path", " ", "share", "time")
+    for cause, share in sorted(explain.critical_path.items(), key=lambda item: -item[1]):
+        if share >= 0.0005:
+            path.add_row(
+                cause, Text(bar(share), "magenta"), f"{share:.1%}", time(share * r.time_us)
+            )
+    yield from (
+        "",
+        path,
+        f"Idle and underloaded cores lose {explain.idle_core_loss:.1%} of the chip.",
+        "",
+    )
+    faster = table("if twice as fast", "time", "gain")
+    for name, time_us in sorted(explain.if_twice_as_fast.items(), key=lambda item: item[1]):
+        faster.add_row(name, time(time_us), f"{r.time_us / time_us - 1:+.1%}")
+    yield faster
+    if explain.suggestions:
+        changes = table("add to the command", "time", "gain")
+        for suggestion in explain.suggestions:
+            changes.add_row(
+                suggestion.flags, time(suggestion.time_us), f"{suggestion.speedup - 1:+.1%}"
+            )
+        yield from ("", changes)
+    elif r.problem:
+        yield from ("", "No single change to the tiling gains 0.5%.")
