@@ -28,7 +28,7 @@ def tune_suites() -> list[dict]:
             f"{suite.stem} | {len(rows)} | {geometric_mean(gains) - 1:.1%} | {max(gains) - 1:.1%}"
             f" | {median(seconds):.2f} s | {max(seconds):.2f} s"
         )
-        tuned += rows
+        tuned += rows * (suite.stem != "vendor_examples")  # too small to show beside the rest
     return tuned
 
 

@@ -49,7 +49,7 @@ def plot_roofline(
     y, y_default, peaks = column("tflops"), column("default_tflops"), column("peak_tflops")
     ridge = peaks.max() * 1e3 / column("hbm_peak_gbps").min()
     finite = np.concatenate([v[np.isfinite(v)] for v in (x, x_default)] + [[ridge / 8, ridge * 2]])
-    left, right = finite.min() / 2, finite.max() * 3
+    left, right = finite.min() / 2, finite.max() * 8
     x, x_default = np.minimum(x, right / 1.1), np.minimum(x_default, right / 1.1)
     bottom, top = np.nanmin([*y, *y_default]) / 2, peaks.max() * 1.8
     ax.set(xscale="log", yscale="log", xlim=(left, right), ylim=(bottom, top))
@@ -97,6 +97,7 @@ def _roofs(
     types = defaultdict(set)
     for row, peak in zip(rows, peaks, strict=True):
         types[round(peak)].add(str(row.get("a_dtype", "")))
+    lift = (peaks.max() / bottom) ** 0.022  # the same distance on paper, whatever the range
     fastest = column("l2_peak_gbps").max() / 1e3
     for peak in sorted(types)[-_MOST_ROOFS:]:
         ax.plot([peak / fastest, span[1]], [peak, peak], color="black", linewidth=1)
@@ -108,16 +109,16 @@ def _roofs(
         for rate in np.unique(column(f"{name}_peak_gbps"))[-_MOST_ROOFS:] / 1e3:
             ends = np.array([max(span[0], bottom / rate), peaks.max() / rate])
             ax.plot(ends, ends * rate, dashes, color="black", linewidth=1)
-            at = ends[0] ** 0.55 * ends[1] ** 0.45
+            at = ends[0] ** 0.8 * ends[1] ** 0.2
             angle = float(np.degrees(np.arctan(rate)))
             options: dict[str, Any] = {
-                "rotation": angle,
+                "fontsize": 8.5,
+"rotation": angle,
                 "transform_rotates_text": True,
                 "rotation_mode": "anchor",
             }
-            ax.text(
-                at, at * rate * 1.12, f"{name.upper()} {rate:.3g} TB/s", fontsize=8.5, **options
-            )
+            label = f"{name.upper()} {rate:.3g} TB/s"
+            ax.text(at, at * rate * lift, label, **options)
 
 
 def _label_points(ax: Axes, rows: list[dict[str, Any]], x: np.ndarray, y: np.ndarray) -> None:

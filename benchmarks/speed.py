@@ -1,0 +1,220 @@
+"""Time every feature through Python and the command line, with TileSim beside it if installed.
+
+    python benchmarks/speed.py [--seed N] [--tilesim PYTHON] [SECTION ...]
+
+Times are medians. Nothing is cached from one call to the next but compiled code and the spec.
+"""
+
+import argparse
+import csv
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+import perfmodel
+from perfmodel import Matmul, Tiling, simulate
+from perfmodel.formats.measurements import published_files
+
+HERE = Path(__file__).resolve().parent
+EXAMPLES = HERE.parent / "docs" / "examples"
+CUBE = {"m": 4096, "n": 4096, "k": 4096}
+
+
+def seconds(call: Callable[[], object], budget: float = 1.0) -> float:
+    call()
+    times, end = [], time.perf_counter() + budget
+    while len(times) < 3 or time.perf_counter() < end:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return median(times)
+
+
+def once(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def row(what: str, value: float, note: str = "") -> None:
+    print(f"{what:58}{f'{value * 1e3:.2f} ms' if value < 0.1 else f'{value:.2f} s':>10}  {note}", flush=True)
+
+
+def python(*arguments: object, **environment: str) -> str:
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, check=True)
+    return done.stdout
+
+
+def command(line: str, **environment: str) -> str:
+    return python("-m", "perfmodel", *line.split(), **environment)
+
+
+def peak_mib(code: str) -> float:
+    """The peak memory of a fresh process. Linux only."""
+    peak = "print([line for line in open('/proc/self/status') if 'VmHWM' in line][0].split()[1])"
+    return int(python("-c", f"from perfmodel import *; import numpy as np\n{code}\n{peak}")) / 1024
+
+
+def peers(rng: random.Random, tilesim: str) -> None:
+    tiling = Tiling(base_m=128, base_n=256, base_k=64, l1_k=256)
+    for side in (1024, 4096):
+        problem = Matmul(m=side, n=side, k=side)
+        ours = seconds(lambda problem=problem: simulate(problem, tiling), 3)
+        row(f"fp16 {side}³, 128×256×64 tiles", ours)
+        for mode in ("event", "classic"):
+            run = subprocess.run([tilesim, HERE / "tilesim.py", mode, *[str(side)] * 3], capture_output=True, text=True)
+            if run.returncode:
+                print(f'  TileSim {mode}: not run; install the extra "benchmarks"')
+            else:
+                row(f"  TileSim {mode}", float(run.stdout), f"{float(run.stdout) / ours:,.0f}× ours")
+
+
+def operators(rng: random.Random, _: str) -> None:
+    small = [Matmul(**{side: rng.randint(1, 1024) for side in "mnk"}) for _ in range(200)]
+    row("a small problem, default tiler included", median(seconds(lambda p=p: simulate(p), 0) for p in small))
+    shape = {side: rng.randint(6000, 8192) for side in "mnk"}
+    weights = [rng.expovariate(1) for _ in range(256)]
+    experts = np.diff(np.round(np.cumsum([0, *weights]) / sum(weights) * 32768)).astype(int)
+    cases = {
+        "fp16": (shape, {}),
+        "fp32, atomic K segments": (shape | {"dtype": "fp32"}, {}),
+        "split-K": (shape, {"split_k": 2}),
+        "StreamK": (shape, {"scheduler": "streamk"}),
+        "B full load": ({"m": 2**20, "n": 128, "k": 512}, {}),
+        "int8 per-channel": (shape | {"dtype": "int8", "descale": "per_channel"}, {}),
+        "int8 per-token": (shape | {"dtype": "int8", "descale": "per_token"}, {}),
+        "fp8 per-block": (shape | {"dtype": "fp8", "descale": "per_block"}, {}),
+        "mxfp8": (shape | {"dtype": "mxfp8"}, {}),
+        "mxfp4, GELU, requantised": (shape | {"dtype": "mxfp4", "epilogue": "gelu", "c_dtype": "mxfp4"}, {}),
+        "SwiGLU": (shape | {"n": 8192, "epilogue": "swiglu"}, {}),
+        "batch of 64": ({"m": 1024, "n": 1024, "k": 2048, "batch": 64}, {}),
+        "iterbatch of 50,000": ({"m": 32, "n": 32, "k": 64, "batch": 50000}, {}),
+        "256 uneven experts, mxfp8": ({"groups": experts, "n": 4096, "k": 7168, "dtype": "mxfp8"}, {}),
+    }
+    for name, (fields, tiling) in cases.items():
+        problem = Matmul(**fields)
+        taken = seconds(lambda p=problem, t=tiling: simulate(p, Tiling(**t)), 0.3)
+        row(name, taken, f"{taken / simulate(problem, Tiling(**tiling)).instructions * 1e9:.1f} ns an instruction")
+
+
+def scaling(rng: random.Random, _: str) -> None:
+    def groups(count: int) -> Matmul:
+        return Matmul(groups=[rng.randint(1, 256) for _ in range(count)], n=2048, k=2048)
+
+    tiling, deep = Tiling(base_m=256, base_n=256), Matmul(**CUBE | {"k": 40960})
+    wide, many_cores = Matmul(**CUBE | {"m": 40960}), perfmodel.load_hardware("950PR", {"cores.cube": 320})
+    pairs = {
+        "instructions": ((Matmul(**CUBE), tiling), (deep, tiling)),
+        "cores, and work for them": ((Matmul(**CUBE), tiling), (wide, tiling, many_cores)),
+        "groups": ((groups(100), tiling), (groups(1000), tiling)),
+    }
+    for name, pair in pairs.items():
+        few, many = (seconds(lambda a=arguments: simulate(*a), 0.5) for arguments in pair)
+        row(f"ten times the {name}", many, f"{many / few:.1f}× the time")
+    least = peak_mib("simulate(Matmul(m=1024, n=1024, k=1024))")
+    for side in (32768, 65536):
+        problem = f"Matmul(m={side}, n={side}, k={side})"
+        taken = once(lambda side=side: simulate(Matmul(m=side, n=side, k=side)))
+        row(f"fp16 {side}³", taken, f"{peak_mib(f'simulate({problem})') - least:.0f} MiB more than 1024³")
+    most = peak_mib("simulate(Matmul(m=16384, n=16384, k=64), Tiling(base_m=16, base_n=16, output='ub'))")
+    print(f"the most tiles that are accepted: {most:.0f} MiB")
+
+
+def values(rng: random.Random, _: str) -> None:
+    for side in (2048, 4096):
+        a, b = np.random.default_rng(0).random((2, side, side), np.float32).astype(np.float16)
+        problem = Matmul(m=side, n=side, k=side)
+        ours = seconds(lambda p=problem, a=a, b=b: perfmodel.execute(p, a=a, b=b))
+        numpy = seconds(lambda a=a, b=b: (a.astype(np.float32) @ b.astype(np.float32)).astype(np.float16))
+        warm = "execute(Matmul(m=64, n=64, k=64), a=np.eye(64), b=np.eye(64))"
+        setup = f"{warm}; a = np.ones(({side}, {side}), np.float16); b = a.copy()"
+        base = peak_mib(setup)
+        own = peak_mib(f"{setup}; execute(Matmul(m={side}, n={side}, k={side}), a=a, b=b)") - base
+        plain = peak_mib(f"{setup}; (a.astype(np.float32) @ b.astype(np.float32)).astype(np.float16)") - base
+        row(f"execute fp16 {side}³", ours, f"{ours / numpy:.2f}× numpy's time, {own / plain:.2f}× its memory")
+
+
+def analyses(rng: random.Random, _: str) -> None:
+    from perfmodel.views.style import save
+
+    report = simulate(Matmul(**CUBE))
+    row("explain fp16 4096³", seconds(lambda: perfmodel.explain(report)))
+    row("trace", seconds(lambda: perfmodel.write_trace(report, "trace.json")))
+    row("timeline", seconds(lambda: save(perfmodel.plot_timeline(report), "timeline.png")))
+    shapes = [{side: rng.randint(1, 8192) for side in "mnk"} for _ in range(9)]
+    times = [once(lambda s=shape: perfmodel.tune(Matmul(**s))) for shape in shapes]
+    row("tune, random shapes up to 8192³", median(times), f"{max(times):.2f} s at worst")
+    row("validate on the published timings", once(perfmodel.validate))
+    with open(published_files()[1]) as source, open("some.csv", "w") as target:
+        header, *lines = source
+        target.writelines([header, *rng.sample(lines, 100)])
+    row("calibrate on 100 of the 910's rows", once(lambda: perfmodel.calibrate("some.csv")))
+
+
+def sweeps(rng: random.Random, _: str) -> None:
+    for name, count, largest in (("mixed.csv", 10_000, 8192), ("few.csv", 10_000, 512), ("many.csv", 100_000, 512)):
+        with open(name, "w", newline="") as file:
+            sides = (largest // 2, largest, largest)
+            rows = ([*(rng.randint(1, s) for s in sides), rng.choice(["fp16", "bf16", "int8", "mxfp8"])] for _ in range(count))
+            csv.writer(file).writerows([["m", "n", "k", "dtype"], *rows])
+    one, two = (once(lambda jobs=jobs: command(f"sweep mixed.csv -o out.csv --jobs {jobs}")) for jobs in (1, 2))
+    row("perfmodel sweep, 10,000 mixed shapes, one job", one)
+    row("  two jobs", two, f"{one / two:.2f}× as fast")
+    row("  from Python", once(lambda: perfmodel.sweep("mixed.csv")))
+    run = "from perfmodel.cli.main import run; run(['sweep', '{}', '-o', 'out.csv'])"
+    few, many = (peak_mib(run.format(name)) for name in ("few.csv", "many.csv"))
+    print(f"memory: {few:.0f} MiB at 10,000 rows, {many:.0f} MiB at 100,000")
+
+
+def commands(rng: random.Random, _: str) -> None:
+    numba = seconds(lambda: python("-c", "import numba"), 3)
+    row('python -c "import numba"', numba)
+    shape = " ".join(f"-{side} {rng.randint(1000, 4096)}" for side in "mnk")
+    for line in ("--help", f"simulate {shape}"):
+        taken = seconds(lambda line=line: command(line), 3)
+        row(f"perfmodel {line}", taken, f"{taken / numba:.2f}× that import")
+    command(f"sweep {HERE / 'suites' / 'squares.csv'} -o squares.csv")
+    lines = {
+        "simulate --verify": f"simulate {shape} --verify",
+        "simulate --explain": f"simulate {shape} --explain",
+        "simulate --trace": f"simulate {shape} --trace trace.json",
+        "simulate --timeline": f"simulate {shape} --timeline timeline.png",
+        "tune": f"tune {shape}",
+        "compare": f"compare {shape} default hw=950DT",
+        "cases": f"cases {EXAMPLES / 'mat_mul_cases.csv'}",
+        "ir": f"ir {EXAMPLES / 'projection.mlir'}",
+        "sweep --model": f"sweep --model {EXAMPLES / 'config.json'} --tokens 1,64,4096",
+        "roofline": "roofline squares.csv -o roofline.png",
+        "heatmap": f"heatmap {shape} -o heat_map.png",
+        "validate": "validate",
+    }
+    for name, line in lines.items():
+        row(f"perfmodel {name}", seconds(lambda line=line: command(line), 0))
+    for name, line in (("", "simulate -m 64 -n 64 -k 64"), (" with --verify", "simulate -m 64 -n 64 -k 64 --verify")):
+        with tempfile.TemporaryDirectory() as empty:
+            row(f"the first run{name}, which compiles", once(lambda line=line: command(line, NUMBA_CACHE_DIR=empty)))
+
+
+SECTIONS = {f.__name__: f for f in (peers, operators, scaling, values, analyses, sweeps, commands)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=" ".join(SECTIONS))
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--tilesim", default=sys.executable, help="a Python that has msopmodeling")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        for section in options.sections or SECTIONS:
+            print(f"\n{section}")
+            SECTIONS[section](random.Random(options.seed), options.tilesim)
+        os.chdir(HERE)
