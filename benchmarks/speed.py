@@ -45,12 +45,17 @@ def once(call: Callable[[], object]) -> float:
 
 
 def row(what: str, value: float, note: str = "") -> None:
-    print(f"{what:58}{f'{value * 1e3:.2f} ms' if value < 0.1 else f'{value:.2f} s':>10}  {note}", flush=True)
+    print(
+        f"{what:58}{f'{value * 1e3:.2f} ms' if value < 0.1 else f'{value:.2f} s':>10}  {note}",
+        flush=True,
+    )
 
 
 def python(*arguments: object, **environment: str) -> str:
     command = [sys.executable, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, check=True)
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | environment, check=True
+    )
     return done.stdout
 
 
@@ -71,16 +76,25 @@ def peers(rng: random.Random, tilesim: str) -> None:
         ours = seconds(lambda problem=problem: simulate(problem, tiling), 3)
         row(f"fp16 {side}³, 128×256×64 tiles", ours)
         for mode in ("event", "classic"):
-            run = subprocess.run([tilesim, HERE / "tilesim.py", mode, *[str(side)] * 3], capture_output=True, text=True)
+            run = subprocess.run(
+                [tilesim, HERE / "tilesim.py", mode, *[str(side)] * 3],
+                capture_output=True,
+                text=True,
+            )
             if run.returncode:
                 print(f'  TileSim {mode}: not run; install the extra "benchmarks"')
             else:
-                row(f"  TileSim {mode}", float(run.stdout), f"{float(run.stdout) / ours:,.0f}× ours")
+                row(
+                    f"  TileSim {mode}", float(run.stdout), f"{float(run.stdout) / ours:,.0f}× ours"
+                )
 
 
 def operators(rng: random.Random, _: str) -> None:
     small = [Matmul(**{side: rng.randint(1, 1024) for side in "mnk"}) for _ in range(200)]
-    row("a small problem, default tiler included", median(seconds(lambda p=p: simulate(p), 0) for p in small))
+    row(
+        "a small problem, default tiler included",
+        median(seconds(lambda p=p: simulate(p), 0) for p in small),
+    )
     shape = {side: rng.randint(6000, 8192) for side in "mnk"}
     weights = [rng.expovariate(1) for _ in range(256)]
     experts = np.diff(np.round(np.cumsum([0, *weights]) / sum(weights) * 32768)).astype(int)
@@ -94,16 +108,26 @@ def operators(rng: random.Random, _: str) -> None:
         "int8 per-token": (shape | {"dtype": "int8", "descale": "per_token"}, {}),
         "fp8 per-block": (shape | {"dtype": "fp8", "descale": "per_block"}, {}),
         "mxfp8": (shape | {"dtype": "mxfp8"}, {}),
-        "mxfp4, GELU, requantised": (shape | {"dtype": "mxfp4", "epilogue": "gelu", "c_dtype": "mxfp4"}, {}),
+        "mxfp4, GELU, requantised": (
+            shape | {"dtype": "mxfp4", "epilogue": "gelu", "c_dtype": "mxfp4"},
+            {},
+        ),
         "SwiGLU": (shape | {"n": 8192, "epilogue": "swiglu"}, {}),
         "batch of 64": ({"m": 1024, "n": 1024, "k": 2048, "batch": 64}, {}),
         "iterbatch of 50,000": ({"m": 32, "n": 32, "k": 64, "batch": 50000}, {}),
-        "256 uneven experts, mxfp8": ({"groups": experts, "n": 4096, "k": 7168, "dtype": "mxfp8"}, {}),
+        "256 uneven experts, mxfp8": (
+            {"groups": experts, "n": 4096, "k": 7168, "dtype": "mxfp8"},
+            {},
+        ),
     }
     for name, (fields, tiling) in cases.items():
         problem = Matmul(**fields)
         taken = seconds(lambda p=problem, t=tiling: simulate(p, Tiling(**t)), 0.3)
-        row(name, taken, f"{taken / simulate(problem, Tiling(**tiling)).instructions * 1e9:.1f} ns an instruction")
+        row(
+            name,
+            taken,
+            f"{taken / simulate(problem, Tiling(**tiling)).instructions * 1e9:.1f} ns an instruction",
+        )
 
 
 def scaling(rng: random.Random, _: str) -> None:
@@ -111,7 +135,10 @@ def scaling(rng: random.Random, _: str) -> None:
         return Matmul(groups=[rng.randint(1, 256) for _ in range(count)], n=2048, k=2048)
 
     tiling, deep = Tiling(base_m=256, base_n=256), Matmul(**CUBE | {"k": 40960})
-    wide, many_cores = Matmul(**CUBE | {"m": 40960}), perfmodel.load_hardware("950PR", {"cores.cube": 320})
+    wide, many_cores = (
+        Matmul(**CUBE | {"m": 40960}),
+        perfmodel.load_hardware("950PR", {"cores.cube": 320}),
+    )
     pairs = {
         "instructions": ((Matmul(**CUBE), tiling), (deep, tiling)),
         "cores, and work for them": ((Matmul(**CUBE), tiling), (wide, tiling, many_cores)),
@@ -124,8 +151,14 @@ def scaling(rng: random.Random, _: str) -> None:
     for side in (32768, 65536):
         problem = f"Matmul(m={side}, n={side}, k={side})"
         taken = once(lambda side=side: simulate(Matmul(m=side, n=side, k=side)))
-        row(f"fp16 {side}³", taken, f"{peak_mib(f'simulate({problem})') - least:.0f} MiB more than 1024³")
-    most = peak_mib("simulate(Matmul(m=16384, n=16384, k=64), Tiling(base_m=16, base_n=16, output='ub'))")
+        row(
+            f"fp16 {side}³",
+            taken,
+            f"{peak_mib(f'simulate({problem})') - least:.0f} MiB more than 1024³",
+        )
+    most = peak_mib(
+        "simulate(Matmul(m=16384, n=16384, k=64), Tiling(base_m=16, base_n=16, output='ub'))"
+    )
     print(f"the most tiles that are accepted: {most:.0f} MiB")
 
 
@@ -134,13 +167,22 @@ def values(rng: random.Random, _: str) -> None:
         a, b = np.random.default_rng(0).random((2, side, side), np.float32).astype(np.float16)
         problem = Matmul(m=side, n=side, k=side)
         ours = seconds(lambda p=problem, a=a, b=b: perfmodel.execute(p, a=a, b=b))
-        numpy = seconds(lambda a=a, b=b: (a.astype(np.float32) @ b.astype(np.float32)).astype(np.float16))
+        numpy = seconds(
+            lambda a=a, b=b: (a.astype(np.float32) @ b.astype(np.float32)).astype(np.float16)
+        )
         warm = "execute(Matmul(m=64, n=64, k=64), a=np.eye(64), b=np.eye(64))"
         setup = f"{warm}; a = np.ones(({side}, {side}), np.float16); b = a.copy()"
         base = peak_mib(setup)
         own = peak_mib(f"{setup}; execute(Matmul(m={side}, n={side}, k={side}), a=a, b=b)") - base
-        plain = peak_mib(f"{setup}; (a.astype(np.float32) @ b.astype(np.float32)).astype(np.float16)") - base
-        row(f"execute fp16 {side}³", ours, f"{ours / numpy:.2f}× numpy's time, {own / plain:.2f}× its memory")
+        plain = (
+            peak_mib(f"{setup}; (a.astype(np.float32) @ b.astype(np.float32)).astype(np.float16)")
+            - base
+        )
+        row(
+            f"execute fp16 {side}³",
+            ours,
+            f"{ours / numpy:.2f}× numpy's time, {own / plain:.2f}× its memory",
+        )
 
 
 def analyses(rng: random.Random, _: str) -> None:
@@ -161,12 +203,22 @@ def analyses(rng: random.Random, _: str) -> None:
 
 
 def sweeps(rng: random.Random, _: str) -> None:
-    for name, count, largest in (("mixed.csv", 10_000, 8192), ("few.csv", 10_000, 512), ("many.csv", 100_000, 512)):
+    for name, count, largest in (
+        ("mixed.csv", 10_000, 8192),
+        ("few.csv", 10_000, 512),
+        ("many.csv", 100_000, 512),
+    ):
         with open(name, "w", newline="") as file:
             sides = (largest // 2, largest, largest)
-            rows = ([*(rng.randint(1, s) for s in sides), rng.choice(["fp16", "bf16", "int8", "mxfp8"])] for _ in range(count))
+            rows = (
+                [*(rng.randint(1, s) for s in sides), rng.choice(["fp16", "bf16", "int8", "mxfp8"])]
+                for _ in range(count)
+            )
             csv.writer(file).writerows([["m", "n", "k", "dtype"], *rows])
-    one, two = (once(lambda jobs=jobs: command(f"sweep mixed.csv -o out.csv --jobs {jobs}")) for jobs in (1, 2))
+    one, two = (
+        once(lambda jobs=jobs: command(f"sweep mixed.csv -o out.csv --jobs {jobs}"))
+        for jobs in (1, 2)
+    )
     row("perfmodel sweep, 10,000 mixed shapes, one job", one)
     row("  two jobs", two, f"{one / two:.2f}× as fast")
     row("  from Python", once(lambda: perfmodel.sweep("mixed.csv")))
@@ -199,9 +251,15 @@ def commands(rng: random.Random, _: str) -> None:
     }
     for name, line in lines.items():
         row(f"perfmodel {name}", seconds(lambda line=line: command(line), 0))
-    for name, line in (("", "simulate -m 64 -n 64 -k 64"), (" with --verify", "simulate -m 64 -n 64 -k 64 --verify")):
+    for name, line in (
+        ("", "simulate -m 64 -n 64 -k 64"),
+        (" with --verify", "simulate -m 64 -n 64 -k 64 --verify"),
+    ):
         with tempfile.TemporaryDirectory() as empty:
-            row(f"the first run{name}, which compiles", once(lambda line=line: command(line, NUMBA_CACHE_DIR=empty)))
+            row(
+                f"the first run{name}, which compiles",
+                once(lambda line=line: command(line, NUMBA_CACHE_DIR=empty)),
+            )
 
 
 SECTIONS = {f.__name__: f for f in (peers, operators, scaling, values, analyses, sweeps, commands)}

@@ -24,7 +24,7 @@ _entry_points: list[Any] = []
 def _source_digest() -> str:
     root = Path(__file__).parent
     paths = [path for name in _COMPILED_PACKAGES for path in sorted((root / name).glob("*.py"))]
-    paths += [root / "compiled.py", root / "problem" / "dtypes.py"]
+    paths += [root / "compiled.py", root / "hardware" / "schema.py"]
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:12]
 
 

@@ -38,7 +38,7 @@ _SUGGESTIONS, _LEAST_GAIN = 3, 1.005
 def explain(report: Report) -> Record:
     """Work out `report.explain`, and return it."""
     timing = time_program(report.program, report.l2_state, report.launch, record=(0, NEVER))
-    work = timing.pipes["work"][: report.program.cube_cores].max(axis=1)
+    work = timing.cores["work"][: report.program.cube_cores].max(axis=1)
     report.explain = Record(
         bound=report.bound,
         critical_path=critical_path(timing),

@@ -19,6 +19,7 @@ from perfmodel.run.report import Report
 
 _PIPES = ("cube", "mte2")
 _PIPE_WEIGHT = 0.15  # of a pipe's time, beside its kernel's
+_LADDER_WEIGHT = 1.0  # of its difference from the other rows of its ladder
 _NOISE = 0.02  # errors beyond this count linearly, so that one odd row cannot steer the fit
 _PULL = 0.02  # what moving a value across its whole range costs, in one family's mean error
 _CONSTRAINS = 0.02  # the least change in some row's time, across a range, that can be fitted
@@ -78,6 +79,9 @@ class Fit:
         self.cost = np.array(
             [r.report.instructions * (1 + (r.report.l2_state == "warm")) for r in rows]
         )
+        names = [(row.generation, row.measurement.ladder or i) for i, row in enumerate(rows)]
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
+        self.ladders = np.array([numbers[name] for name in names])
         self.everything = np.arange(len(rows))
         self.first_errors = self._errors(self.start, self.everything)
         self.first_slopes = np.zeros((*self.measured.shape, len(self.parameters)))
@@ -140,6 +144,7 @@ class Fit:
         weights[rows, 0] = [1 / sizes[self.rows[row].family] for row in rows]
         weights[:, 1:] = weights[:, :1] * _PIPE_WEIGHT
         weights *= max(4 / len(sizes), 1)  # a user's one family counts as much as a few
+        weights = np.hstack((weights, weights[:, :1] * _LADDER_WEIGHT))
         free = self.constrained(rows)
         position, errors = self.start.copy(), self.first_errors
         if begin is not None:
@@ -167,9 +172,17 @@ class Fit:
             reach = max(reach, 0.05)  # the next round's fresh slopes may find a way on
         return position
 
+    def _with_contrasts(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Add a column for how each row stands to its ladder, which is what ranks tilings."""
+        fitted = weights[:, 0] > 0
+        sums = np.zeros((self.ladders.max() + 1, *values.shape[2:]))
+        np.add.at(sums, self.ladders[fitted], values[fitted, 0])
+        means = (sums.T / np.maximum(np.bincount(self.ladders, fitted), 1)).T
+        return np.concatenate((values, (values[:, 0] - means[self.ladders])[:, None]), axis=1)
+
     def _loss(self, position: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> float:
         pull = _PULL * np.sum((position - self.start) ** 2)
-        return float(np.sum(weights * np.hypot(errors, _NOISE)) + pull)
+        return float(np.sum(weights * np.hypot(self._with_contrasts(errors, weights), _NOISE)) + pull)
 
     def _descend(
         self,
@@ -181,6 +194,7 @@ class Fit:
         reach: float,
     ) -> np.ndarray:
         """The best point within `reach` if the slopes held, by reweighted least squares."""
+        errors, slopes = self._with_contrasts(errors, weights), self._with_contrasts(slopes, weights)
         jacobian, residuals = slopes[..., free].reshape(errors.size, -1), errors.ravel()
         here, pull = position[free].clip(0, 1), np.sqrt(2 * _PULL)
         bounds = (np.maximum(-here, -reach), np.minimum(1 - here, reach))

@@ -83,6 +83,8 @@ class Fractals:
         key, skip, count = self._blocks(box)
         if isinstance(values, np.ndarray):
             values = values.swapaxes(1, 2) if self.transposed else values
+            # Gathering whole rows first is faster than picking each fractal row from far apart.
+            values = np.ascontiguousarray(values)
             if (rows := self._as_rows(values, skip, count)) is not None:
                 self.rows[key] = rows
                 return

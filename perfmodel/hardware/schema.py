@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from perfmodel.hardware import units
 
-MAX_CUBE_CORES = 512
+MAX_CUBE_CORES, MAX_FLAG_IDS, MAX_QUEUE_DEPTH = 512, 16, 64
 
 
 def _in(kind: str) -> BeforeValidator:
@@ -144,7 +144,7 @@ class Hbm(Section):
 
 
 class Flags(Section):
-    ids: Annotated[int, Field(gt=0, le=64)]
+    ids: Annotated[int, Field(gt=0, le=MAX_FLAG_IDS)]
     latency: Cycles
     cross_core_ids: Annotated[int, Field(gt=0, le=64)]
     cross_core_count: Annotated[int, Field(gt=0, le=255)]
@@ -155,7 +155,7 @@ class Flags(Section):
 class Scalar(Section):
     issue: Cycles
     call: Cycles
-    queue_depth: Annotated[int, Field(ge=4, le=500)]
+    queue_depth: Annotated[int, Field(ge=4, le=MAX_QUEUE_DEPTH)]
 
 
 class Launch(Section):

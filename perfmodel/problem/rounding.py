@@ -9,6 +9,8 @@ import numpy as np
 
 from perfmodel.problem.dtypes import DType
 
+_AT_ONCE = 1 << 14
+
 
 def _hifloat8(code: int) -> float:
     """A sign, a prefix that gives the widths, a sign-and-magnitude exponent, and a mantissa."""
@@ -109,11 +111,32 @@ def narrow(values: np.ndarray, dtype: DType, saturate: bool = False) -> np.ndarr
 
 def widen(values: np.ndarray) -> np.ndarray:
     """Any array as float32; int32 stays as it is."""
-    if values.dtype.itemsize == 1 and values.dtype.kind not in "iub" and values.size > 4096:
-        with np.errstate(invalid="ignore"):
-            table = np.arange(256, dtype=np.uint8).view(values.dtype).astype(np.float32)
-        return table[values.view(np.uint8)]  # several times faster than ml_dtypes' own cast
-    return values if values.dtype == np.int32 else values.astype(np.float32, copy=False)
+    dtype = values.dtype
+    slow = dtype == np.float16 or (dtype.itemsize == 1 and dtype.kind not in "iub")
+    if not slow or values.size < _AT_ONCE:
+        return values if dtype == np.int32 else values.astype(np.float32, copy=False)
+    # A table is several times faster than these types' own casts.
+    table, codes = _every_value(dtype), values.view(f"u{dtype.itemsize}")
+    chunks = np.nditer(
+        [codes, None],
+        flags=["external_loop", "buffered"],
+        op_dtypes=[np.intp, np.float32],
+        buffersize=_AT_ONCE,
+    )
+    with chunks:
+        for indices, out in chunks:
+            table.take(indices, out=out, mode="wrap")
+        return chunks.operands[1]
+
+
+@cache
+def _every_value(dtype: np.dtype[Any]) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return (
+            np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}")
+            .view(dtype)
+            .astype(np.float32)
+        )
 
 
 def to_codes(values: np.ndarray, dtype: DType) -> np.ndarray:

@@ -97,7 +97,7 @@ def link(kernel: Kernel) -> Program:
                 f"the kernel's distinct tiles take more than the limit of {room} instructions; "
                 "use a larger base_k or split K"
             )
-        room = min(room * 32, MAX_DISTINCT_INSTRUCTIONS)
+        room = MAX_DISTINCT_INSTRUCTIONS  # pages that are never written cost nothing
     if total > MAX_INSTRUCTIONS:
         raise InputError(
             f"the kernel has {total:.3g} instructions; the limit is {MAX_INSTRUCTIONS:.0e}. "

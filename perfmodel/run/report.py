@@ -113,18 +113,18 @@ class Report(Viewable):
 
     @cached_property
     def _busy(self) -> np.ndarray:
-        return self._by_cube_core(self.timing.pipes["busy"])
+        return self._by_cube_core(self.timing.cores["busy"])
 
     @cached_property
     def _finish(self) -> np.ndarray:
         """When each cube core, with its vector cores, is done."""
         timing = self.timing
-        done = timing.pipes["done"].max(axis=1).reshape(-1, self.program.cube_cores).max(axis=0)
+        done = timing.cores["done"].max(axis=1).reshape(-1, self.program.cube_cores).max(axis=0)
         return np.maximum(done, timing.launch) * timing.microseconds(1)
 
     @cached_property
     def core_utilization(self) -> float:
-        own = self.timing.pipes[: self.program.cube_cores]
+        own = self.timing.cores[: self.program.cube_cores]
         ends = own["done"].max(axis=1)[own["work"].any(axis=1)] * self.timing.microseconds(1)
         held = (ends - self.hw.launch.dispatch).sum()
         return float(held / (self.hw.cores.cube * self.time_us))
@@ -158,7 +158,7 @@ class Report(Viewable):
     def pressure(self) -> Record:
         """The share of the kernel's time for which each resource works, on its busiest core."""
         timing, chip = self.timing, self.timing.chip
-        busiest = timing.pipes["work"].max(axis=0).tolist()
+        busiest = timing.cores["work"].max(axis=0).tolist()
         ticks = dict(zip(isa.PIPES, busiest, strict=True))
         ticks["scalar"], ticks["hbm"] = timing.cores["scalar_busy"].max(), chip["hbm_busy"]
         ticks["l2"] = max(chip["l2_read_busy"], chip["l2_write_busy"])
@@ -175,7 +175,7 @@ class Report(Viewable):
         shared = max(("hbm", "l2"), key=pressure.__getitem__)
         if name in ("mte2", "mte3", "fixpipe") and pressure[shared] > 0.9 * pressure[name]:
             name = shared
-        working = np.count_nonzero(self.timing.pipes["work"][: self.program.cube_cores].any(axis=1))
+        working = np.count_nonzero(self.timing.cores["work"][: self.program.cube_cores].any(axis=1))
         if name not in ("hbm", "l2") and 0 < working <= self.hw.cores.cube / 2:
             return "cores"
         running = 1 - pressure.launch

@@ -9,14 +9,13 @@ import numpy as np
 from perfmodel.errors import HazardError, InputError
 from perfmodel.hardware.spec import Hardware
 from perfmodel.program import isa
-from perfmodel.program.flags import flags_per_core
 from perfmodel.program.listing import describe_instruction
 from perfmodel.program.program import Program
 from perfmodel.timing import engine, records
-from perfmodel.timing.costs import price_routines
+from perfmodel.timing.cross_core import empty_signals
+from perfmodel.timing.operations import price_routines
 from perfmodel.timing.figures import figures, launch_us, vector_cycles
 from perfmodel.timing.l2 import preload
-from perfmodel.timing.pipes import HEAD_BITS, TIME
 from perfmodel.timing.records import NEVER, TICKS
 from perfmodel.timing.tournament import empty_tournament
 
@@ -35,8 +34,7 @@ class Timing:
     launch: int
     end: int
     chip: np.void
-    cores: np.ndarray
-    pipes: np.ndarray  # by core and pipe
+    cores: np.ndarray  # `busy`, `work` and `done` are by core and pipe
     operations: np.ndarray
     events: np.ndarray
 
@@ -73,10 +71,11 @@ def time_program(
     block_count = price_routines(
         program.instructions, program.operands, program.routines, storages, np.array(per_mac),
         functions, paths, chip, operations, copies, starts, totals,
+        np.empty(len(operations) + 1, np.uint32),
     )  # fmt: skip
     blocks = np.zeros(block_count, records.BLOCK)
     tables = (
-        operations, starts, totals, copies, program.instructions, program.operands,
+        operations, starts, totals, copies, program.instructions,
         program.call_routines, program.call_origins, storages, paths, chip, blocks,
     )  # fmt: skip
     uses_vector_cores = program.core_count > program.cube_cores
@@ -95,11 +94,11 @@ def time_program(
     if record:
         chip["record_from"], chip["record_to"] = record
         events = np.empty(min(program.instruction_count, MAX_EVENTS) + 1, records.EVENT)
-    cores, pipes = _run(program, hw, tables, first_tick, events)
-    end = max(int(pipes["done"].max()), first_tick)
+    cores = _run(program, hw, tables, first_tick, events)
+    end = max(int(cores["done"].max()), first_tick)
     state = chip[0]
     return Timing(
-        program, hw, first_tick, end, state, cores, pipes, operations[: starts[-1]],
+        program, hw, first_tick, end, state, cores, operations[: starts[-1]],
         events[: state["recorded"]] if record else events,
     )  # fmt: skip
 
@@ -110,42 +109,37 @@ def _run(
     tables: tuple[np.ndarray, ...],
     first_tick: int,
     events: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    count, lanes = program.core_count, (program.core_count, isa.PIPE_COUNT)
-    chip = tables[-2]
+) -> np.ndarray:
+    count, chip = program.core_count, tables[-2]
     chip["cube_cores"], chip["awake"] = program.cube_cores, count
-    cores, pipes = np.zeros(count, records.CORE), np.zeros(lanes, records.PIPE)
+    cores, backlogs = np.zeros(count, records.CORE), np.empty(count, records.BACKLOG)
     cores["scalar"], cores["read"], cores["write"] = first_tick, NEVER, NEVER
     cores["call"], cores["last_call"] = program.core_calls[:-1] - 1, program.core_calls[1:]
-    ring = 1 << (hw.scalar.queue_depth + 2).bit_length()
-    queues = np.empty((*lanes, ring), records.QUEUED)
     signal_count = 2 * (count - program.cube_cores) * hw.flags.cross_core_ids
-    flags = np.empty((3, count, flags_per_core(hw.flags.ids)), np.int64)
-    flags[TIME] = 0
     state = (
-        cores, pipes, queues, np.zeros((*lanes, ring), np.int64), flags,
-        np.zeros((signal_count, 2), np.int64),
-        np.empty((signal_count, hw.flags.cross_core_count, 2), np.int64),
-        np.zeros((2, 2), np.int64),
-        np.empty(2 * count, records.FLOW), empty_tournament(count), empty_tournament(2 * count),
-        np.arange(count - 1, -1, -1),
+        cores, backlogs, empty_signals(signal_count, hw.flags.cross_core_count),
+        np.zeros((2, 2), np.int64), np.empty(2 * count, records.FLOW),
+        empty_tournament(count), empty_tournament(2 * count), np.arange(count - 1, -1, -1),
     )  # fmt: skip
     status = engine.PAUSED
     while status == engine.PAUSED:
         status = engine.advance(*tables, *state, events, _TRANSFERS_BETWEEN_INTERRUPTS)
+        if len(events) and chip["recorded"] >= len(events):
+            raise InputError(
+                f"the kernel has more than the limit of {MAX_EVENTS} events to record; "
+                "use a smaller problem or window"
+            )
     if status == engine.TOO_LONG:
         limit = records.LAST_TICK // TICKS
         raise InputError(f"the kernel runs for more than the limit of {limit:.1e} cycles")
-    if status == engine.RECORDING_FULL:
-        raise InputError(f"more than the limit of {MAX_EVENTS} events would be recorded")
     if cores["blocked"].any():
-        core, pipe = np.argwhere(pipes["queued"])[0].tolist()
-        head = (cores["heads"][core] >> HEAD_BITS * pipe) % ring
-        row = tables[0]["row"][queues["operation"][core, pipe, head]]
+        core, pipe = np.argwhere(cores["queued"])[0].tolist()
+        entry = pipe * records.RING + (cores["heads"][core] >> 8 * pipe) % records.RING
+        row = tables[0]["row"][backlogs["operation"][core, entry]]
         line = program.lines.get(program.instructions[row, isa.SOURCE], "")
         raise HazardError(
             f"deadlock on {program.core_name(core)}: {isa.PIPES[pipe].upper()} waits at "
             f"`{describe_instruction(program, row)}` {line} for a flag that is never set, or whose "
             f"set cannot be issued past a full queue of {hw.scalar.queue_depth}"
         )
-    return cores, pipes
+    return cores

@@ -1,4 +1,4 @@
-"""What each instruction costs its pipe, worked out once for each routine.
+"""What an instruction costs its pipe.
 
 Occupancy is the time before the pipe can start the next instruction. Latency is the further time
 until the result can be used, which a full pipeline hides and a single buffer shows.
@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.compiled import compiled, inlined
+from perfmodel.compiled import inlined
 from perfmodel.program import isa
-from perfmodel.program.flags import flag_number
 from perfmodel.timing import records
 from perfmodel.timing.figures import LEVEL_COUNT
 
@@ -60,7 +59,7 @@ def _describe_copy(
     if layout >= isa.NZ:
         runs, run_bytes = max(run_bytes // chip.fractal_row, 1), outer * chip.fractal_row
         pitch = _up(all_outer, chip.fractal_rows) * chip.fractal_row
-    copy.rows = runs * operands[at, isa.PLANES]
+    copy.stored_rows = runs * operands[at, isa.PLANES]
     if run_bytes == pitch:
         runs, run_bytes = 1, runs * run_bytes
     copy.runs, copy.run_bytes, copy.pitch = runs * operands[at, isa.PLANES], run_bytes, pitch
@@ -68,7 +67,17 @@ def _describe_copy(
     crowded = runs > 1 and run_bytes <= 2 * chip.line and pitch % chip.aliasing_pitch == 0
     copy.aliasing = chip.aliasing if crowded else 1.0
     copy.alignment = chip.alignment if run_bytes >= chip.alignment else chip.sector
-    copy.operand, copy.bits, copy.phase = at, _elements(operands, at) * bits, -1
+    copy.tensor, copy.bits, copy.phase = tensor, _elements(operands, at) * bits, -1
+    copy.bits_a_row, copy.bits_a_column = bits * (layout == isa.DN), bits * (layout == isa.ND)
+    box = operands[at]
+    copy.plane, copy.planes, copy.origin_plane = (
+        box[isa.PLANE],
+        box[isa.PLANES],
+        box[isa.ORIGIN_PLANE],
+    )
+    copy.row, copy.rows, copy.origin_row = box[isa.ROW], box[isa.ROWS], box[isa.ORIGIN_ROW]
+    copy.column, copy.columns = box[isa.COLUMN], box[isa.COLUMNS]
+    copy.origin_column = box[isa.ORIGIN_COLUMN]
 
 
 @inlined
@@ -93,7 +102,7 @@ def _vector_time(
 
 
 @inlined
-def _price(
+def price(
     operation: Any,
     copy: Any,
     row: int,
@@ -130,88 +139,6 @@ def _price(
         if level == isa.GM or origin == isa.GM:
             _describe_copy(copy, to if level == isa.GM else source, operands, storages, chip)
             copy.path, copy.floor = origin * LEVEL_COUNT + level, ticks(max(path.floor, least))
-            copy.writes, copy.atomic = level == isa.GM, instructions[row, isa.VALUE] != 0
-            operation.kind, time = records.TRANSFER, 0.0
+            copy.atomic = instructions[row, isa.VALUE] != 0
+            operation.kind, time = records.WRITE if level == isa.GM else records.READ, 0.0
     operation.occupancy, operation.latency = ticks(time), ticks(latency)
-
-
-@compiled
-def price_routines(
-    instructions: np.ndarray,
-    operands: np.ndarray,
-    routines: np.ndarray,
-    storages: np.ndarray,
-    per_mac: np.ndarray,
-    functions: np.ndarray,
-    paths: np.ndarray,
-    chips: np.ndarray,
-    operations: np.ndarray,
-    copies: np.ndarray,
-    starts: np.ndarray,
-    totals: np.ndarray,
-) -> int:
-    """Turn each routine into operations from `starts[routine]` on, and total its time on each
-    pipe and on the scalar unit, transfers aside. Returns the number of blocks in GM."""
-    chip, count, copied = chips[0], 0, 0
-    for routine in range(len(routines) - 1):
-        starts[routine] = count
-        row, stop, works = routines[routine], routines[routine + 1], False
-        while row < stop:
-            operation, pipe = operations[count], instructions[row, isa.PIPE]
-            operation.kind, operation.pipe, operation.row = records.IDLE, pipe, row
-            operation.occupancy = operation.latency = operation.wait = operation.set = 0
-            operation.unit = operation.wakes = operation.detail = 0
-            # At most a wait, one other instruction and a set, in that order and on one pipe.
-            stage = 0
-            while row < stop and instructions[row, isa.PIPE] == pipe:
-                op, id = instructions[row, isa.OP], instructions[row, isa.VALUE]
-                other = instructions[row, isa.DETAIL]
-                is_wait = op == isa.WAIT_FLAG or op == isa.WAIT_UNIT
-                place = 1 if is_wait else 3 if op == isa.SET_FLAG else 2
-                if op > isa.SET_FLAG and not is_wait:
-                    place = 4 if stage == 0 else 0  # these stand alone
-                if place <= stage:
-                    break
-                stage = place
-                if op < isa.SET_FLAG:
-                    _price(
-                        operation, copies[copied], row, instructions, operands, storages,
-                        per_mac, functions, paths, chip,
-                    )  # fmt: skip
-                    operation.detail, works = copied, True
-                    copied += operation.kind == records.TRANSFER
-                elif op == isa.SIGNAL:
-                    operation.kind = records.SIGNAL
-                elif op == isa.WAIT_SIGNAL:
-                    operation.kind = records.WAIT_SIGNAL
-                elif op == isa.BARRIER:
-                    operation.kind = records.BARRIER
-                else:
-                    flag = flag_number(op, pipe, other, id, chip.flag_ids)
-                    if is_wait:
-                        operation.wait, operation.unit = flag, op == isa.WAIT_UNIT
-                    else:
-                        operation.set, operation.wakes = flag, 1 << other
-                    if op == isa.SET_UNIT:
-                        operation.kind = records.FOLLOW
-                row += 1
-            operation.entries = row - operation.row
-            operation.issue = operation.entries * chip.issue
-            if operation.kind == records.IDLE:
-                operation.unit = 0
-            elif operation.kind == records.WORK and operation.unit:
-                operation.kind = records.UNIT_WORK
-            totals[routine, pipe] += operation.occupancy
-            totals[routine, isa.PIPE_COUNT] += operation.issue
-            count += 1
-        if works:
-            operations[starts[routine]].issue += chip.call
-            totals[routine, isa.PIPE_COUNT] += chip.call
-    starts[len(routines) - 1] = count
-    blocks = 1  # block 0 is the head of L2's list
-    for tensor in range(len(storages)):
-        if storages[tensor, isa.LEVEL] == isa.GM:
-            storages[tensor, isa.FIRST_BLOCK] = blocks
-            grid = storages[tensor, isa.GRID] * storages[tensor, isa.GRID + 1]
-            blocks += grid * storages[tensor, isa.GRID + 2]
-    return blocks

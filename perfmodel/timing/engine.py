@@ -13,55 +13,32 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from perfmodel.compiled import compiled, inlined
 from perfmodel.program import isa
-from perfmodel.program.flags import signal_number, signal_peer
-from perfmodel.timing import hbm, records
-from perfmodel.timing.pipes import (
-    SETTER,
-    TIME,
-    TRAIL,
-    complete,
-    head_of,
-    index,
-    issue_time,
-    run_ahead,
-)
+from perfmodel.timing import cross_core, hbm, records
+from perfmodel.timing.pipes import complete, index, issue_time, place, request, run_ahead
 from perfmodel.timing.records import FLOW_BITS, FLOW_MASK, LAST_TICK, NEVER
 from perfmodel.timing.tournament import enter
 from perfmodel.timing.transfers import start_transfer
 
-FINISHED, PAUSED, TOO_LONG, RECORDING_FULL = range(4)
-ARRIVALS = 1  # of a barrier, beside its TIME
-SENT, RECEIVED = 0, 1  # of a cross-core flag
+FINISHED, PAUSED, TOO_LONG = range(3)
+NONE = -1
 
 
 @inlined
-def _wake(cores: np.ndarray, core: int, awake: np.ndarray, chip: Any) -> None:
-    if not cores[core].awake:
-        cores[core].awake = 1
-        awake[chip.awake] = core
-        chip.awake += 1
-
-
-@inlined
-def _join_barrier(
-    c: int,
-    time: int,
-    cores: np.ndarray,
-    barriers: np.ndarray,
-    awake: np.ndarray,
-    chip: Any,
+def _next_call(
+    core: Any, call_routines: np.ndarray, starts: np.ndarray, totals: np.ndarray
 ) -> None:
-    """Each kind of core has a barrier: its latest arrival, and how many have come."""
-    kind = 1 if c >= chip.cube_cores else 0
-    first, last = (chip.cube_cores, len(cores)) if kind else (0, chip.cube_cores)
-    cores[c].arrived = 1
-    barriers[kind, TIME] = max(barriers[kind, TIME], time)
-    barriers[kind, ARRIVALS] += 1
-    if barriers[kind, ARRIVALS] == last - first:
-        barriers[kind, ARRIVALS] = 0
-        for other in range(first, last):
-            cores[other].released = barriers[kind, TIME] + chip.barrier_latency
-            _wake(cores, other, awake, chip)
+    core.call += 1
+    routine = call_routines[core.call]
+    core.next, core.stop = starts[routine], starts[routine + 1]
+    core.scalar_busy += totals[routine, isa.PIPE_COUNT]
+    for pipe in range(isa.PIPE_COUNT):
+        core.work[pipe] += totals[routine, pipe]
+
+
+@inlined
+def _record_transfer(event: Any, flow: Any, bits: int) -> None:
+    event.work, event.l2_bits, event.hbm_bits = flow.left_port - flow.start, bits, flow.hbm_bits
+    event.l2_stall, event.hbm_stall = flow.passed - flow.left_port, flow.end - flow.passed
 
 
 @compiled
@@ -71,7 +48,6 @@ def advance(
     totals: np.ndarray,
     copies: np.ndarray,
     instructions: np.ndarray,
-    operands: np.ndarray,
     call_routines: np.ndarray,
     origins: np.ndarray,
     storages: np.ndarray,
@@ -79,11 +55,7 @@ def advance(
     chips: np.ndarray,
     blocks: np.ndarray,
     cores: np.ndarray,
-    pipes: np.ndarray,
-    queues: np.ndarray,
-    started: np.ndarray,
-    flags: np.ndarray,
-    signal_counts: np.ndarray,
+    backlogs: np.ndarray,
     signals: np.ndarray,
     barriers: np.ndarray,
     flows: np.ndarray,
@@ -95,193 +67,151 @@ def advance(
 ) -> int:
     """Run until the kernel ends or `budget` transfers have been resolved."""
     chip = chips[0]
-    depth, mask, flag_latency = chip.queue_depth, started.shape[2] - 1, chip.flag_latency
-    recording = len(events) > 0
+    flag_latency, recording = chip.flag_latency, len(events) > 0
     while True:
-        granted, resumes = -1, False
+        # Find the core to run: one that another has woken, or the next whose transfer ends.
+        granted = NONE
         if chip.awake:
             chip.awake -= 1
             c = awake[chip.awake]
             core = cores[index(c)]
-            core.awake, runnable, blocked = 0, core.blocked, 0
+            core.awake, runnable, core.blocked = 0, core.blocked, 0
         else:
             key = requests[1]
+            if key == NEVER and chip.hbm_next_end == NEVER:
+                return FINISHED
+            if min(key >> FLOW_BITS, chip.hbm_next_end) >= LAST_TICK:
+                return TOO_LONG
             if budget == 0:
                 return PAUSED
             budget -= 1
-            resumes = chip.hbm_next_end <= key >> FLOW_BITS or key == NEVER
-            if resumes:
-                if chip.hbm_next_end == NEVER:
-                    return FINISHED
-                if chip.hbm_next_end > LAST_TICK:
-                    return TOO_LONG
-                key = hbm.end_next(flows, ends, chip)
-                if key < 0:
+            ends_in_hbm = chip.hbm_next_end <= key >> FLOW_BITS
+            number = hbm.end_next(flows, ends, chip) if ends_in_hbm else key & FLOW_MASK
+            if number < 0:
+                continue
+            c, flow = number >> 1, flows[index(number)]
+            core, operation = cores[index(c)], operations[flow.operation]
+            if not ends_in_hbm:
+                if number & 1:
+                    core.write = NEVER
+                else:
+                    core.read = NEVER
+                # A cube core's two vector cores share one port.
+                port = cores[index(c - chip.cube_cores if c >= 2 * chip.cube_cores else c)]
+                if not start_transfer(
+                    flow, number, copies[operation.detail], port,
+                    origins, storages, paths, blocks, ends, chip,
+                ):  # fmt: skip
+                    enter(requests, c, min(core.read, core.write))
                     continue
-            c = (key & FLOW_MASK) >> 1
-            core = cores[index(c)]
-            if key & 1:
-                granted, core.write = isa.FIXPIPE if c < chip.cube_cores else isa.MTE3, NEVER
-            else:
-                granted, core.read = isa.MTE2, NEVER
-            runnable, blocked = 1 << granted, core.blocked
-        scalar, at, stop, waiting = core.scalar, core.next, core.stop, core.waiting
-        heads, own_flags = core.heads, flags[TIME, index(c)]
-        own_pipes, own_queues, own_started = pipes[index(c)], queues[index(c)], started[index(c)]
+            core.work[operation.pipe] += flow.work
+            core.reading &= number & 1
+            if core.waiting:
+                granted = np.int64(operation.pipe)
+                runnable = 1 << granted
+            else:  # `run_ahead` asked for it
+                times = (flow.start, flow.start, flow.end, operation.latency + flow.latency)
+                core.heads = complete(operation, core, core.heads, times, flag_latency)
+                run_ahead(operations, core, flow, number, flag_latency)
+                if core.reading:
+                    enter(requests, c, core.read)
+                    continue
+                runnable = 0
 
+        # Run it until it can go no further.
+        backlog = backlogs[index(c)]
         while True:
             if runnable:  # a pipe that waited can go on with its queue
                 p = trailing_zeros(runnable)
-                pipe = own_pipes[index(p)]
-                entry = own_queues[index(p), index(head_of(heads, p) & mask)]
-                number, call, issued = np.int64(entry.operation), np.int64(entry.call), entry.issued
-                operation = operations[index(number)]
+                entry = place(core.heads, p, 0)
+                at, call = np.int64(backlog.operation[entry]), np.int64(backlog.call[entry])
+                operation, issued = operations[index(at)], backlog.issued[entry]
             else:
-                if not waiting and not recording:
-                    at, scalar, heads = run_ahead(
-                        operations,
-                        (at, stop, scalar, heads),
-                        own_pipes,
-                        own_started,
-                        own_flags,
-                        chip,
-                    )
-                if core.read != NEVER:
+                if not (core.waiting or core.reading or recording):
+                    run_ahead(operations, core, flows[index(2 * c)], 2 * c, flag_latency)
+                if core.reading:
                     break
-                if at == stop:
+                if core.next == core.stop:
                     if core.call + 1 >= core.last_call:
                         break
-                    core.call += 1
-                    routine = call_routines[core.call]
-                    at, stop = starts[routine], starts[routine + 1]
-                    core.scalar_busy += totals[routine, isa.PIPE_COUNT]
-                    for p in range(isa.PIPE_COUNT):
-                        own_pipes[p].work += totals[routine, p]
+                    _next_call(core, call_routines, starts, totals)
                     continue
-                number, call, operation = at, core.call, operations[index(at)]
+                at, call, operation = core.next, core.call, operations[index(core.next)]
                 p = np.int64(operation.pipe)
-                pipe = own_pipes[index(p)]
-                tail = head_of(heads, p) + pipe.queued
-                if pipe.queued + operation.entries > depth:
+                queued = core.queued[index(p)]
+                if queued >= operation.reach:
                     break
-                issued = scalar = issue_time(operation, tail, scalar, own_started[index(p)], depth)
-                entry = own_queues[index(p), index(tail & mask)]
-                entry.operation, entry.call, entry.issued = number, call, issued
-                pipe.queued += operation.entries
-                at += 1
-                if waiting >> p & 1:
+                issued = core.scalar = issue_time(operation, core, core.heads, queued, core.scalar)
+                entry = place(core.heads, p, queued)
+                backlog.operation[entry], backlog.call[entry] = at, call
+                backlog.issued[entry] = issued
+                core.queued[index(p)], core.next = queued + 1, at + 1
+                if queued:
                     continue
 
-            reached = max(issued, pipe.free)
-            start, waits, setter = reached, False, -1
-            if operation.wait:
-                time = own_flags[operation.wait]
-                start, waits = max(start, time), time == 0
-            kind, latency, set_time = operation.kind, operation.latency, 0
-            work = operation.occupancy
-            end, requested = start + work, False
-            if kind >= records.TRANSFER and not waits:
-                if kind == records.TRANSFER:
-                    copy = copies[operation.detail]
-                    if start > LAST_TICK:
-                        return TOO_LONG
-                    flow_number = c << 1 | copy.writes
-                    flow, requested = flows[index(flow_number)], True
-                    if p == granted:
-                        granted = -1
-                        # A cube core's two vector cores share one port.
-                        port = cores[index(c - chip.cube_cores if c >= 2 * chip.cube_cores else c)]
-                        if resumes or start_transfer(
-                            flow, flow_number, copy, call, start, port,
-                            operands, origins, storages, paths, blocks, ends, chip,
-                        ):  # fmt: skip
-                            work, end, requested = flow.work, flow.end, False
-                            latency += flow.latency
-                            pipe.work += work
-                    elif copy.writes:
-                        core.write = start << FLOW_BITS | flow_number
-                    else:
-                        core.read = start << FLOW_BITS | flow_number
-                elif kind == records.FOLLOW:
-                    # The other pipe may start once the first block has passed, but cannot end
-                    # before the last has.
-                    lag = flag_latency + (int(chip.cube_latency) if p == isa.CUBE else 0)
-                    set_time = max(pipe.start + lag, issued)
-                    flags[TRAIL, index(c), operation.set] = pipe.free + lag
-                elif kind == records.BARRIER:
-                    if not core.arrived:
-                        _join_barrier(c, max(start, pipe.done), cores, barriers, awake, chip)
-                    start = end = max(start, core.released)
-                    waits = core.released == 0
-                    if not waits:
-                        core.arrived = core.released = 0
-                else:
-                    row = operation.row
-                    op, peer = instructions[row, isa.OP], instructions[row, isa.DETAIL]
-                    id = instructions[row, isa.VALUE]
-                    flag = signal_number(op, c, peer, id, chip.cube_cores, chip.signal_ids)
-                    side = SENT if kind == records.SIGNAL else RECEIVED
-                    place = signal_counts[flag, side] % signals.shape[1]
-                    if side == SENT:
-                        signals[flag, place, TIME] = max(start, pipe.done) + chip.signal_latency
-                        signals[flag, place, SETTER] = chip.recorded
-                        _wake(cores, signal_peer(c, peer, chip.cube_cores), awake, chip)
-                    elif signal_counts[flag, SENT] > signal_counts[flag, RECEIVED]:
-                        start = end = max(start, signals[flag, place, TIME])
-                        setter = signals[flag, place, SETTER]
-                    else:
-                        waits = True
-                    signal_counts[flag, side] += not waits
-            if waits or requested:
+            # The operation is at the head of its pipe. `ready` is when what it waits for comes.
+            kind, done_before = operation.kind, core.done[index(p)]
+            reached, setter = max(issued, core.free[index(p)]), backlog.setter[operation.wait]
+            ready = core.flags[operation.wait] if operation.wait else 1
+            if kind == records.BARRIER:
+                arrival = max(reached, done_before)
+                ready = cross_core.pass_barrier(c, arrival, cores, barriers, awake, chip)
+            elif kind == records.WAIT_SIGNAL:
+                ready, setter = cross_core.receive(instructions[operation.row], c, signals, chip)
+            start, latency = max(reached, ready), operation.latency
+            end, held = start + operation.occupancy, ready == 0
+            transfers = kind == records.READ or kind == records.WRITE
+            number = 2 * c + (kind == records.WRITE)
+            flow = flows[index(number)]
+            if held:
+                core.blocked |= 1 << p
+            elif transfers and p == granted:
+                granted, end, latency = NONE, flow.end, latency + flow.latency
+            elif transfers:
+                request(core, flow, number, at, call, start)
+                held = True
+            if held:
                 runnable &= ~(1 << p)
-                waiting |= 1 << p
-                blocked |= waits << p
+                core.waiting |= 1 << p
                 continue
 
-            begin = start
+            begin, busy_before = start, core.busy[index(p)]
             if operation.unit:  # the profiler counts a wait inside an instruction as its time
-                begin, end = reached, max(end, flags[TRAIL, index(c), operation.wait])
-            times = (begin, start, end, latency)
-            busy_before = pipe.busy
-            heads = complete(
-                operation, pipe, heads, times, own_started[index(p)], own_flags, flag_latency
+                begin, end = reached, max(end, backlog.trail[operation.wait])
+            followed = core.started[place(core.heads, p, -np.int64(operation.detail))]
+            core.heads = complete(
+                operation, core, core.heads, (begin, start, end, latency), flag_latency
             )
-            if set_time:
-                own_flags[operation.set] = set_time
-            pipe.queued -= operation.entries
-            if pipe.queued == 0:
+            done = core.done[index(p)]
+            kept = recording and done >= chip.record_from and reached <= chip.record_to
+            event_number = chip.recorded if kept else NONE
+            if kind == records.FOLLOW:
+                # The other pipe may start once the first block has passed, but cannot end before
+                # the last has.
+                lag = flag_latency + (int(chip.cube_latency) if p == isa.CUBE else 0)
+                core.flags[operation.set] = max(followed + lag, issued)
+                backlog.trail[operation.set] = end + lag
+            elif kind == records.SIGNAL:
+                instruction = instructions[operation.row]
+                cross_core.send(instruction, c, done, event_number, cores, signals, awake, chip)
+            core.queued[index(p)] -= 1
+            if core.queued[index(p)] == 0:
                 runnable &= ~(1 << p)
-                waiting &= ~(1 << p)
-            runnable |= blocked & operation.wakes
-            blocked &= ~np.int64(operation.wakes)
+                core.waiting &= ~(1 << p)
+            runnable |= core.blocked & operation.wakes
+            core.blocked &= ~np.int64(operation.wakes)
 
             if recording:
-                if operation.wait:
-                    setter = flags[SETTER, index(c), operation.wait]
-                kept = pipe.done >= chip.record_from and reached <= chip.record_to
-                if operation.set:
-                    flags[SETTER, index(c), operation.set] = chip.recorded if kept else -1
-                if kind == records.SIGNAL and not kept:
-                    signals[flag, place, SETTER] = -1
-                if kept:
-                    if chip.recorded == len(events):
-                        return RECORDING_FULL
-                    event = events[chip.recorded]
-                    chip.recorded += 1
-                    event.core, event.operation, event.call, event.setter = c, number, call, setter
-                    event.issued, event.reached, event.start = issued, reached, start
-                    event.end, event.done, event.busy = end, pipe.done, pipe.busy - busy_before
-                    event.work = work
-                    event.l2_stall = event.hbm_stall = event.l2_bits = event.hbm_bits = 0
-                    if kind == records.TRANSFER:
-                        flow = flows[c << 1 | copies[operation.detail].writes]
-                        event.l2_bits, event.hbm_bits = copies[operation.detail].bits, flow.hbm_bits
-                        event.work, event.l2_stall = (
-                            flow.left_port - start,
-                            flow.passed - flow.left_port,
-                        )
-                        event.hbm_stall = flow.end - flow.passed
-
-        core.scalar, core.next, core.stop = scalar, at, stop
-        core.waiting, core.blocked, core.heads = waiting, blocked, heads
+                backlog.setter[operation.set] = event_number
+            if kept:  # the last event takes any overflow, which the caller then refuses
+                event = events[min(chip.recorded, len(events) - 1)]
+                chip.recorded += 1
+                event.core, event.operation, event.call = c, at, call
+                event.setter = setter if operation.wait or kind == records.WAIT_SIGNAL else NONE
+                event.issued, event.reached, event.start = issued, reached, start
+                event.end, event.done, event.busy = end, done, core.busy[index(p)] - busy_before
+                event.work = operation.occupancy
+                event.l2_stall = event.hbm_stall = event.l2_bits = event.hbm_bits = 0
+                if transfers:
+                    _record_transfer(event, flow, copies[operation.detail].bits)
         enter(requests, c, min(core.read, core.write))

@@ -51,6 +51,25 @@ def _block_of(position: int, size: int) -> int:
 
 
 @inlined
+def hits(tensor: np.ndarray, corner: Any, copy: Any, blocks: np.ndarray, chip: Any) -> bool:
+    """`touch` for the usual read, which lies in one block that is all there. False otherwise."""
+    deep, high = np.uint32(tensor[isa.BLOCK]), np.uint32(tensor[isa.BLOCK + 1])
+    wide = np.uint32(tensor[isa.BLOCK + 2])
+    r, c = corner[1] // high, corner[2] // wide
+    if deep != 1 or copy.planes != 1:
+        return False
+    if corner[1] + copy.rows > r * high + high or corner[2] + copy.columns > c * wide + wide:
+        return False
+    index = (np.int64(corner[0]) * tensor[isa.GRID + 1] + np.int64(r)) * tensor[isa.GRID + 2]
+    index = np.uint64(index + np.int64(c) + tensor[isa.FIRST_BLOCK])
+    block = blocks[index]
+    if block.resident < block.existing or block.resident == 0 or block.ready > chip.hbm_served:
+        return False
+    _make_newest(blocks, index)
+    return True
+
+
+@inlined
 def touch(
     tensor: np.ndarray,
     corner: tuple[int, int, int],
@@ -81,12 +100,14 @@ def touch(
                 index = (p * tensor[isa.GRID + 1] + r) * tensor[isa.GRID + 2] + c
                 index = np.uint64(index + tensor[isa.FIRST_BLOCK])
                 block = blocks[index]
+                if tensor[isa.IS_INPUT]:
+                    block.existing = whole
                 if writes:
-                    block.written = min(block.written + part, whole)
+                    block.existing = min(block.existing + part, whole)
                     block.dirty = min(block.dirty + part, whole)
                     entering = min(part, whole - block.resident)
                 else:
-                    absent = (whole if tensor[isa.IS_INPUT] else block.written) - block.resident
+                    absent = block.existing - block.resident
                     entering = max(min(part * tensor[isa.READS_TO_A_FILL], absent), 0)
                     fetched += entering
                     if entering < part:

@@ -1,6 +1,12 @@
 """The records that the compiled engine works on. Times are integer ticks."""
 
+from typing import Any
+
 import numpy as np
+
+from perfmodel.hardware.schema import MAX_FLAG_IDS, MAX_QUEUE_DEPTH
+from perfmodel.program import isa
+from perfmodel.program.flags import flags_per_core
 
 TICKS = 256  # to a cycle
 NEVER = np.iinfo(np.int64).max
@@ -9,11 +15,13 @@ NEVER = np.iinfo(np.int64).max
 FLOW_BITS = 12
 FLOW_MASK = (1 << FLOW_BITS) - 1
 LAST_TICK = 1 << (61 - FLOW_BITS)
+FLAGS = flags_per_core(MAX_FLAG_IDS)
+RING = MAX_QUEUE_DEPTH  # a power of two
 
 
-def _record(**fields: str) -> np.dtype:
+def _record(*arrays: tuple[Any, ...], **fields: str) -> np.dtype:
     columns = [(name, kind) for kind, names in fields.items() for name in names.split()]
-    return np.dtype(columns, align=True)
+    return np.dtype([*columns, *arrays], align=True)
 
 
 # One of the spec's paths, in ticks.
@@ -24,34 +32,58 @@ CHIP = _record(
     f8="""cube_latency cube_overhead per_fixpipe_element vector_call per_ub_byte per_cast
           per_narrow_cast l2_read l2_write atomic hbm_read hbm_write hbm_core partial_line
           aliasing""",
-    i8="""fractal_rows fractal_row sector line alignment aliasing_pitch l2_bits hbm_latency flag_ids flag_latency
-          signal_ids signal_latency barrier_latency issue call queue_depth cube_cores
-          l2_read_free l2_write_free l2_read_busy l2_write_busy
+    i8="""fractal_rows fractal_row sector line alignment aliasing_pitch l2_bits hbm_latency
+          flag_ids flag_latency signal_ids signal_latency barrier_latency issue call queue_depth
+          cube_cores l2_read_free l2_write_free l2_read_busy l2_write_busy
           hbm_clock hbm_served hbm_sharers hbm_next_end hbm_busy
           resident read_bits missed_bits written_bits evicted_bits awake
           record_from record_to recorded""",
 )
 
-# An instruction with the wait before it and the set after it, which cost no pipe time.
-WORK, IDLE, UNIT_WORK, TRANSFER, FOLLOW, SIGNAL, WAIT_SIGNAL, BARRIER = range(8)
-OPERATION = _record(i8="issue occupancy latency", u4="row detail", u2="wait set",
-                    u1="kind pipe entries unit wakes")  # fmt: skip
-
-# A copy to or from GM. A run is a stretch of contiguous bytes, and runs are `pitch` apart.
-# The figures from `streaming` on hold for a copy that starts `phase` bytes into a line.
-COPY = _record(
-    i8="bits runs run_bytes pitch alignment rows floor phase on_hit in_l2",
-    f8="aliasing streaming per_rows slowdown waste",
-    u4="operand",
-    u1="path writes atomic",
+# An instruction with the wait before it and the set after it, which cost no pipe time: `entries`
+# of a queue in all. It can be issued once the one `reach` before it on its pipe has started.
+WORK, IDLE, READ, WRITE, UNIT_WORK, FOLLOW, SIGNAL, WAIT_SIGNAL, BARRIER = range(9)
+OPERATION = _record(
+    i8="issue occupancy latency",
+    u4="row detail",
+    u2="wait set",
+    u1="kind pipe entries reach unit wakes",
 )
 
-CORE = _record(i8="""scalar scalar_busy next stop call last_call read write heads waiting blocked awake
-                     read_port write_port arrived released""")  # fmt: skip
-PIPE = _record(i8="free done start busy work queued _ __")
-FLOW = _record(i8="work left_port passed end latency hbm_bits shares ready")
-QUEUED = _record(i8="issued", u4="operation call")
-BLOCK = _record(i8="resident dirty written ready", u4="older newer")
+# A copy to or from GM. A run is a stretch of contiguous bytes, and runs are `pitch` apart.
+# The costs hold for a copy that starts `phase` bytes into a line; `bits_a_row` and `bits_a_column`
+# say how far a row and a column move that start.
+COPY = _record(
+    i8="bits runs run_bytes pitch alignment stored_rows floor phase on_hit in_l2",
+    f8="aliasing streaming per_rows slowdown waste",
+    u4="""tensor plane row column planes rows columns
+          origin_plane origin_row origin_column bits_a_row bits_a_column""",
+    u1="path atomic",
+)
+
+# All of a core's state is one record, so that the innermost loop needs one address for it.
+# `waiting` and `blocked` have a bit for each pipe whose queue is held up, and held up by a flag.
+# A flag holds the time at which it was set, or 0.
+_BY_PIPE = [(name, "i8", (isa.PIPE_COUNT,)) for name in ("free", "done", "busy", "work", "queued")]
+CORE = _record(
+    *_BY_PIPE,
+    ("started", "i8", (isa.PIPE_COUNT * RING,)),
+    ("flags", "i8", (FLAGS,)),
+    i8="""scalar scalar_busy next stop call last_call heads waiting blocked awake arrived released
+          read write reading read_port write_port""",
+)
+# What only queued operations, the unit flag and recordings need. It starts out unwritten.
+BACKLOG = _record(
+    ("issued", "i8", (isa.PIPE_COUNT * RING,)),
+    ("operation", "u4", (isa.PIPE_COUNT * RING,)),
+    ("call", "u4", (isa.PIPE_COUNT * RING,)),
+    ("trail", "i8", (FLAGS,)),
+    ("setter", "i8", (FLAGS,)),
+)
+FLOW = _record(
+    i8="start work left_port passed end latency hbm_bits shares ready", u4="operation call"
+)
+BLOCK = _record(i8="resident dirty existing ready", u4="older newer")
 
 # What a recording keeps of each operation. `setter` is the event that let its wait pass. Of a
 # transfer's time, `l2_stall` and `hbm_stall` were lost to other cores' traffic.

@@ -19,20 +19,20 @@ def _span(offset: int, run_bytes: int, pitch: int, granule: int) -> int:
 
 
 @inlined
-def _weigh(copy: Any, phase: int, tensor: np.ndarray, path: Any, chip: Any) -> None:
+def _weigh(copy: Any, phase: int, writes: int, tensor: np.ndarray, path: Any, chip: Any) -> None:
     """What a copy costs that starts `phase` bytes into a line. Whole sectors are moved."""
     moved = float(copy.runs * _span(phase, copy.run_bytes, copy.pitch, chip.sector))
-    lines = _span(phase, copy.run_bytes, copy.pitch, chip.line)
+    spanned = _span(phase, copy.run_bytes, copy.pitch, chip.line)
     packed = tensor[isa.LAYOUT] >= isa.NZ
-    pieces = copy.rows if packed else max(copy.rows, copy.runs * lines // chip.line)
+    pieces = copy.stored_rows if packed else max(copy.stored_rows, copy.runs * spanned // chip.line)
     atomic = chip.atomic if copy.atomic else 1.0
-    unaligned = (phase | copy.pitch) & (copy.alignment - 1) and copy.rows > 1
+    unaligned = (phase | copy.pitch) & (copy.alignment - 1) and copy.stored_rows > 1
     copy.phase, copy.streaming, copy.per_rows = phase, moved * path.per_byte, pieces * path.per_row
     copy.slowdown = copy.aliasing * atomic * (path.unaligned if unaligned else 1.0)
     copy.on_hit = max(ticks((copy.streaming + copy.per_rows) * copy.slowdown), copy.floor)
-    copy.in_l2 = ticks(moved * atomic * (chip.l2_write if copy.writes else chip.l2_read))
+    copy.in_l2 = ticks(moved * atomic * (chip.l2_write if writes else chip.l2_read))
     # DRAM is opened a line at a time, however little of the line is wanted.
-    opened = lines / (copy.run_bytes * tensor[isa.READS_TO_A_FILL])
+    opened = spanned / (copy.run_bytes * tensor[isa.READS_TO_A_FILL])
     copy.waste = (1 + chip.partial_line * opened) / (1 + chip.partial_line) * copy.aliasing
 
 
@@ -41,10 +41,7 @@ def start_transfer(
     flow: Any,
     number: int,
     copy: Any,
-    call: int,
-    start: int,
     port: Any,
-    operands: np.ndarray,
     origins: np.ndarray,
     storages: np.ndarray,
     paths: np.ndarray,
@@ -53,33 +50,28 @@ def start_transfer(
     chip: Any,
 ) -> bool:
     """Fill in `flow`. Returns whether it is complete; if not, it ends when HBM says."""
-    at = copy.operand
-    tensor = storages[np.uint64(operands[at, isa.STORAGE])]
-    shift = origins[np.uint64(call)]
-    plane = np.int64(operands[at, isa.PLANE] + shift[np.uint64(operands[at, isa.ORIGIN_PLANE])])
-    row = np.int64(operands[at, isa.ROW] + shift[np.uint64(operands[at, isa.ORIGIN_ROW])])
-    column = np.int64(operands[at, isa.COLUMN] + shift[np.uint64(operands[at, isa.ORIGIN_COLUMN])])
-    extent = (
-        np.int64(operands[at, isa.PLANES]),
-        np.int64(operands[at, isa.ROWS]),
-        np.int64(operands[at, isa.COLUMNS]),
-    )
-    layout = tensor[isa.LAYOUT]
-    offset = (
-        0 if layout >= isa.NZ else (column if layout == isa.ND else row) * tensor[isa.BITS] >> 3
-    )
+    tensor, shift, start, writes = storages[copy.tensor], origins[flow.call], flow.start, number & 1
+    plane = np.uint32(copy.plane + shift[copy.origin_plane])
+    row = np.uint32(copy.row + shift[copy.origin_row])
+    column = np.uint32(copy.column + shift[copy.origin_column])
+    offset = (np.int64(row) * copy.bits_a_row + np.int64(column) * copy.bits_a_column) >> 3
     if copy.phase != offset & (max(chip.line, chip.alignment) - 1):
-        _weigh(copy, offset & (max(chip.line, chip.alignment) - 1), tensor, paths[copy.path], chip)
+        phase = offset & (max(chip.line, chip.alignment) - 1)
+        _weigh(copy, phase, writes, tensor, paths[copy.path], chip)
 
-    hbm.serve_until(start, chip)
-    fetched, ready = l2.touch(tensor, (plane, row, column), extent, copy.writes != 0, blocks, chip)
-    evicted = l2.evict(blocks, chip)
+    fetched = evicted = ready = 0
     flow.work = copy.on_hit
+    if writes or not l2.hits(tensor, (plane, row, column), copy, blocks, chip):
+        hbm.serve_until(start, chip)
+        corner = (np.int64(plane), np.int64(row), np.int64(column))
+        extent = (np.int64(copy.planes), np.int64(copy.rows), np.int64(copy.columns))
+        fetched, ready = l2.touch(tensor, corner, extent, writes != 0, blocks, chip)
+        evicted = l2.evict(blocks, chip)
     if fetched:
         # A core keeps only so many bytes in flight, and those from HBM are long on their way.
         mixed = max(1 - fetched / copy.bits, 0.0) * copy.streaming + fetched / 8 * chip.hbm_core
         flow.work = max(ticks((mixed + copy.per_rows) * copy.slowdown), copy.on_hit)
-    if copy.writes:
+    if writes:
         chip.l2_write_free = passed = max(chip.l2_write_free, start) + copy.in_l2
         port.write_port = left_port = max(port.write_port, start) + flow.work
         chip.l2_write_busy += copy.in_l2

@@ -113,7 +113,7 @@ def _roofs(
             angle = float(np.degrees(np.arctan(rate)))
             options: dict[str, Any] = {
                 "fontsize": 8.5,
-"rotation": angle,
+                "rotation": angle,
                 "transform_rotates_text": True,
                 "rotation_mode": "anchor",
             }

@@ -30,7 +30,7 @@ def plot_timeline(
         (core, pipe)
         for core in recording.cores
         for pipe in range(isa.PIPE_COUNT)
-        if timing.pipes["work"][core, pipe]
+        if timing.cores["work"][core, pipe]
     ]
     ax = style.axes(ax, (11, min(2.4 + 0.27 * len(lanes), 60)))
     ax.grid(False, axis="y")
