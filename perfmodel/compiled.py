@@ -13,19 +13,22 @@ from numba.core import event
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The packages that hold compiled code or the constants that it freezes.
-_COMPILED_PACKAGES = ("program", "timing", "hazards", "functional", "tiler/vendor")
+_COMPILED_PACKAGES = ("program", "timing", "hazards", "tiler/vendor")
 # Compiled code allocates nothing, so it can do without reference counts (`_nrt`), which would
 # cost more than the simulation itself.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
 _entry_points: list[Any] = []
 
 
-@cache
-def _source_digest() -> str:
+def compiled_sources() -> list[Path]:
     root = Path(__file__).parent
     paths = [path for name in _COMPILED_PACKAGES for path in sorted((root / name).glob("*.py"))]
-    paths += [root / "compiled.py", root / "hardware" / "schema.py"]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:12]
+    return [*paths, root / "compiled.py", root / "hardware" / "schema.py"]
+
+
+@cache
+def _source_digest() -> str:
+    return hashlib.sha256(b"".join(p.read_bytes() for p in compiled_sources())).hexdigest()[:12]
 
 
 def compiled(function: Function) -> Function:

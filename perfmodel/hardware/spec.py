@@ -98,12 +98,6 @@ class Hardware:
         changes = tuple((key, str(value).strip()) for key, value in values.items())
         return _with_values(self, changes) if changes else self
 
-    def unfitted(self) -> Hardware:
-        """This chip with each fitted value put back to where its fit started."""
-        return self.with_values(
-            {k: e.start for k, e in self.entries.items() if e.start is not None}
-        )
-
     def to_yaml(self) -> str:
         """The whole spec, as `load_hardware` reads it."""
         return dump({"name": self.name}, self.entries)

@@ -1,0 +1,98 @@
+"""What must hold for every problem and tiling, over seeded draws from all features together."""
+
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from draws import draw_problem, draw_tiling
+
+from perfmodel import InputError, Matmul, Tiling, explain, simulate
+from perfmodel.hazards.check import find_hazards
+from perfmodel.program import isa
+from perfmodel.timing.clock import time_program
+from perfmodel.timing.records import NEVER
+
+
+def drawn(seed, largest=330, **options):
+    """The report of the first tiling drawn that is not refused."""
+    rng = random.Random(seed)
+    soc = rng.choice(["950PR", "950PR", "950DT", "910B2"])
+    problem = draw_problem(rng, soc, largest)
+    for _ in range(20):
+        tiling = draw_tiling(rng, problem)
+        try:
+            return simulate(problem, tiling, soc, **options)
+        except InputError:
+            assert tiling.given(), "the default tiler must suit every problem"
+    raise AssertionError("twenty tilings in a row were refused")
+
+
+@pytest.mark.parametrize("seed", range(400))
+def test_values_equal_numpy_and_no_hazard_is_found(seed):
+    verify = drawn(seed, verify=True).verify
+    assert (verify.hazards, verify.error_ratio, verify.passed) == ([], 0, True)
+
+
+@pytest.mark.parametrize("seed", range(1000, 1300))
+def test_timing_laws(seed):
+    r = drawn(seed, largest=2000)
+    p, hw = r.problem, r.hw
+    assert all(r.tiling[name] == value for name, value in r.given.given().items())
+    assert simulate(Matmul(**p), Tiling(**r.tiling), hw).cycles == r.cycles
+
+    weights = sum(map(bool, p.group_sizes)) if p.split_on == "m" else p.batch_b
+    compulsory = (p.batch_a * p.m + weights * p.n) * p.k * p.a_type.bits / 8
+    assert r.hbm_bytes >= compulsory
+    assert r.l2_bytes >= compulsory + p.planes[2] * p.m * p.c_columns * p.c_type.bits / 8
+    assert r.time_us - r.launch_us >= p.flops / r.peak_tflops / 1e6
+    assert r.time_us - r.launch_us >= r.hbm_bytes / hw.hbm.bandwidth * 1e6
+    shares = (r.mac_utilization, r.core_utilization, r.l2_hit_rate)
+    assert all(0 <= share <= 1 for share in shares)
+    assert all(pipe.busy_us <= r.time_us for pipe in r.pipes.values())
+
+
+@pytest.mark.parametrize("seed", range(2000, 2100))
+def test_recording_changes_nothing_and_the_critical_path_is_whole(seed):
+    r = drawn(seed, largest=700)
+    recorded = time_program(r.program, record=(0, NEVER))
+    assert recorded.end == r.timing.end
+    assert recorded.events["busy"].sum() == r.timing.cores["busy"].sum()
+    path = explain(r).critical_path
+    assert min(path.values()) >= 0
+    assert sum(path.values()) == pytest.approx(1, abs=1e-9)
+
+
+def test_bytes_are_conserved():
+    m, n, k = 1000, 1500, 700
+    r = simulate(Matmul(m=m, n=n, k=k), Tiling(base_m=128, base_n=256, tail_split=False))
+    assert r.hbm_bytes == 2 * (m + n) * k
+    assert r.l2_bytes == 2 * (m * k * 6 + n * k * 8 + m * n)
+
+
+@pytest.mark.parametrize(
+    ("problem", "tiling"),
+    [
+        ({"bias": True}, {"unit_flag": True}),
+        ({}, {"unit_flag": False, "l1_buffers": 3, "l0_buffers": 1, "l0c_buffers": 2}),
+        ({"dtype": "mxfp8", "epilogue": "gelu"}, {"full_load": "a", "scale_l1_k": 128}),
+        ({"epilogue": "add"}, {"split_k": 2}),
+        ({"dtype": "int8", "descale": "per_channel"}, {"output": "gm"}),
+        ({"dtype": "fp8", "descale": "per_block"}, {}),
+    ],
+)
+def test_removing_any_one_wait_is_caught(problem, tiling):
+    tiling = Tiling(base_m=32, base_n=32, base_k=64, l1_k=64, cores_used=2, **tiling)
+    program = simulate(Matmul(m=64, n=128, k=256, **problem), tiling).program
+    assert find_hazards(program) == []
+    waits = np.flatnonzero(program.instructions[:, isa.OP] >= isa.WAIT_FLAG)
+    assert len(waits) > 20
+    for row in waits:
+        routines = program.routines - (program.routines > row)
+        broken = replace(
+            program,
+            instructions=np.delete(program.instructions, row, axis=0),
+            routines=routines,
+            instruction_count=int(np.diff(routines)[program.call_routines].sum()),
+        )
+        assert find_hazards(broken), f"removing instruction {row} went unseen"
