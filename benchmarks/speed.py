@@ -126,7 +126,8 @@ def operators(rng: random.Random, _: str) -> None:
         row(
             name,
             taken,
-            f"{taken / simulate(problem, Tiling(**tiling)).instructions * 1e9:.1f} ns an instruction",
+            f"{taken / simulate(problem, Tiling(**tiling)).instructions * 1e9:.1f} "
+            "ns an instruction",
         )
 
 

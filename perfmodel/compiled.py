@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -18,6 +19,9 @@ _COMPILED_PACKAGES = ("program", "timing", "hazards", "tiler/vendor")
 # cost more than the simulation itself.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
 _entry_points: list[Any] = []
+
+# Casts that pick a width in compiled code. To a type checker their results are plain integers.
+int64, uint32, uint64 = cast(list[Callable[[Any], int]], [np.int64, np.uint32, np.uint64])
 
 
 def compiled_sources() -> list[Path]:

@@ -24,7 +24,11 @@ def rows(path):
 
 
 def test_every_modelled_vendor_case_passes(shared):
-    files = [f for f in sorted((shared / "cases").rglob("*.csv")) if not any(n in f.name for n in NOT_MODELLED)]
+    files = [
+        f
+        for f in sorted((shared / "cases").rglob("*.csv"))
+        if not any(n in f.name for n in NOT_MODELLED)
+    ]
     results = [result for file in files for result in CaseFile(file)]
     assert [(r.casename, r.message) for r in results if r.status != "PASS"] == []
     assert (len(files), len(results)) == (20, 277)
@@ -32,7 +36,12 @@ def test_every_modelled_vendor_case_passes(shared):
 
 
 def test_other_operators_are_refused_whatever_their_file_is_called(shared, tmp_path):
-    files = [(name, f) for f in (shared / "cases").glob("*.csv") for name in NOT_MODELLED if name in f.name]
+    files = [
+        (name, f)
+        for f in (shared / "cases").glob("*.csv")
+        for name in NOT_MODELLED
+        if name in f.name
+    ]
     assert len(files) == 7
     for name, file in files:
         with pytest.raises(InputError, match=f"operator {name}, which is not modelled"):
@@ -41,12 +50,16 @@ def test_other_operators_are_refused_whatever_their_file_is_called(shared, tmp_p
 
 def test_the_small_vendor_cases_survive_their_bin_files(shared, tmp_path):
     slow = (*NOT_MODELLED, "quant_batch_matmul_mx", "quant_matmul_activation")
-    for file in (f for f in (shared / "cases").glob("*.csv") if not any(name in f.name for name in slow)):
+    for file in (
+        f for f in (shared / "cases").glob("*.csv") if not any(name in f.name for name in slow)
+    ):
         folder = tmp_path / file.stem
         list(CaseFile(file, save_data=folder))
         for ours in folder.rglob("sim_out*.bin"):
             ours.rename(ours.with_name(ours.name.replace("sim", "npu")))
-        assert {(r.status, r.get("accuracy")) for r in CaseFile(file, check_data=folder)} == {("PASS", "100.00%")}, file
+        assert {(r.status, r.get("accuracy")) for r in CaseFile(file, check_data=folder)} == {
+            ("PASS", "100.00%")
+        }, file
 
 
 def test_the_schedule_comes_from_the_flag_then_the_names(cli, examples, tmp_path):
@@ -61,7 +74,10 @@ def test_the_schedule_comes_from_the_flag_then_the_names(cli, examples, tmp_path
 
 def test_a_bad_row_is_reported_and_the_rest_run(cli, tmp_path):
     good = ",32,32,32,0,float16,false,false,false,ND,ND\n"
-    (tmp_path / "in.csv").write_text(f"{HEADER}=1+1{good}b{good.replace(',0,', ',7,')}c{good.replace('float16', 'f64')}d{good[:-1]},x\ne{good}")
+    (tmp_path / "in.csv").write_text(
+        f"{HEADER}=1+1{good}b{good.replace(',0,', ',7,')}"
+        f"c{good.replace('float16', 'f64')}d{good[:-1]},x\ne{good}"
+    )
     cli("cases in.csv -o out.csv", status=1)
     results = rows(tmp_path / "out.csv")
     assert [row["status"] for row in results] == ["PASS", "ERROR", "ERROR", "ERROR", "PASS"]
@@ -75,7 +91,10 @@ def test_check_data_judges_a_card_s_output(cli, examples, tmp_path):
     file = examples / "mat_mul_cases.csv"
     cli("cases --save-data data", file)
     case = tmp_path / "data" / "deep_streamk"
-    a, b, bias = (np.fromfile(case / "input" / f"{name}.bin", "<f2").astype("f") for name in ("input_a", "input_b", "bias"))
+    a, b, bias = (
+        np.fromfile(case / "input" / f"{name}.bin", "<f2").astype("f")
+        for name in ("input_a", "input_b", "bias")
+    )
     card = (a.reshape(90, 6000) @ b.reshape(120, 6000).T + bias).astype("<f2")
 
     def status(output):
@@ -99,11 +118,16 @@ def test_mx_files_are_packed_as_the_vendor_packs_them(tmp_path):
         codes = np.stack((data & 15, data >> 4), -1).ravel()
         return np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])[codes & 7] * np.where(codes & 8, -1, 1)
 
-    a = fp4(load("input_a")).reshape(20, 96) * 2.0 ** (load("scale_a").reshape(20, 4) - 127.0).repeat(32, 1)[:, :96]
+    a = (
+        fp4(load("input_a")).reshape(20, 96)
+        * 2.0 ** (load("scale_a").reshape(20, 4) - 127.0).repeat(32, 1)[:, :96]
+    )
     b = fp4(load("input_b")).reshape(2, 96, 64).transpose(1, 0, 2).reshape(96, 128)[:, :70]
     b_scale = load("scale_b").reshape(2, 70, 2).transpose(0, 2, 1).reshape(4, 70)
     expected = a @ (b * 2.0 ** (b_scale - 127.0).repeat(32, 0)[:96]) + load("bias").view("<f4")
-    assert (np.fromfile(tmp_path / "packed" / "output" / "sim_out.bin", "<f4") == expected.ravel()).all()
+    assert (
+        np.fromfile(tmp_path / "packed" / "output" / "sim_out.bin", "<f4") == expected.ravel()
+    ).all()
 
 
 def test_a_case_s_name_cannot_leave_the_folder(tmp_path):

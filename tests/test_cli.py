@@ -17,9 +17,12 @@ l2_gbps l2_hit_rate bound pipes cores instructions explain verify"""
 
 
 def test_the_report_has_every_key_and_its_fields_give_it_again(cli):
-    report = cli("simulate -m 300 -n 500 -k 700 --dtype int8 --descale per_token --bias --verify --explain --json").json
+    report = cli(
+        "simulate -m 300 -n 500 -k 700 --dtype int8 "
+        "--descale per_token --bias --verify --explain --json"
+    ).json
     assert set(KEYS.split()) <= report.keys()
-    assert list(report["pipes"]) == "mte2 mte1 cube fixpipe vector mte3 scalar".split()
+    assert list(report["pipes"]) == ["mte2", "mte1", "cube", "fixpipe", "vector", "mte3", "scalar"]
     assert report["verify"]["passed"]
     assert report["tflops"] == pytest.approx(2 * 300 * 500 * 700 / report["time_us"] / 1e6)
     flags = [as_flag(*item) for item in (report["problem"] | report["tiling"]).items()]
@@ -35,12 +38,20 @@ def test_the_terminal_report_fits_one_screen(cli):
 
 def test_listing(cli):
     out = cli("simulate -m 32 -n 32 -k 64 --epilogue gelu --unit-flag --listing").out
-    for text in ("wait_flag MTE1->MTE2, id 0", "mmad l0c[", "set_unit CUBE->FIXPIPE", "signal to vector core 1", "<- gelu("):
+    for text in (
+        "wait_flag MTE1->MTE2, id 0",
+        "mmad l0c[",
+        "set_unit CUBE->FIXPIPE",
+        "signal to vector core 1",
+        "<- gelu(",
+    ):
         assert text in out
 
 
 def test_a_failed_verification_is_status_1(cli):
-    assert not cli("simulate -m 64 -n 64 -k 64 --verify --rtol 0 --atol 0 --json", status=1).json["verify"]["passed"]
+    assert not cli("simulate -m 64 -n 64 -k 64 --verify --rtol 0 --atol 0 --json", status=1).json[
+        "verify"
+    ]["passed"]
 
 
 @pytest.mark.parametrize(
@@ -80,7 +91,17 @@ def test_refusals(cli, flags, message):
 
 @pytest.mark.parametrize(
     ("spelling", "name"),
-    [("DT_FLOAT16", "fp16"), ("half", "fp16"), (np.float32, "fp32"), (np.dtype(ml_dtypes.bfloat16), "bf16"), ("float8_e4m3_t", "fp8_e4m3"), ("f8E5M2", "fp8_e5m2"), ("hifp8", "hif8"), ("float4_e2m1x2_t", "mxfp4"), ("i8", "int8")],
+    [
+        ("DT_FLOAT16", "fp16"),
+        ("half", "fp16"),
+        (np.float32, "fp32"),
+        (np.dtype(ml_dtypes.bfloat16), "bf16"),
+        ("float8_e4m3_t", "fp8_e4m3"),
+        ("f8E5M2", "fp8_e5m2"),
+        ("hifp8", "hif8"),
+        ("float4_e2m1x2_t", "mxfp4"),
+        ("i8", "int8"),
+    ],
 )
 def test_spellings(spelling, name):
     assert Matmul(m=1, n=np.int64(1), k=1, dtype=spelling).a_dtype == name
@@ -94,8 +115,13 @@ def test_usual_output_types():
 
 
 def test_help_does_not_load_numba():
-    code = "import sys; from perfmodel.cli.main import run; run(['simulate', '--help']); print('numba' in sys.modules)"
-    out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    code = (
+        "import sys; from perfmodel.cli.main import run; run(['simulate', '--help']); "
+        "print('numba' in sys.modules)"
+    )
+    out = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout
     assert "--base-m" in out
     assert out.endswith("False\n")
 
@@ -111,13 +137,20 @@ def test_an_output_appears_whole_or_not_at_all(tmp_path):
 def test_the_compiled_cache_is_named_after_all_compiled_sources():
     simulate(Matmul(m=1, n=1, k=1))
     root, digested = compiled.Path(compiled.__file__).parent, set(compiled.compiled_sources())
-    users = {path for path in root.rglob("*.py") if "from perfmodel.compiled import" in path.read_text("utf-8")}
+    users = {
+        path
+        for path in root.rglob("*.py")
+        if "from perfmodel.compiled import" in path.read_text("utf-8")
+    }
     assert users <= digested
     assert all(compiled._source_digest() in f.__qualname__ for f in compiled._entry_points)
 
 
 def test_compiling_works_with_nowhere_to_cache(monkeypatch):
-    monkeypatch.setattr("numba.core.caching._CacheLocator.ensure_cache_path", lambda self: os.makedirs(os.devnull + "/x"))
+    monkeypatch.setattr(
+        "numba.core.caching._CacheLocator.ensure_cache_path",
+        lambda self: os.makedirs(os.devnull + "/x"),
+    )
     monkeypatch.setattr(compiled, "_entry_points", [])
     assert compiled.compiled(lambda x: x + 1)(1) == 2
 

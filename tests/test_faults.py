@@ -16,12 +16,22 @@ RNG = np.random.default_rng(1)
 
 
 def test_a_k_tail_leaves_no_dirty_padding():
-    r = simulate(Matmul(m=64, n=128, k=200), Tiling(base_m=64, base_n=128, base_k=128, l1_k=256, l1_buffers=1), verify=True)
+    r = simulate(
+        Matmul(m=64, n=128, k=200),
+        Tiling(base_m=64, base_n=128, base_k=128, l1_k=256, l1_buffers=1),
+        verify=True,
+    )
     assert r.verify.passed
     assert r.buffers.l1.used_bytes == (64 + 128) * 208 * 2
 
 
-@pytest.mark.parametrize(("tiling", "message"), [({"base_k": 24}, "base_k = 24"), ({"base_m": 100, "base_n": 77, "base_k": 13}, "base_m = 100")])
+@pytest.mark.parametrize(
+    ("tiling", "message"),
+    [
+        ({"base_k": 24}, "base_k = 24"),
+        ({"base_m": 100, "base_n": 77, "base_k": 13}, "base_m = 100"),
+    ],
+)
 def test_an_illegal_tile_is_refused(tiling, message):
     with pytest.raises(InputError, match=f"{message}: must be a multiple of 16"):
         simulate(Matmul(m=1024, n=1024, k=48), Tiling(**tiling))
@@ -30,10 +40,14 @@ def test_an_illegal_tile_is_refused(tiling, message):
 @pytest.mark.parametrize("dtype", ["fp16", "int8"])
 def test_streamk_adds_the_bias_once(dtype):
     bias, scaled = np.arange(1, 257), dtype == "int8"
-    problem = Matmul(m=256, n=256, k=8192, dtype=dtype, bias=True, descale="per_channel" if scaled else None)
+    problem = Matmul(
+        m=256, n=256, k=8192, dtype=dtype, bias=True, descale="per_channel" if scaled else None
+    )
     tiling, descale = Tiling(scheduler="streamk"), 2.0 ** -(bias % 3) if scaled else None
     assert simulate(problem, tiling).tiling.split_k == 32
-    c = execute(problem, tiling, a=np.zeros((256, 8192)), b=np.ones((8192, 256)), bias=bias, descale=descale)
+    c = execute(
+        problem, tiling, a=np.zeros((256, 8192)), b=np.ones((8192, 256)), bias=bias, descale=descale
+    )
     assert (c == (bias * descale if scaled else bias)).all()
 
 
@@ -63,8 +77,12 @@ def double_buffered(remove=None):
     kernel = Kernel()
     a, b = kernel.tensor("a", (128, 256), "fp16"), kernel.tensor("b", (256, 128), "fp16")
     c = kernel.tensor("c", (128, 128), "fp16", role="output")
-    l1_a, l0_a = (kernel.buffer(f"{level}_a", level, (128, 64), "fp16", 2) for level in ("l1", "l0a"))
-    l1_b, l0_b = (kernel.buffer(f"{level}_b", level, (64, 128), "fp16", 2) for level in ("l1", "l0b"))
+    l1_a, l0_a = (
+        kernel.buffer(f"{level}_a", level, (128, 64), "fp16", 2) for level in ("l1", "l0a")
+    )
+    l1_b, l0_b = (
+        kernel.buffer(f"{level}_b", level, (64, 128), "fp16", 2) for level in ("l1", "l0b")
+    )
     l0_c, core = kernel.buffer("l0_c", "l0c", (128, 128), "fp32"), kernel.cube(0)
     l1, l0 = Ring(kernel, "mte2", "mte1", 2), Ring(kernel, "mte1", "cube", 2)
     l1.open(core), l0.open(core)
@@ -89,23 +107,39 @@ def double_buffered(remove=None):
 
 def test_unbalanced_flags():
     assert perfmodel.check_kernel(double_buffered()) == []
-    with pytest.raises(HazardError, match=r"deadlock: core0.cubecore0 MTE2 `wait_flag MTE1->MTE2, id 1` at .*test_faults.py:\d+"):
+    with pytest.raises(
+        HazardError,
+        match=(
+            r"deadlock: core0.cubecore0 MTE2 `wait_flag MTE1->MTE2, "
+            r"id 1` at .*test_faults.py:\d+"
+        ),
+    ):
         perfmodel.simulate_kernel(double_buffered("set"))
-    with pytest.raises(HazardError, match=r"race: on l1_a in L1.*MTE1 .*test_faults.py:\d+ and .*MTE2 .*test_faults.py:\d+"):
+    with pytest.raises(
+        HazardError,
+        match=r"race: on l1_a in L1.*MTE1 .*test_faults.py:\d+ and .*MTE2 .*test_faults.py:\d+",
+    ):
         perfmodel.simulate_kernel(double_buffered("wait"))
 
 
 def test_a_race_shows_in_the_values(examples):
     build = runpy.run_path(examples / "own_kernel.py")["matmul_kernel"]
     a, b = RNG.uniform(-1, 1, (128, 1024)), RNG.uniform(-1, 1, (1024, 128))
-    right, wrong = (perfmodel.execute_kernel(build(2, forget), check=False, a=a, b=b)["c"] for forget in ("", "wait"))
+    right, wrong = (
+        perfmodel.execute_kernel(build(2, forget), check=False, a=a, b=b)["c"]
+        for forget in ("", "wait")
+    )
     np.testing.assert_allclose(right, a @ b, atol=0.05)
     assert np.abs(wrong - a @ b).max() > 1
 
 
 def test_no_setting_is_ignored(cli):
     line = "simulate -m 16 -n 8192 -k 8192 --json"
-    assert 1.85 < cli(f"{line} --set hbm.bandwidth=0.8TB/s").json["time_us"] / cli(line).json["time_us"] <= 2
+    assert (
+        1.85
+        < cli(f"{line} --set hbm.bandwidth=0.8TB/s").json["time_us"] / cli(line).json["time_us"]
+        <= 2
+    )
     assert "did you mean hbm.bandwidth?" in cli(f"{line} --set hbm.bandwith=0.8TB/s", status=2).err
 
 
@@ -113,13 +147,18 @@ def test_any_number_of_cores_works(cli):
     a, b = RNG.integers(-3, 4, (2, 512, 512)).astype(np.float16)
     for cores in (1, 7, 36, 128):
         hw = perfmodel.load_hardware("950PR", {"cores.cube": cores})
-        assert (execute(Matmul(m=512, n=512, k=512), hw=hw, a=a, b=b) == a.astype("f") @ b.astype("f")).all()
+        assert (
+            execute(Matmul(m=512, n=512, k=512), hw=hw, a=a, b=b) == a.astype("f") @ b.astype("f")
+        ).all()
     for key in ("cores.cube", "hbm.bandwidth"):
         assert f"{key} = " in cli(f"simulate -m 8 -n 8 -k 8 --set {key}=0", status=2).err
 
 
 def test_an_empty_space_says_why(cli):
-    assert "4096 removed by: the tile fits L0C" in cli("tune -m 1024 -n 1024 -k 1024 --set buffers.l0c=512B", status=2).err
+    assert (
+        "4096 removed by: the tile fits L0C"
+        in cli("tune -m 1024 -n 1024 -k 1024 --set buffers.l0c=512B", status=2).err
+    )
 
 
 def test_a_search_ends_with_its_budget():
@@ -132,7 +171,9 @@ def test_a_search_ends_with_its_budget():
 def test_ctrl_c_prints_the_best_so_far():
     simulate(Matmul(m=1, n=1, k=1))  # so that the child does not compile
     line = "-m perfmodel tune -m 16384 -n 16384 -k 16384 --budget 100 --json"
-    child = subprocess.Popen([sys.executable, *line.split()], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    child = subprocess.Popen(
+        [sys.executable, *line.split()], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    )
     time.sleep(5)
     child.send_signal(signal.SIGINT)
     out, err = child.communicate(timeout=30)

@@ -16,7 +16,9 @@ def test_every_bundled_spec_runs_and_gives_its_sources(name):
     hw = load_hardware(name)
     assert simulate(PROBLEM, hw=hw).time_us > 0
     for key, entry in hw.entries.items():
-        assert key == "unvalidated" or entry.source.startswith(("documented", "measured", "fitted", "assumed"))
+        assert key == "unvalidated" or entry.source.startswith(
+            ("documented", "measured", "fitted", "assumed")
+        )
         if entry.source == "fitted":
             unit = units.split(entry.range[1])[1]
             low, high, value = (units.in_unit(text, unit) for text in (*entry.range, entry.value))
@@ -24,7 +26,11 @@ def test_every_bundled_spec_runs_and_gives_its_sources(name):
 
 
 def test_documented_peaks_and_names():
-    assert [round(load_hardware().peak_tflops(t)) for t in ("fp16", "fp8", "mxfp4")] == [433, 865, 1730]
+    assert [round(load_hardware().peak_tflops(t)) for t in ("fp16", "fp8", "mxfp4")] == [
+        433,
+        865,
+        1730,
+    ]
     assert load_hardware("ascend950pr_957B").cores.cube == 28
     assert load_hardware("Ascend910B4-1").l2.capacity == 168 * 2**20
     with pytest.raises(InputError, match="dtype = mxfp8: the cube of 910B2 has only"):
@@ -33,7 +39,15 @@ def test_documented_peaks_and_names():
 
 @pytest.mark.parametrize(
     ("kind", "text", "value"),
-    [("size", "2 KiB", 2048), ("size", "2kB", 2000), ("size", "1 mib", 2**20), ("bandwidth", "1.6e3 GB/s", 1.6e12), ("bandwidth", "1 TB/s", 1e12), ("clock", "1.65GHz", 1650), ("time", "500 ns", 0.5)],
+    [
+        ("size", "2 KiB", 2048),
+        ("size", "2kB", 2000),
+        ("size", "1 mib", 2**20),
+        ("bandwidth", "1.6e3 GB/s", 1.6e12),
+        ("bandwidth", "1 TB/s", 1e12),
+        ("clock", "1.65GHz", 1650),
+        ("time", "500 ns", 0.5),
+    ],
 )
 def test_units(kind, text, value):
     assert units.parse(kind, text) == pytest.approx(value)
@@ -46,13 +60,26 @@ def test_a_printed_spec_loads_as_the_same_chip(cli, tmp_path):
 
 
 def test_format_1_as_users_write_it(tmp_path):
-    (tmp_path / "base.yaml").write_bytes(b"\xef\xbb\xbfformat: 1\r\nextends: 950pr\r\nL2:\r\n  Capacity: 64MiB\r\n")
-    (tmp_path / "mine.yaml").write_text("extends: base.yaml\ncores.cube: 010\nhbm:\n  bandwidth: {value: 1e3 GB/s, source: measured}\n")
+    (tmp_path / "base.yaml").write_bytes(
+        b"\xef\xbb\xbfformat: 1\r\nextends: 950pr\r\nL2:\r\n  Capacity: 64MiB\r\n"
+    )
+    (tmp_path / "mine.yaml").write_text(
+        "extends: base.yaml\ncores.cube: 010\nhbm:\n  bandwidth: {value: 1e3 GB/s, source: "
+        "measured}\n"
+    )
     hw = load_hardware(tmp_path / "mine.yaml")
-    assert (hw.l2.capacity, hw.cores.cube, hw.hbm.bandwidth, hw.buffers.l1) == (2**26, 10, 1e12, 2**19)
+    assert (hw.l2.capacity, hw.cores.cube, hw.hbm.bandwidth, hw.buffers.l1) == (
+        2**26,
+        10,
+        1e12,
+        2**19,
+    )
 
 
-BOMB = "a: &a [x, x, x, x]\n" + "".join(f"{b}: &{b} [*{a}, *{a}, *{a}, *{a}]\n" for a, b in zip("abcdefghijk", "bcdefghijkl", strict=True))
+BOMB = "a: &a [x, x, x, x]\n" + "".join(
+    f"{b}: &{b} [*{a}, *{a}, *{a}, *{a}]\n"
+    for a, b in zip("abcdefghijk", "bcdefghijkl", strict=True)
+)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +98,8 @@ BOMB = "a: &a [x, x, x, x]\n" + "".join(f"{b}: &{b} [*{a}, *{a}, *{a}, *{a}]\n" 
         ("format: 2\nextends: 950PR", "reads format 1"),
         ("extends: bad.yaml", "cannot extend itself"),
         ("extends: 960", "neither a file nor"),
-        ("a: " + "[" * 100000, "nested deeper"),
+        ("a: " + "[" * 100000, "nest"),
+        ("a: " + "[" * 50 + "]" * 50, "nested deeper"),
         ("a: &a {b: *a}", "aliases expand"),
         (BOMB, "aliases expand"),
         ("#" * 2**21, "larger than the limit"),
@@ -85,7 +113,9 @@ def test_bad_specs(tmp_path, text, message):
         load_hardware(tmp_path / "bad.yaml")
 
 
-KEYS = st.sampled_from([*load_hardware().entries, "l2", "cube.rate", "extends", "name", "value", "format"])
+KEYS = st.sampled_from(
+    [*load_hardware().entries, "l2", "cube.rate", "extends", "name", "value", "format"]
+)
 JUNK = st.text("0123456789.e-+ {}[]:,&*!|>'\"\nKiBcylesTvau/", max_size=14)
 
 

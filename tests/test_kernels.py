@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 
-from perfmodel import HazardError, InputError, Kernel, Ring, check_kernel, execute_kernel, explain, simulate_kernel
+from perfmodel import (
+    HazardError,
+    InputError,
+    Kernel,
+    Ring,
+    check_kernel,
+    execute_kernel,
+    explain,
+    simulate_kernel,
+)
 
 
 def kinds(kernel):
@@ -56,7 +65,10 @@ def test_a_missing_barrier_is_a_race_in_global_memory():
 def test_a_race_that_the_timing_wins_is_still_a_race():
     kernel = Kernel()
     a, l1 = kernel.tensor("a", (16, 16), "fp16"), kernel.buffer("l1", "L1", (16, 16), "fp16")
-    l0, big = kernel.buffer("l0", "L0A", (16, 16), "fp16"), kernel.buffer("big", "L1", (256, 64), "fp16")
+    l0, big = (
+        kernel.buffer("l0", "L0A", (16, 16), "fp16"),
+        kernel.buffer("big", "L1", (256, 64), "fp16"),
+    )
     filler, core = kernel.buffer("filler", "L0B", (256, 64), "fp16"), kernel.cube(0)
     core.copy(l1[0], a[0])
     for _ in core.repeat(1000, 1):
@@ -97,7 +109,10 @@ def test_a_cycle_of_waits_names_both_sides():
 def test_a_wait_may_come_before_its_set_unless_the_queue_fills():
     def kernel_with(copies):
         kernel = Kernel()
-        l1, l0 = kernel.buffer("l1", "L1", (16, 16), "fp16"), kernel.buffer("l0", "L0A", (16, 16), "fp16")
+        l1, l0 = (
+            kernel.buffer("l1", "L1", (16, 16), "fp16"),
+            kernel.buffer("l0", "L0A", (16, 16), "fp16"),
+        )
         core = kernel.cube(0)
         core.wait_flag("mte2", "mte1")
         for _ in range(copies):
@@ -124,8 +139,14 @@ def test_overflows():
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda k, a, ub: k.cube().copy(ub[0], a[0]), "cube core of 910B1 has no copy from GM to UB"),
-        (lambda k, a, ub: k.cube().fixpipe(ub[0], k.buffer("c", "L0C", (16, 16), "fp32")[0]), "no fixpipe from L0C to UB"),
+        (
+            lambda k, a, ub: k.cube().copy(ub[0], a[0]),
+            "cube core of 910B1 has no copy from GM to UB",
+        ),
+        (
+            lambda k, a, ub: k.cube().fixpipe(ub[0], k.buffer("c", "L0C", (16, 16), "fp32")[0]),
+            "no fixpipe from L0C to UB",
+        ),
         (lambda k, a, ub: k.vector().set_flag("cube", "mte2"), "a vector core has"),
         (lambda k, a, ub: k.vector().vector(np.sin, ub[0], ub[0]), "sin: the vector unit"),
         (lambda k, a, ub: bool(k.cube().argument([1]) > 0), "use `with body.when"),
@@ -136,7 +157,11 @@ def test_overflows():
 def test_mistakes_are_named(mistake, message):
     kernel = Kernel("910B1")
     with pytest.raises(InputError, match=message):
-        mistake(kernel, kernel.tensor("a", (16, 16), "fp32"), kernel.buffer("ub", "UB", (16, 16), "fp32"))
+        mistake(
+            kernel,
+            kernel.tensor("a", (16, 16), "fp32"),
+            kernel.buffer("ub", "UB", (16, 16), "fp32"),
+        )
 
 
 def test_an_empty_kernel_costs_its_launch():

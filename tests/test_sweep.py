@@ -14,7 +14,9 @@ SAVED = {
     "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "semicolons": CLEAN.replace(",", ";"),
     "tabs": CLEAN.replace(",", "\t"),
-    "case and spaces": CLEAN.replace("m,n,k,dtype,trans_b,base_m", "M, N ,K,DType,transB,Base M").replace("bf16,true", " BF16 , TRUE"),
+    "case and spaces": CLEAN.replace(
+        "m,n,k,dtype,trans_b,base_m", "M, N ,K,DType,transB,Base M"
+    ).replace("bf16,true", " BF16 , TRUE"),
     "title and empty rows": "My shapes,,\n\n" + CLEAN.replace("\n", "\n,,,,,,\n\n"),
     "floats from pandas": CLEAN.replace("true,64", "1.0,64.0"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
@@ -34,15 +36,26 @@ def swept(cli, tmp_path, text, flags="", status=0):
 
 def test_a_row_for_each_row(cli, tmp_path):
     first, second, bad = swept(cli, tmp_path, CLEAN + "=1+1,8,8,0,,,\n", status=1)
-    assert (first["name"], first["base_m"], first["error"], second["dtype"]) == ("qkv", "64", "", "fp16")
+    assert (first["name"], first["base_m"], first["error"], second["dtype"]) == (
+        "qkv",
+        "64",
+        "",
+        "fp16",
+    )
     assert float(second["time_us"]) == simulate(Matmul(m=7, n=1000, k=64)).time_us
-    assert (bad["name"], bad["time_us"], bad["error"]) == ("'=1+1", "", "k = '0': must be greater than 0")
+    assert (bad["name"], bad["time_us"], bad["error"]) == (
+        "'=1+1",
+        "",
+        "k = '0': must be greater than 0",
+    )
 
 
 def test_a_result_sweeps_to_itself(cli, tmp_path):
     first = swept(cli, tmp_path, CLEAN)
     again = swept(cli, tmp_path, (tmp_path / "out.csv").read_text())
-    assert [row | {"tiling_source": ""} for row in again] == [row | {"tiling_source": ""} for row in first]
+    assert [row | {"tiling_source": ""} for row in again] == [
+        row | {"tiling_source": ""} for row in first
+    ]
 
 
 @pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
@@ -73,7 +86,9 @@ def test_nothing_of_the_user_s_is_lost(cli, tmp_path):
 
 
 def test_a_grid_over_fields_and_the_spec(cli):
-    results = cli("sweep -n 8192 -k 8192 --grid m=16:64:x2 --grid hbm.bandwidth=1.6TB/s,3.2TB/s --json").json
+    results = cli(
+        "sweep -n 8192 -k 8192 --grid m=16:64:x2 --grid hbm.bandwidth=1.6TB/s,3.2TB/s --json"
+    ).json
     assert [row["m"] for row in results] == [16, 16, 32, 32, 64, 64]
     assert results[0]["time_us"] > 1.5 * results[1]["time_us"]
     assert "the limit" in cli("sweep -n 8 -k 8 --grid m=1:99999999", status=2).err
@@ -86,7 +101,9 @@ def test_results_do_not_depend_on_the_jobs_and_convert_to_pandas():
     assert one == two
     table = one.to_pandas()
     assert table["time_us"].tolist() == [row.time_us for row in one]
-    assert [row.cycles for row in sweep(table[["m", "n", "k"]])] == [row.cycles for row in sweep([Matmul(m=m, n=500, k=300) for m in table.m])]
+    assert [row.cycles for row in sweep(table[["m", "n", "k"]])] == [
+        row.cycles for row in sweep([Matmul(m=m, n=500, k=300) for m in table.m])
+    ]
 
 
 def test_tuning_a_sweep():
@@ -94,7 +111,15 @@ def test_tuning_a_sweep():
     assert row.speedup == row.default_time_us / row.time_us >= 1
 
 
-@pytest.mark.parametrize(("change", "reused"), [({}, True), ({"values": {"hbm.bandwidth": "1 TB/s"}}, False), ({"k": 65}, False), ({"version": "next"}, False)])
+@pytest.mark.parametrize(
+    ("change", "reused"),
+    [
+        ({}, True),
+        ({"values": {"hbm.bandwidth": "1 TB/s"}}, False),
+        ({"k": 65}, False),
+        ({"version": "next"}, False),
+    ],
+)
 def test_resuming(tmp_path, monkeypatch, change, reused):
     options, output = {"grid": {"m": range(1, 201)}, "n": 64, "k": 64}, tmp_path / "out.csv"
 
@@ -112,7 +137,9 @@ def test_resuming(tmp_path, monkeypatch, change, reused):
         for module in ("sweep", "worker"):
             monkeypatch.setattr(f"perfmodel.sweeps.{module}.code_digest", lambda: "next")
     expected, ran, run_batch = sweep(**options, jobs=1), [], sweep_module.run_batch
-    monkeypatch.setattr(sweep_module, "run_batch", lambda batch, *rest: ran.extend(batch) or run_batch(batch, *rest))
+    monkeypatch.setattr(
+        sweep_module, "run_batch", lambda batch, *rest: ran.extend(batch) or run_batch(batch, *rest)
+    )
     assert sweep(**options, output=output, jobs=1) == expected
     assert len(ran) == (75 if reused else 200)
     assert [path.name for path in tmp_path.iterdir()] == ["out.csv"]
@@ -128,7 +155,13 @@ def test_a_cluster_loses_a_worker_but_no_row(tmp_path):
     expected = sweep(**options, jobs=1)
     job = Sweep(**options)
     spec.unlink()  # the workers must not need it
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}) as cluster:
+    with LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+    ) as cluster:
 
         def each(row):
             got.append(row)
@@ -139,12 +172,41 @@ def test_a_cluster_loses_a_worker_but_no_row(tmp_path):
     assert got == expected
 
 
-LLAMA = {"hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32, "num_attention_heads": 32, "num_key_value_heads": 8, "vocab_size": 128256, "torch_dtype": "bfloat16"}
-QWEN = LLAMA | {"num_hidden_layers": 94, "num_attention_heads": 64, "num_key_value_heads": 4, "head_dim": 128, "num_experts": 128, "num_experts_per_tok": 8, "moe_intermediate_size": 1536, "decoder_sparse_step": 1, "mlp_only_layers": []}
+LLAMA = {
+    "hidden_size": 4096,
+    "intermediate_size": 14336,
+    "num_hidden_layers": 32,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "vocab_size": 128256,
+    "torch_dtype": "bfloat16",
+}
+QWEN = LLAMA | {
+    "num_hidden_layers": 94,
+    "num_attention_heads": 64,
+    "num_key_value_heads": 4,
+    "head_dim": 128,
+    "num_experts": 128,
+    "num_experts_per_tok": 8,
+    "moe_intermediate_size": 1536,
+    "decoder_sparse_step": 1,
+    "mlp_only_layers": [],
+}
 DEEPSEEK = LLAMA | {
-    **{"hidden_size": 7168, "intermediate_size": 18432, "moe_intermediate_size": 2048, "num_hidden_layers": 61, "num_attention_heads": 128},
-    **{"n_routed_experts": 256, "n_shared_experts": 1, "num_experts_per_tok": 8, "first_k_dense_replace": 3},
-    **{"q_lora_rank": 1536, "kv_lora_rank": 512, "qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "v_head_dim": 128},
+    "hidden_size": 7168,
+    "intermediate_size": 18432,
+    "moe_intermediate_size": 2048,
+    "num_hidden_layers": 61,
+    "num_attention_heads": 128,
+    "n_routed_experts": 256,
+    "n_shared_experts": 1,
+    "num_experts_per_tok": 8,
+    "first_k_dense_replace": 3,
+    "q_lora_rank": 1536,
+    "kv_lora_rank": 512,
+    "qk_nope_head_dim": 128,
+    "qk_rope_head_dim": 64,
+    "v_head_dim": 128,
     "quantization_config": {"quant_method": "fp8", "fmt": "e4m3", "weight_block_size": [128, 128]},
 }
 
@@ -158,7 +220,13 @@ def layers(tmp_path, config, **options):
 
 def test_a_dense_model(tmp_path):
     shapes = {name: (row.n, row.k) for name, row in layers(tmp_path, LLAMA, tp=2).items()}
-    assert shapes == {"qkv": (3072, 4096), "attention_output": (4096, 2048), "gate_up": (14336, 4096), "down": (4096, 7168), "lm_head": (64128, 4096)}
+    assert shapes == {
+        "qkv": (3072, 4096),
+        "attention_output": (4096, 2048),
+        "gate_up": (14336, 4096),
+        "down": (4096, 7168),
+        "lm_head": (64128, 4096),
+    }
 
 
 def test_mixtures_of_experts(tmp_path):
@@ -166,12 +234,35 @@ def test_mixtures_of_experts(tmp_path):
     assert (qwen["qkv"].n, qwen["attention_output"].k, "gate_up" in qwen) == (9216, 8192, False)
     assert (qwen["expert_gate_up"].groups, qwen["expert_gate_up"].n) == ("16x4", 3072)
     deepseek = layers(tmp_path, DEEPSEEK, ep=32)
-    assert [(deepseek[name].n, deepseek[name].k) for name in ("q_a_kv_a", "q_b", "kv_b")] == [(2112, 7168), (24576, 1536), (32768, 512)]
+    assert [(deepseek[name].n, deepseek[name].k) for name in ("q_a_kv_a", "q_b", "kv_b")] == [
+        (2112, 7168),
+        (24576, 1536),
+        (32768, 512),
+    ]
     assert (deepseek["gate_up"]["count"], deepseek["expert_down"]["count"]) == (3, 58)
-    assert (deepseek["q_b"].descale, deepseek["q_b"].trans_b, deepseek["lm_head"].dtype) == ("per_block", True, "bf16")
+    assert (deepseek["q_b"].descale, deepseek["q_b"].trans_b, deepseek["lm_head"].dtype) == (
+        "per_block",
+        True,
+        "bf16",
+    )
 
 
-@pytest.mark.parametrize(("config", "options", "message"), [({"hidden_size": 8}, {}, "num_hidden_layers is missing"), (LLAMA, {"tp": 3}, "tp = 3: must divide"), (LLAMA | {"vocab_size": "many"}, {}, "vocab_size = 'many'"), ([], {}, "JSON object")])
+@pytest.mark.parametrize(
+    ("config", "options", "message"),
+    [
+        ({"hidden_size": 8}, {}, "num_hidden_layers is missing"),
+        (LLAMA, {"tp": 3}, "tp = 3: must divide"),
+        (LLAMA | {"vocab_size": "many"}, {}, "vocab_size = 'many'"),
+        ([], {}, "JSON object"),
+    ],
+)
 def test_bad_models(tmp_path, config, options, message):
     with pytest.raises(InputError, match=message):
         layers(tmp_path, config, **options)
+
+
+def test_the_output_path_is_a_field_and_not_the_file_to_write(cli, tmp_path):
+    cli("sweep --grid m=256 -n 256 -k 64 --output ub -o out.csv")
+    assert [path.name for path in tmp_path.iterdir()] == ["out.csv"]
+    with open(tmp_path / "out.csv", newline="") as file:
+        assert [row["output"] for row in csv.DictReader(file)] == ["ub"]

@@ -12,7 +12,9 @@ BARE = {
     **dict.fromkeys(("scalar.issue", "scalar.call", "vector.call_overhead"), ZERO),
     **dict.fromkeys(("flags.cross_core_latency", "paths.gm_to_l1.row_cost"), ZERO),
     **{f"paths.{path}.floor": ZERO for path in ("gm_to_l1", "l0c_to_gm", "ub_to_gm")},
-    **{key: ZERO for key in load_hardware().entries if key.startswith("paths") and "latency" in key},
+    **{
+        key: ZERO for key in load_hardware().entries if key.startswith("paths") and "latency" in key
+    },
 }
 HW = load_hardware("950PR", BARE)
 TILE = Tiling(base_m=256, base_n=256, base_k=64, l1_k=256, cores_used=1)
@@ -46,7 +48,8 @@ def test_vector_pipes_and_the_scalar_unit():
 
 
 @pytest.mark.parametrize(
-    ("dtype", "rate"), [("bf16", 4096), ("hf32", 2048), ("fp32", 256), ("int8", 8192), ("mxfp4", 16384)]
+    ("dtype", "rate"),
+    [("bf16", 4096), ("hf32", 2048), ("fp32", 256), ("int8", 8192), ("mxfp4", 16384)],
 )
 def test_the_cube_pads_to_fractals_and_runs_at_each_type_s_rate(dtype, rate):
     r = warm(Matmul(m=17, n=33, k=128, dtype=dtype), Tiling(base_m=32, base_n=48, unit_flag=False))
@@ -86,7 +89,9 @@ def test_cores_share_hbm_and_l2():
 
 def test_l2_capacity_write_back_and_bypass():
     problem, inputs = Matmul(m=2048, n=2048, k=2048), 2 * 2048 * 2048 * 2
-    states = {state: simulate(problem, l2_state=state).hbm_bytes for state in ("cold", "a_warm", "warm")}
+    states = {
+        state: simulate(problem, l2_state=state).hbm_bytes for state in ("cold", "a_warm", "warm")
+    }
     assert states == {"cold": inputs, "a_warm": inputs // 2, "warm": 0}
     tiling = Tiling(base_m=256, base_n=256, l2_bypass="b")
     assert simulate(problem, tiling).hbm_bytes == inputs // 2 * (1 + 8)
@@ -97,7 +102,10 @@ def test_l2_capacity_write_back_and_bypass():
 
 def test_unaligned_rows_of_c_are_slow_unless_they_go_through_ub():
     def time(n, output):
-        return simulate(Matmul(m=2048, n=n, k=256, c_dtype="fp32"), Tiling(base_m=256, base_n=256, output=output)).time_us
+        return simulate(
+            Matmul(m=2048, n=n, k=256, c_dtype="fp32"),
+            Tiling(base_m=256, base_n=256, output=output),
+        ).time_us
 
     assert time(2038, "direct") > 1.3 * time(2048, "direct")
     assert time(2038, "ub") < 1.1 * time(2048, "ub")
@@ -122,8 +130,12 @@ def test_a_full_load_reads_its_operand_once_for_each_core(side):
 
 def test_an_epilogue_hides_behind_the_cube_or_shows():
     def per_tile(k):
-        tiling = Tiling(base_m=128, base_n=256, base_k=64, l0c_buffers=2, ub_buffers=2, cores_used=1)
-        many, few = (warm(Matmul(m=128, n=n, k=k, epilogue="gelu"), tiling).cycles for n in (8192, 4096))
+        tiling = Tiling(
+            base_m=128, base_n=256, base_k=64, l0c_buffers=2, ub_buffers=2, cores_used=1
+        )
+        many, few = (
+            warm(Matmul(m=128, n=n, k=k, epilogue="gelu"), tiling).cycles for n in (8192, 4096)
+        )
         return (many - few) / 16
 
     assert per_tile(1024) == pytest.approx(128 * 256 * 1024 / 4096, abs=1)
@@ -147,6 +159,8 @@ def test_launch_costs():
     hw = load_hardware()
     problem, launch = Matmul(m=2048, n=1024, k=64), hw.launch
     assert simulate(problem).launch_us == pytest.approx(launch.dispatch + launch.lean)
-    assert simulate(problem, launch="library").launch_us == pytest.approx(launch.dispatch + launch.library)
+    assert simulate(problem, launch="library").launch_us == pytest.approx(
+        launch.dispatch + launch.library
+    )
     half = simulate(problem, Tiling(cores_used=16)).launch_us
     assert half == pytest.approx(launch.dispatch + launch.lean - launch.core_start / 2)

@@ -19,17 +19,26 @@ from perfmodel.tuner.trials import Trials
 @pytest.mark.parametrize("seed", range(120))
 def test_the_bound_is_below_the_simulated_time(seed):
     rng = random.Random(seed)
-    soc, machine = rng.choice(["950PR", "950DT", "910B1"]), Machine(l2_state=rng.choice(["cold", "warm", "a_warm"]))
+    soc, machine = (
+        rng.choice(["950PR", "950DT", "910B1"]),
+        Machine(l2_state=rng.choice(["cold", "warm", "a_warm"])),
+    )
     problem = draw_problem(rng, soc, rng.choice([100, 330, 2000]))
     space = Space(Units(problem, load_hardware(soc)), {"fold_batch": False}, "any")
-    trials, by_shape = Trials(problem, space, machine, np.inf), Bounds(space, machine, space.shapes).lower_bound()
+    trials, by_shape = (
+        Trials(problem, space, machine, np.inf),
+        Bounds(space, machine, space.shapes).lower_bound(),
+    )
     rows = space.with_pipelines(np.array(rng.choices(range(len(by_shape)), k=10)), usual=True)
     bounds = Bounds(space, machine, rows).lower_bound()
     for row in rng.choices(range(len(bounds)), k=10):
         if trial := trials.attempt(fields := fields_of(space, rows, row)):
             for group in option_groups(space, trial.tiling):
                 fields = fields | rng.choice([{}, *group])
-            assert max(bounds[row], by_shape[rows["shape"][row]]) <= (trials.attempt(fields) or trial).ticks
+            assert (
+                max(bounds[row], by_shape[rows["shape"][row]])
+                <= (trials.attempt(fields) or trial).ticks
+            )
     assert trials.best
 
 
@@ -61,7 +70,9 @@ def test_no_result_is_slower_than_the_default(seed, soc):
 
 def test_given_fields_stay_fixed(cli):
     tuned = cli("tune -m 1000 -n 3000 -k 512 --base-m 96 --l1-buffers 4 --top 3 --json").json
-    assert [(r["tiling"]["base_m"], r["tiling"]["l1_buffers"]) for r in tuned["top"]] == [(96, 4)] * 3
+    assert [(r["tiling"]["base_m"], r["tiling"]["l1_buffers"]) for r in tuned["top"]] == [
+        (96, 4)
+    ] * 3
     assert tuned["candidates"] >= tuned["simulated"] > 3
     assert tuned["best"] == tuned["top"][0]
     assert "No untried one" in cli("tune -m 64 -n 64 -k 64").out
@@ -81,15 +92,33 @@ def test_vendor_export():
     assert "tiling key 4162" in text
     fields = assignments(text)
     assert len(fields) == 26
-    assert [fields[name] for name in ("baseM", "baseN", "baseK", "kL1", "skSingleCoreK")] == [256, 128, 64, 256, 4096]
-    fields = assignments(export(simulate(Matmul(m=1, n=5120, k=14336, dtype="mxfp4", trans_b=True)), "vendor"))
-    assert [fields[name] for name in ("kAL1", "scaleKL1", "nBufferNum", "x1QuantMode")] == [1024, 14336, 4, 8]
+    assert [fields[name] for name in ("baseM", "baseN", "baseK", "kL1", "skSingleCoreK")] == [
+        256,
+        128,
+        64,
+        256,
+        4096,
+    ]
+    fields = assignments(
+        export(simulate(Matmul(m=1, n=5120, k=14336, dtype="mxfp4", trans_b=True)), "vendor")
+    )
+    assert [fields[name] for name in ("kAL1", "scaleKL1", "nBufferNum", "x1QuantMode")] == [
+        1024,
+        14336,
+        4,
+        8,
+    ]
 
 
 def test_catlass_export():
     tiling = Tiling(base_m=128, base_n=256, base_k=64, l1_k=256, l0c_buffers=1, scheduler="swizzle")
     text = export(simulate(Matmul(m=2048, n=1024, k=1024), tiling, "910B2"), "catlass")
-    for part in ("GemmShape<128, 256, 256>", "GemmShape<128, 256, 64>", "MmadAtlasA2Pingpong<true>", "Swizzle<3, 0>"):
+    for part in (
+        "GemmShape<128, 256, 256>",
+        "GemmShape<128, 256, 64>",
+        "MmadAtlasA2Pingpong<true>",
+        "Swizzle<3, 0>",
+    ):
         assert part in text
     with pytest.raises(InputError, match="one L0C buffer for the unit flag"):
         export(simulate(Matmul(m=2048, n=1024, k=1024), tiling.replace(l0c_buffers=2)), "catlass")
@@ -98,8 +127,14 @@ def test_catlass_export():
 def test_hivm_and_flags_exports_read_back(cli, tmp_path):
     best = tune(Matmul(m=1000, n=3000, k=512), target="hivm").best
     constants, clauses = re.split("//.*", export(best, "hivm"))
-    operation = "hivm.hir.matmul ins(%a, %b : tensor<1000x512xf16>, tensor<512x3000xf16>) outs(%c : tensor<1000x3000xf16>)"
+    operation = (
+        "hivm.hir.matmul ins(%a, %b : tensor<1000x512xf16>, tensor<512x3000xf16>) outs(%c : "
+        "tensor<1000x3000xf16>)"
+    )
     (tmp_path / "tuned.mlir").write_text(constants + operation + clauses)
     assert simulate_ir(tmp_path / "tuned.mlir")[0].tiling == best.tiling
-    assert cli(f"simulate -m 1000 -n 3000 -k 512 --json {export(best, 'flags')}").json["cycles"] == best.cycles
+    assert (
+        cli(f"simulate -m 1000 -n 3000 -k 512 --json {export(best, 'flags')}").json["cycles"]
+        == best.cycles
+    )
     assert "cannot express" in cli("simulate -m 100 -n 100 -k 8192 --export hivm", status=2).err

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from perfmodel.errors import InputError
-from perfmodel.problem.vocabulary import split_fields
 from perfmodel.hardware.loader import load_hardware
 from perfmodel.hardware.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
+from perfmodel.problem.vocabulary import split_fields
 from perfmodel.run.report import Record, Viewable
 from perfmodel.run.simulate import simulate
 from perfmodel.sweeps.rows import field_named, is_spec_key

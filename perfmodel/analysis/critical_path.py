@@ -129,7 +129,7 @@ class _Walk:
                     (self.operations["kind"] == records.BARRIER)
                     & (events["start"] == event["start"])
                 )
-                earlier = [self.previous(arrival) for arrival in arrivals]
+                earlier = [self.previous(arrival) for arrival in arrivals.tolist()]
                 latest = max(earlier, key=lambda other: events["done"][other] if other >= 0 else 0)
                 return (
                     latest,

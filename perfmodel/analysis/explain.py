@@ -22,16 +22,26 @@ from perfmodel.timing.records import NEVER
 _RESOURCES = {
     "cube": ("cube.rate.", "cube.overhead"),
     "mte1": ("paths.l1_to_l0a.rate paths.l1_to_l0b.rate paths.l1_to_scale.rate", ""),
-    "mte2": ("paths.gm_to_l1.rate paths.gm_to_ub.rate hbm.core_rate", "paths.gm_to_l1.row_cost paths.gm_to_l1.floor"),
-    "fixpipe": ("paths.l0c_to_gm.rate paths.l0c_to_ub.rate fixpipe.elements", "paths.l0c_to_gm.floor"),
+    "mte2": (
+        "paths.gm_to_l1.rate paths.gm_to_ub.rate hbm.core_rate",
+        "paths.gm_to_l1.row_cost paths.gm_to_l1.floor",
+    ),
+    "fixpipe": (
+        "paths.l0c_to_gm.rate paths.l0c_to_ub.rate fixpipe.elements",
+        "paths.l0c_to_gm.floor",
+    ),
     "vector": ("vector.rate. vector.ub_rate", "vector.call_overhead vector.operation_overhead"),
     "mte3": ("paths.ub_to_gm.rate", "paths.ub_to_gm.floor"),
     "l2": ("l2.read_bandwidth l2.write_bandwidth", ""),
     "hbm": ("hbm.bandwidth", ""),
-    "latency": ("", "paths.gm_to_l1.latency paths.l0c_to_gm.latency paths.gm_to_ub.latency paths.ub_to_gm.latency hbm.latency"),
+    "latency": (
+        "",
+        "paths.gm_to_l1.latency paths.l0c_to_gm.latency "
+        "paths.gm_to_ub.latency paths.ub_to_gm.latency hbm.latency",
+    ),
     "scalar": ("", "scalar.issue scalar.call flags.latency"),
     "launch": ("", "launch."),
-}  # fmt: skip
+}
 _SUGGESTIONS, _LEAST_GAIN = 3, 1.005
 
 

@@ -134,8 +134,10 @@ def _catlass(plan: Plan) -> str:
     unit_flag, stages = str(t.unit_flag).lower(), (t.l1_buffers, t.l0_buffers, t.l0c_buffers)
     third = t.scale_l1_k // t.l1_k if units.mx else str(p.a_dtype == "hf32").lower()
     a_stages = 1 if t.full_load == "a" else t.l1_buffers
-    arguments = f"ArchTag, {unit_flag}, {third}, {t.l0c_buffers}, false, {a_stages}, {t.l1_buffers}, {t.l0_buffers}, {t.l0_buffers}"
-    policy = f"{'MmadMx' if units.mx else 'MmadAscend950FullLoadA' if t.full_load == 'a' else 'MmadPingpong'}<{arguments}>"
+    arguments = f"ArchTag, {unit_flag}, {third}, {t.l0c_buffers}, false, {a_stages}"
+    plain = "MmadAscend950FullLoadA" if t.full_load == "a" else "MmadPingpong"
+    arguments += f", {t.l1_buffers}, {t.l0_buffers}, {t.l0_buffers}"
+    policy = f"{'MmadMx' if units.mx else plain}<{arguments}>"
     if units.per_block:
         policy = f"MmadPingpongPertile<ArchTag, {unit_flag}>"
     elif not on_950 and stages == (2, 2, 1) and p.a_dtype != "hf32":
@@ -151,7 +153,8 @@ def _catlass(plan: Plan) -> str:
             f"using L1TileShape = {shape(t.l1_m, t.l1_n, t.l1_k)};",
             f"using L0TileShape = {shape(t.base_m, t.base_n, t.base_k)};",
             f"using DispatchPolicy = Gemm::{policy};",
-            f"using BlockScheduler = Gemm::Block::{order}<{t.swizzle_offset}, {t.swizzle_direction}>;",
+            f"using BlockScheduler = Gemm::Block::{order}<{t.swizzle_offset}, "
+            f"{t.swizzle_direction}>;",
             f"// {'; '.join(launch)}",
         )
     )
@@ -197,6 +200,7 @@ def export(report: Report, form: str) -> str:
     (target, write), plan = FORMS[form], tile(report.problem, report.tiling, report.hw).plan
     if rule := broken_rule(target, plan):
         raise InputError(
-            f"export = {form}: cannot express this tiling, since {rule}; tune with --target {target}"
+            f"export = {form}: cannot express this tiling, since {rule}; "
+            f"tune with --target {target}"
         )
     return write(plan)

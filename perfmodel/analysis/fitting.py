@@ -182,7 +182,9 @@ class Fit:
 
     def _loss(self, position: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> float:
         pull = _PULL * np.sum((position - self.start) ** 2)
-        return float(np.sum(weights * np.hypot(self._with_contrasts(errors, weights), _NOISE)) + pull)
+        return float(
+            np.sum(weights * np.hypot(self._with_contrasts(errors, weights), _NOISE)) + pull
+        )
 
     def _descend(
         self,
@@ -194,7 +196,10 @@ class Fit:
         reach: float,
     ) -> np.ndarray:
         """The best point within `reach` if the slopes held, by reweighted least squares."""
-        errors, slopes = self._with_contrasts(errors, weights), self._with_contrasts(slopes, weights)
+        errors, slopes = (
+            self._with_contrasts(errors, weights),
+            self._with_contrasts(slopes, weights),
+        )
         jacobian, residuals = slopes[..., free].reshape(errors.size, -1), errors.ravel()
         here, pull = position[free].clip(0, 1), np.sqrt(2 * _PULL)
         bounds = (np.maximum(-here, -reach), np.minimum(1 - here, reach))
@@ -205,5 +210,5 @@ class Fit:
             target = np.concatenate((-residuals * scale, pull * (self.start[free] - here)))
             step = lsq_linear(matrix, target, bounds, method="bvls").x
         moved = position.copy()
-        moved[free] = here + step
+        moved[free] = (here + step).clip(0, 1)
         return moved

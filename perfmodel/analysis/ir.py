@@ -7,11 +7,11 @@ from typing import Any
 
 from perfmodel.errors import InputError
 from perfmodel.files import MIB, PathLike, read_text
-from perfmodel.problem.vocabulary import split_fields
 from perfmodel.formats.hivm import Described, describe
 from perfmodel.formats.hivm_syntax import parse_module
 from perfmodel.hardware.spec import Hardware
 from perfmodel.problem.matmul import Matmul
+from perfmodel.problem.vocabulary import split_fields
 from perfmodel.run.report import Record, Report
 from perfmodel.run.simulate import resolve_machine, simulate
 from perfmodel.schedule.units import Units

@@ -9,10 +9,10 @@ from typing import Any
 
 from perfmodel.errors import InputError
 from perfmodel.files import PathLike
-from perfmodel.problem.vocabulary import split_fields
 from perfmodel.formats.measurements import Measurement, published_files, read_measurements
 from perfmodel.hardware.loader import load_hardware
 from perfmodel.hardware.spec import Hardware
+from perfmodel.problem.vocabulary import split_fields
 from perfmodel.run.report import Report
 from perfmodel.run.simulate import simulate
 from perfmodel.timing.clock import time_program
@@ -36,7 +36,7 @@ class Measured:
         return self.generation, "base_m" in self.measurement.fields, self.measurement.family
 
     def seen_us(self, report: Report) -> float:
-        """What this row's timer would show. A host cannot launch kernels faster than it queues them."""
+        """What this row's timer shows. Kernels start no faster than a host queues them."""
         return max(report.time_us, report.hw.launch.host_interval * self.measurement.from_host)
 
     def retimed(self, values: Mapping[str, Any]) -> Report:

@@ -45,7 +45,8 @@ def write_trace(
     with whole_file(path) as draft, open(draft, "w", encoding="utf-8") as file:
         # Insight looks for profilingType before the first bracket.
         file.write(
-            '{"displayTimeUnit": "ns", "profilingType": "op", "schemaVersion": 2, "traceEvents": [\n'
+            '{"displayTimeUnit": "ns", "profilingType": "op", "schemaVersion": 2, "traceEvents": '
+            "[\n"
         )
         tracer = _Tracer(recording)
         for position, core in enumerate(recording.cores):
@@ -107,10 +108,9 @@ class _Tracer:
         """Work is drawn from when the work before it was done, so a lane never overlaps itself and
         adds up to the pipe's time. Flags take the gaps."""
         events, where = self.timing.events[numbers], {"pid": pid, "tid": _LANES[pipe]}
-        begins = np.where(
-            events["busy"] > 0, events["done"] - events["busy"], np.iinfo(np.int64).max
-        )
-        next_begins = np.append(np.minimum.accumulate(begins[::-1])[::-1], begins.max(initial=0))
+        never = np.iinfo(np.int64).max
+        begins = np.where(events["busy"] > 0, events["done"] - events["busy"], never)
+        next_begins = np.append(np.minimum.accumulate(begins[::-1])[::-1], never)
         table, cursor = self.program.instructions, 0
         for index, (number, event) in enumerate(zip(numbers.tolist(), events, strict=True)):
             operation = self.timing.operations[event["operation"]]
@@ -134,11 +134,7 @@ class _Tracer:
                     }
                     continue
                 is_set = op < isa.WAIT_FLAG
-                limit = (
-                    int(next_begins[index + is_set])
-                    if index + is_set < len(events)
-                    else done + TICKS
-                )
+                limit = int(next_begins[index + is_set])
                 start, end = (
                     (done, max(done, cursor) + TICKS)
                     if is_set

@@ -26,22 +26,67 @@ _BROADCAST = (("fold_batch", False), ("iter_batch_l1", 1))
 _MIX = (("dtype", "int8"), ("descale", "per_token"))
 _SWIGLU = (("dtype", "mxfp8"), ("epilogue", "swiglu_clamped"), ("group_list", "ends"))
 OPERATORS = (
-    Operator("quant_grouped_matmul_swiglu_quant_mx", "groupNum clampLimit", "edges", "swiglu_quant", _SWIGLU, mx=True, requantises=True),
-    Operator("quant_grouped_matmul_activation_quant_mx", "groupNum scaleAlg", "zeros", "bytes", (("epilogue", "gelu"),), mx=True, rows_per_group=True, requantises=True),
-    Operator("quant_grouped_matmul_cubeonly", "groupNum x2QuantMode", "grouped_cube", "R2", rows_per_group=True),
-    Operator("quant_grouped_matmul_mx", "groupNum scaleKAL1", "grouped_mx", "R2", mx=True, rows_per_group=True, counts_scales=True),
+    Operator(
+        "quant_grouped_matmul_swiglu_quant_mx",
+        "groupNum clampLimit",
+        "edges",
+        "swiglu_quant",
+        _SWIGLU,
+        mx=True,
+        requantises=True,
+    ),
+    Operator(
+        "quant_grouped_matmul_activation_quant_mx",
+        "groupNum scaleAlg",
+        "zeros",
+        "bytes",
+        (("epilogue", "gelu"),),
+        mx=True,
+        rows_per_group=True,
+        requantises=True,
+    ),
+    Operator(
+        "quant_grouped_matmul_cubeonly",
+        "groupNum x2QuantMode",
+        "grouped_cube",
+        "R2",
+        rows_per_group=True,
+    ),
+    Operator(
+        "quant_grouped_matmul_mx",
+        "groupNum scaleKAL1",
+        "grouped_mx",
+        "R2",
+        mx=True,
+        rows_per_group=True,
+        counts_scales=True,
+    ),
     Operator("grouped_matmul_no_quant", "groupNum groupList", "grouped", "R2"),
-    Operator("quant_matmul_activation_quant", "activation scale_alg", "mx", "activation_quant", mx=True, requantises=True),
+    Operator(
+        "quant_matmul_activation_quant",
+        "activation scale_alg",
+        "mx",
+        "activation_quant",
+        mx=True,
+        requantises=True,
+    ),
     Operator("quant_batch_matmul_mx", "scale_k_l1", "mx", "R2", mx=True),
     Operator("quant_batch_matmul_cube", "x2quantmode", "cube", "R4"),
     Operator("quant_batch_matmul_mix", "variant output_dtype", "mix", "R2", _MIX),
     Operator("fused_mat_mul_elemwise", "op_type", "fused", "R3", plain_files=True),
-    Operator("fused_mat_mul_sigmoid", "bias_dtype", "fused", "R3", (("epilogue", "sigmoid"),), plain_files=True),
+    Operator(
+        "fused_mat_mul_sigmoid",
+        "bias_dtype",
+        "fused",
+        "R3",
+        (("epilogue", "sigmoid"),),
+        plain_files=True,
+    ),
     Operator("mat_mul_iterbatch_broadcast", "iterBatchL1", "uniform", "R1", plain_files=True),
     Operator("mat_mul_iterbatch", "batch mode", "uniform", "R1", plain_files=True),
     Operator("mat_mul_bmm_broadcast", "batch", "uniform", "R1", _BROADCAST, plain_files=True),
     Operator("mat_mul", "", "uniform", "R1", plain_files=True),
-)  # fmt: skip
+)
 
 # Operators that are not modelled: the columns that give each away, whatever its file is called.
 _NOT_MODELLED = {

@@ -52,33 +52,52 @@ _TENSOR, _CHANNEL = {"descale": "per_tensor"}, {"descale": "per_channel"}
 # Keys that start with an underscore say how the data lie in files; they are not fields.
 COLUMNS: dict[str, Reader] = {
     "layoutA": _one_of(nd={}, dn={"trans_a": True}),
-    "layoutB": _one_of(nd={}, dn={"trans_b": True}, nz={"b_format": "NZ"}, zn={"b_format": "NZ", "trans_b": True}),
-    "mode": _one_of(_0={"output": "direct"}, _2={"output": "ub"}, basic={"scheduler": "serpentine"}, streamk=_STREAMK),
+    "layoutB": _one_of(
+        nd={}, dn={"trans_b": True}, nz={"b_format": "NZ"}, zn={"b_format": "NZ", "trans_b": True}
+    ),
+    "mode": _one_of(
+        _0={"output": "direct"},
+        _2={"output": "ub"},
+        basic={"scheduler": "serpentine"},
+        streamk=_STREAMK,
+    ),
     "bias_dtype": _bias_type,
     "op_type": _one_of(add={"epilogue": "add"}, mul={"epilogue": "mul"}),
     "inner_precise": _switch("round_first"),
     "activation": _as("epilogue"),
     "beta": _as("swish_beta"),
-    "scale_alg": _one_of(_0={}, _1={"mx_scale_rule": "blas"}, _2={"_note": "scale algorithm 2 is not published; ran as 0"}),
+    "scale_alg": _one_of(
+        _0={},
+        _1={"mx_scale_rule": "blas"},
+        _2={"_note": "scale algorithm 2 is not published; ran as 0"},
+    ),
     "a_full_load": _switch("full_load", "a", "none"),
     "scale_k_l1": _as("scale_l1_k"),
     "scaleKAL1": _as("scale_l1_k"),
     "scaleKBL1": _as("_scale_l1_k_b"),
-    "kernel_variant": _one_of(batch={}, without_batch={}, l0c_pingpong={}, streamk=_STREAMK, pertensor_streamk=_STREAMK),
-    "x1quantmode": _one_of(default={}, _0={}, pertensor={"_two_scales": True}, _1={"_two_scales": True}),
-    "x2quantmode": _one_of(default={}, _0={}, pertensor=_TENSOR, _1=_TENSOR, perchannel=_CHANNEL, _2=_CHANNEL),
+    "kernel_variant": _one_of(
+        batch={}, without_batch={}, l0c_pingpong={}, streamk=_STREAMK, pertensor_streamk=_STREAMK
+    ),
+    "x1quantmode": _one_of(
+        default={}, _0={}, pertensor={"_two_scales": True}, _1={"_two_scales": True}
+    ),
+    "x2quantmode": _one_of(
+        default={}, _0={}, pertensor=_TENSOR, _1=_TENSOR, perchannel=_CHANNEL, _2=_CHANNEL
+    ),
     "x2ScaleType": _as("_scale_type"),
     "biasType": _as("_bias_type"),
     "groupNum": _as("_group_count"),
     "groupType": _one_of(_0={}, _2={"group_axis": "k"}, _minus_1={}),
-    "groupListType": _one_of(_0={"group_list": "ends"}, _1={"group_list": "sizes"}, _2={"group_list": "pairs"}),
+    "groupListType": _one_of(
+        _0={"group_list": "ends"}, _1={"group_list": "sizes"}, _2={"group_list": "pairs"}
+    ),
     "groupList": _as("groups"),
     "xMs": _as("_a_rows"),
     "singleX": _switch("_single_a"),
     "singleWeight": _switch("_single_b"),
     "singleW": _switch("_single_b"),
     **dict.fromkeys(("casename", "variant", "singleY", "hasGroupList", "dstTypeMax"), _ignored),
-}  # fmt: skip
+}
 
 
 @dataclass
@@ -123,7 +142,7 @@ def _fill(case: Case, table: Table, row: Row, columns: FieldColumns) -> None:
     if operator.requantises:
         values["c_dtype"] = values.get("a_dtype", values.get("dtype"))
     if "scale_l1_k" in values:
-        steps = (values["scale_l1_k"], storage.get("scale_l1_k_b", values["scale_l1_k"]))
+        steps = (values["scale_l1_k"], storage.get("scale_l1_k_b") or values["scale_l1_k"])
         step = min(_whole("the scales' K step", text) for text in steps)
         values["scale_l1_k"] = step * (MX_BLOCK if operator.counts_scales else 1)
     if "group_count" in storage and values.get("group_axis") != "k":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -58,7 +58,7 @@ RULES: dict[str, Rule] = {
 
 
 def judge(rule: str, problem: Matmul, result: Arrays, reference: Arrays) -> Verdict:
-    wide = np.float64 if problem.c_dtype == "int32" else np.float32
+    wide: Any = np.float64 if problem.c_dtype == "int32" else np.float32
     x, ref = (widen(arrays["c"]).astype(wide, copy=False) for arrays in (result, reference))
     with np.errstate(invalid="ignore"):
         difference = np.abs(x - ref)

@@ -15,11 +15,11 @@ from perfmodel.cases.rules import Verdict, judge
 from perfmodel.cases.tilings import SCHEDULES, describe_schedule, schedule_named, tile_case
 from perfmodel.errors import InputError
 from perfmodel.files import PathLike
-from perfmodel.problem.vocabulary import split_fields
 from perfmodel.functional.executor import check_memory
 from perfmodel.hardware.loader import load_hardware
 from perfmodel.hazards.check import find_hazards
 from perfmodel.problem.tiling import Tiling
+from perfmodel.problem.vocabulary import split_fields
 from perfmodel.program.order import find_order
 from perfmodel.run.report import Record
 from perfmodel.run.simulate import resolve_machine, time_plan

@@ -25,13 +25,13 @@ _ROW_COLUMNS = (
 @click.command(cls=options.Command)
 @click.argument("files", nargs=-1)
 @click.option("--plot", metavar="F.png", help="draw predicted against measured")
-@click.option("-o", "--output", metavar="ROWS.csv", help="write each row's prediction and error")
+@options.destination("ROWS.csv", "write each row's prediction and error")
 @options.as_json
 @options.machine
 def validate(
     files: tuple[str, ...],
     plot: str | None,
-    output: str | None,
+    out: str | None,
     as_json: bool,
     settings: tuple[str, ...],
     soc: str | None,
@@ -41,10 +41,10 @@ def validate(
     import perfmodel
     from perfmodel.formats.tables import write_table
 
-    if output and output.lower().endswith((".png", ".svg", ".pdf")) and not plot:
-        plot, output = output, None
-    if output:
-        check_output(output, *files)
+    if out and out.lower().endswith((".png", ".svg", ".pdf")) and not plot:
+        plot, out = out, None
+    if out:
+        check_output(out, *files)
     if plot:
         from perfmodel.views import style
 
@@ -52,8 +52,8 @@ def validate(
     result = perfmodel.validate(
         *files, hw=soc, values=options.assignments(settings), **options.given(fields)
     )
-    if output:
-        write_table(output, _ROW_COLUMNS, result.rows)
+    if out:
+        write_table(out, _ROW_COLUMNS, result.rows)
     if plot:
         style.save(perfmodel.plot_validation(result), plot)
     options.show(result, as_json)
@@ -62,9 +62,7 @@ def validate(
 
 @click.command(cls=options.Command)
 @click.argument("files", nargs=-1, required=True)
-@click.option(
-    "-o", "--output", required=True, metavar="SPEC.yaml", help="the fitted spec, for --hw"
-)
+@options.destination("SPEC.yaml", "the fitted spec, for --hw", required=True)
 @click.option("--rounds", type=click.IntRange(1, 100), help="of the fit [default: 6]")
 @click.option(
     "--from-start", is_flag=True, help="begin at the documented figures, not the fitted ones"
@@ -72,13 +70,18 @@ def validate(
 @options.as_json
 @options.machine
 def calibrate(
-    files: tuple[str, ...], as_json: bool, settings: tuple[str, ...], soc: str | None, **fields: Any
+    files: tuple[str, ...],
+    out: str,
+    as_json: bool,
+    settings: tuple[str, ...],
+    soc: str | None,
+    **fields: Any,
 ) -> int:
     """Fit a spec's uncertain values to measurements."""
     import perfmodel
 
     result = perfmodel.calibrate(
-        *files, hw=soc, values=options.assignments(settings), **options.given(fields)
+        *files, output=out, hw=soc, values=options.assignments(settings), **options.given(fields)
     )
     options.show(result, as_json)
     return int(bool(result.failed))

@@ -13,11 +13,14 @@ from perfmodel.problem.tiling import Tiling
 
 @click.command(cls=options.Command)
 @click.argument("file")
-@click.option("-o", "--output", metavar="RESULT.csv", help="write a result for each case")
+@options.destination("RESULT.csv", "write a result for each case")
 @click.option(
     "--schedule",
     metavar="NAME",
-    help="default, basic, streamk, a_fullload, b_fullload or fixpipe [default: from the file's or the case's name]",
+    help=(
+        "default, basic, streamk, a_fullload, b_fullload or fixpipe [default: "
+        "from the file's or the case's name]"
+    ),
 )
 @click.option("--save-data", metavar="DIR", help="write each case's .bin files")
 @click.option("--check-data", metavar="DIR", help="compare each case's npu_out.bin with our result")
@@ -26,7 +29,7 @@ from perfmodel.problem.tiling import Tiling
 @options.machine
 def cases(
     file: str,
-    output: str | None,
+    out: str | None,
     schedule: str | None,
     save_data: str | None,
     check_data: str | None,
@@ -39,8 +42,8 @@ def cases(
     from perfmodel.formats.tables import write_table
     from perfmodel.views.console import table
 
-    if output:
-        check_output(output, file)
+    if out:
+        check_output(out, file)
     case_file = CaseFile(
         file,
         schedule,
@@ -51,8 +54,8 @@ def cases(
     )
     with options.progress(len(case_file)) as bar:
         results = [result for result in case_file if not bar.update(1)]
-    if output:
-        write_table(output, COLUMNS, results)
+    if out:
+        write_table(out, COLUMNS, results)
     passed = sum(result.status == "PASS" for result in results)
     if as_json:
         options.show(results, as_json)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, get_args, get_origin
 
@@ -100,6 +101,11 @@ target = click.option(
 )
 
 
+def destination(metavar: str, help: str, required: bool = False) -> Decorator:
+    """The file to write. `--output` is taken: it is a field of the tiling."""
+    return click.option("-o", "--out", metavar=metavar, help=help, required=required)
+
+
 def given(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
@@ -149,8 +155,8 @@ def progress(total: int) -> Any:
     """A bar on standard error, where that is a terminal. Use it as a context, with `update(1)`."""
     return click.progressbar(
         length=total,
-        file=click.get_text_stream("stderr"),
+        file=sys.stderr,
         show_pos=True,
-        hidden=not click.get_text_stream("stderr").isatty(),
+        hidden=not sys.stderr.isatty(),
         update_min_steps=max(total // 500, 1),
     )

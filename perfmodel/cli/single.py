@@ -65,7 +65,7 @@ def simulate(
     import perfmodel
 
     problem, tiling, hw, state = options.problem_tiling_chip(fields, settings)
-    view = {"cores": _cores(cores), "window": _window(window)}
+    view: dict[str, Any] = {"cores": _cores(cores), "window": _window(window)}
     if trace:
         check_output(trace, hw.origin)
     if timeline:

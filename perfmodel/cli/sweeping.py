@@ -15,7 +15,7 @@ from perfmodel.files import check_output
 
 _SHOWN_ROWS, _SHOWN_ERRORS, _QUIET_SECONDS = 60, 5, 10
 _RESULTS = ("time_us", "tflops", "mac_utilization", "bound", "speedup", "error")
-_picture = click.option("-o", "--output", required=True, metavar="F.png", help=".png, .svg or .pdf")
+_picture = options.destination("F.png", ".png, .svg or .pdf", required=True)
 
 
 class _Tally:
@@ -48,9 +48,7 @@ class _Tally:
 
 @click.command(cls=options.Command)
 @click.argument("file", required=False)
-@click.option(
-    "-o", "--output", metavar="OUT.csv", help="a row for each row; an interrupted sweep resumes"
-)
+@options.destination("OUT.csv", "a row for each row; an interrupted sweep resumes")
 @click.option(
     "--grid",
     multiple=True,
@@ -69,7 +67,7 @@ class _Tally:
 @options.everything
 def sweep(
     file: str | None,
-    output: str | None,
+    out: str | None,
     grid: tuple[str, ...],
     model: str | None,
     tokens: str,
@@ -94,8 +92,8 @@ def sweep(
         counts = parse_axis(f"tokens={tokens}")[1]
         if file or not all(count.isdecimal() for count in counts):
             raise InputError(f"--model takes no FILE, and whole numbers as --tokens, not {tokens}")
-        if output:
-            check_output(output, model)
+        if out:
+            check_output(out, model)
         source = model_rows(model, [int(count) for count in counts], tp, ep)
     axes = [parse_axis(text) for text in grid]
     if len(dict(axes)) < len(axes):
@@ -107,22 +105,22 @@ def sweep(
         None,
         options.assignments(settings),
         tuning,
-        output,
+        out,
         **options.given(fields),
     )
     tally = _Tally(job.rows.count, as_json)
-    if not output and not as_json and tally.total > _SHOWN_ROWS:
+    if not out and not as_json and tally.total > _SHOWN_ROWS:
         raise InputError(f"the sweep has {tally.total} rows; write them to a file with -o")
     with options.progress(tally.total) as tally.bar:
         job.run(tally.add, jobs, cluster)
     if as_json:
         click.echo("]")
-    elif not output:
+    elif not out:
         _print_rows([name for name in job.rows.columns if name != "groups"], tally.rows)
     for count, total in tally.by_tokens.items() if model and not grid and not tally.failed else ():
         click.echo(f"{count} tokens: {total / 1e3:.3f} ms of matmuls in one pass", err=True)
     click.echo(
-        f"{tally.count} rows, {tally.failed} with errors" + f", in {output}" * bool(output),
+        f"{tally.count} rows, {tally.failed} with errors" + f", in {out}" * bool(out),
         err=True,
     )
     return int(tally.failed > 0)
@@ -148,12 +146,12 @@ def _print_rows(inputs: list[str], rows: list[Any]) -> None:
     options.show(grid, as_json=False)
 
 
-def _results(file: str, output: str) -> list[dict[str, Any]]:
+def _results(file: str, out: str) -> list[dict[str, Any]]:
     from perfmodel.formats.tables import Table, fold
     from perfmodel.run.report import SCALARS
     from perfmodel.views.style import check_picture
 
-    check_picture(output, file)
+    check_picture(out, file)
     table = Table(
         file, lambda names: "tflops" in names, "tflops and the other results of `perfmodel sweep`"
     )
@@ -171,12 +169,12 @@ def _results(file: str, output: str) -> list[dict[str, Any]]:
     "--level", type=click.Choice(["hbm", "l2"]), default="hbm", help="whose bytes the x axis counts"
 )
 @click.option("--title")
-def roofline(file: str, output: str, level: str, title: str | None) -> None:
+def roofline(file: str, out: str, level: str, title: str | None) -> None:
     """Plot a sweep's results on the chip's roofline."""
     from perfmodel.views.roofline import plot_roofline
     from perfmodel.views.style import save
 
-    save(plot_roofline(_results(file, output), level=level, title=title), output)
+    save(plot_roofline(_results(file, out), level=level, title=title), out)
 
 
 @click.command()
@@ -184,22 +182,22 @@ def roofline(file: str, output: str, level: str, title: str | None) -> None:
 @_picture
 @click.option("-x", "field", required=True, metavar="FIELD", help="the column along the x axis")
 @click.option("--by", metavar="FIELD", help="draw a line for each value of this column")
-def utilization(file: str, output: str, field: str, by: str | None) -> None:
+def utilization(file: str, out: str, field: str, by: str | None) -> None:
     """Plot a sweep's utilization against one field."""
     from perfmodel.views.style import save
     from perfmodel.views.sweep_plots import plot_utilization
 
-    save(plot_utilization(_results(file, output), field, by=by), output)
+    save(plot_utilization(_results(file, out), field, by=by), out)
 
 
 @click.command(cls=options.Command)
 @_picture
 @options.everything
-def heatmap(output: str, settings: tuple[str, ...], **fields: Any) -> None:
+def heatmap(out: str, settings: tuple[str, ...], **fields: Any) -> None:
     """Plot one problem's time over base_m and base_n."""
     from perfmodel.views.style import check_picture, save
     from perfmodel.views.sweep_plots import plot_heat_map
 
     problem, tiling, hw, state = options.problem_tiling_chip(fields, settings)
-    check_picture(output)
-    save(plot_heat_map(problem, tiling, hw, **state), output)
+    check_picture(out)
+    save(plot_heat_map(problem, tiling, hw, **state), out)

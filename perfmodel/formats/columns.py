@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import islice
-from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -44,15 +43,15 @@ BY_FOLD = {fold(name): name for name in FIELDS} | {
 
 
 def has_shape(names: set[str]) -> bool:
-    return (
-        {"n", "k"} <= names
-        and not names.isdisjoint(("m", "groups"))
-        or {"m", "n", "groups"} <= names
-    )
+    return ({"n", "k"} <= names and not names.isdisjoint(("m", "groups"))) or {
+        "m",
+        "n",
+        "groups",
+    } <= names
 
 
 class FieldColumns:
-    """Which of a table's columns are fields. One that looks like a misspelt field is not ignored."""
+    """Which of a table's columns are fields. One that looks misspelt is not ignored."""
 
     def __init__(self, table: Table, others: Iterable[str] = ()) -> None:
         self.table, self.columns = table, dict[str, str]()

@@ -34,7 +34,7 @@ _MODES = {
     "DescalePerTensor": "per_tensor",
 }
 # An epilogue function in the same file, by its one arithmetic operation.
-_EPILOGUES = {("vrelu",): "relu", ("vadd",): "add", ("vmul",): "mul"}
+_EPILOGUES: dict[tuple[str, ...], str] = {("vrelu",): "relu", ("vadd",): "add", ("vmul",): "mul"}
 _SHAPED = re.compile(r"(?:tensor|memref)\s*<\s*((?:(?:\d{1,12}|\?)\s*x\s*)*)([A-Za-z]\w*)\s*[,>]")
 
 

@@ -38,8 +38,9 @@ class Table:
     def __init__(self, path: PathLike, is_header: Callable[[set[str]], bool], needs: str) -> None:
         self.path, self.text = path, read_text(path, MAX_TABLE_BYTES, "CSV UTF-8")
         for self.separator in _SEPARATORS:
-            for self.header_line, cells in islice(self._records(lenient=True), _ROWS_ABOVE_HEADER):
+            for line, cells in islice(self._records(lenient=True), _ROWS_ABOVE_HEADER):
                 if is_header({fold(cell) for cell in cells}):
+                    self.header_line = line
                     self._take_header(cells)
                     return
         raise InputError(f"{path}: no row names the columns that are needed: {needs}")

@@ -128,7 +128,7 @@ def _entry(key: str, notes: Mapping[str, Any]) -> Entry:
     if limits is not None and not (isinstance(limits, list) and len(limits) == 2):
         raise InputError(f"{key}.range = {limits!r}: must be [lowest, highest]")
     source = str(notes.get("source", ""))
-    return Entry(notes["value"], source, limits and (limits[0], limits[1]), notes.get("start"))
+    return Entry(notes["value"], source, tuple(limits) if limits else None, notes.get("start"))
 
 
 def _read_document(path: Path) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def find_hazards(program: Program, order: Order | None = None) -> list[Hazard]:
     if limits := list(_beyond_limits(program)):
         return limits[:_MOST_SHOWN]
     order = order or find_order(program)
-    found = {}
+    found: dict[Any, Hazard] = {}
     for key, hazard in (*_deadlocks(program, order), *_unordered(program, order)):
         found.setdefault(key, hazard)
     if not len(order.stuck):
@@ -67,7 +67,7 @@ def _beyond_limits(program: Program) -> Iterator[Hazard]:
     ops, ids = table[:, isa.OP], table[:, isa.VALUE]
     crosses = (ops == isa.SIGNAL) | (ops == isa.WAIT_SIGNAL)
     limits = np.where(crosses, hw.flags.cross_core_ids, hw.flags.ids)
-    for row in np.flatnonzero((ops >= isa.SET_FLAG) & ((ids < 0) | (ids >= limits))):
+    for row in np.flatnonzero((ops >= isa.SET_FLAG) & ((ids < 0) | (ids >= limits))).tolist():
         text = f"`{describe_instruction(program, row)}`{_at_line(program, row)}"
         yield Hazard("overflow", f"{text}: ids are from 0 to {limits[row] - 1}")
     mmads = np.flatnonzero(ops == isa.MMAD)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.compiled import compiled, inlined
+from perfmodel.compiled import compiled, inlined, int64
 from perfmodel.program import isa
 from perfmodel.program.expand import is_empty
 from perfmodel.program.flags import signal_peer
@@ -16,7 +16,8 @@ from perfmodel.program.order import NONE
 
 RACE, SET_TWICE, OVERFLOW = range(3)
 OUT_OF_ROOM = -1
-ACCESS = np.dtype([(name, "i4") for name in "p0 p1 r0 r1 c0 c1 step operand writes next".split()])
+_ACCESS_FIELDS = ("p0", "p1", "r0", "r1", "c0", "c1", "step", "operand", "writes", "next")
+ACCESS = np.dtype([(name, "i4") for name in _ACCESS_FIELDS])
 _FREE, _USED, _FOUND = range(3)  # of `books`
 
 
@@ -148,7 +149,7 @@ def follow(
             at, call, core = (
                 instructions[row, isa.FIRST] + index,
                 calls[step],
-                np.int64(cores[step]),
+                int64(cores[step]),
             )
             if is_empty(operands, at):
                 continue

@@ -6,7 +6,7 @@ one routine. So a kernel of a billion instructions expands to a few thousand.
 
 import numpy as np
 
-from perfmodel.compiled import compiled, inlined
+from perfmodel.compiled import compiled, inlined, int64
 from perfmodel.program import isa
 
 MAX_BLOCKS = 1 << 19  # of one tensor
@@ -125,7 +125,7 @@ def _lay_blocks(
                 storages[tensor, isa.BLOCK + 1], storages[tensor, isa.BLOCK + 2] = 0, 0
             if written or not storages[tensor, isa.IS_WRITTEN]:
                 for axis in range(1, 3):
-                    extent = np.int64(operands[at, isa.PLANES + axis])
+                    extent = int64(operands[at, isa.PLANES + axis])
                     storages[tensor, isa.BLOCK + axis] = max(
                         storages[tensor, isa.BLOCK + axis], extent
                     )

@@ -9,7 +9,7 @@ from perfmodel.program.program import Program
 
 
 def describe_operand(program: Program, at: int, call: int | None = None) -> str:
-    """An operand as a slice. Without a call, its origins are shown as arguments x1, x2 and so on."""
+    """An operand as a slice. Without a call, its origins are shown as x1, x2 and so on."""
     operand = program.operands[at].tolist()
     storage = program.storages[operand[isa.STORAGE]]
     parts = []

@@ -69,7 +69,7 @@ def logical_arrays(problem: Matmul, given: Mapping[str, Any]) -> dict[str, np.nd
     if problem.bias and problem.bias_dtype != "int32" and "bias_dtype" not in problem.given():
         # The bias table holds float32, so a bias keeps the precision in which it comes.
         expected["bias"] = expected["bias"]._replace(dtype=FP32)
-    if problem.descale == "per_token" and np.size(given.get("descale")) == 1:
+    if problem.descale == "per_token" and np.size(given.get("descale", ())) == 1:
         given = {**given, "descale": _for_every_column(given.get("descale"), problem.n)}
     return conform(expected, given, f"the problem ({problem.describe()})")
 

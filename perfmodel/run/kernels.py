@@ -22,7 +22,7 @@ def check_kernel(kernel: Kernel) -> list[Hazard]:
     return find_hazards(kernel.program())
 
 
-def simulate_kernel(kernel: Kernel, l2_state: str = "cold", launch: str = "lean") -> Report:
+def simulate_kernel(kernel: Kernel, l2_state: Any = "cold", launch: Any = "lean") -> Report:
     """Time a kernel. One that has a hazard has no meaningful time, and raises HazardError."""
     machine, program = Machine(l2_state=l2_state, launch=launch), kernel.program()
     raise_hazards(find_hazards(program))
@@ -48,7 +48,7 @@ def execute_kernel(kernel: Kernel, check: bool = True, **arrays: Any) -> dict[st
     }
     inputs = {s.name: tensors[s.name] for s in program.storages if s.role == "input"}
     for name, want in inputs.items():
-        if np.ndim(arrays.get(name)) == 1 and 1 in want.shape[1:]:
+        if np.ndim(arrays.get(name, 0)) == 1 and 1 in want.shape[1:]:
             inputs[name] = want._replace(vector=True)
     results = run_program(program, conform(inputs, arrays, "the kernel"))
     return {name: tensors[name].as_stored(values) for name, values in results.items()}

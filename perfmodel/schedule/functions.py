@@ -69,7 +69,7 @@ class Finish(NamedTuple):
 @lru_cache(maxsize=64)
 def finishing_function(finish: Finish, inputs: int) -> VectorFunction:
     name = finish.epilogue if finish.epilogue != "none" else "descale" if finish.descale else "cast"
-    return vector_function(finish, inputs, name)
+    return vector_function(finish.__call__, inputs, name)
 
 
 @lru_cache(maxsize=16)

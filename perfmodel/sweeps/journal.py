@@ -17,7 +17,7 @@ class Journal:
         self.path = output.with_name(output.name + ".partial")
 
     def keep_matching(self, keys: Iterable[str]) -> int:
-        """Drop everything from the first row that is cut short or has another key. Returns the rest."""
+        """Drop all from the first row that is cut short or has another key. Returns the rest."""
         kept = size = 0
         try:
             with open(self.path, "ab+") as file:

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from perfmodel.errors import InputError, suggestion
 from perfmodel.formats.columns import BY_FOLD, FieldColumns
-from perfmodel.problem.vocabulary import FIELDS
 from perfmodel.formats.tables import MAX_ROWS, Table, fold, is_blank
 from perfmodel.hardware.loader import load_hardware
+from perfmodel.problem.vocabulary import FIELDS
 
 
 class Job(NamedTuple):

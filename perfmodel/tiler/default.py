@@ -135,7 +135,7 @@ def _outdate(shape: Shape, choice: Choice, given: Choice) -> Choice:
         stale.update(("output", "split_k", "full_load", "l1_m", "l1_n"))
 
     tiles = units.tile_count(
-        choice.get("l1_m", choice["base_m"]), choice.get("l1_n", choice["base_n"])
+        choice.get("l1_m") or choice["base_m"], choice.get("l1_n") or choice["base_n"]
     )
     if "cores_used" in choice:  # planned for one batch
         tiles //= problem.batch

@@ -64,7 +64,9 @@ def _without(choice: Choice, *names: str) -> Choice:
 def _shrink(shape: Shape, t: Choice, name: str, proposal: Choice, given: Choice) -> Choice | None:
     """The proposal with one field a step smaller and what follows from it open, if it can be."""
     units, value = shape.units, t[name]
-    layout = {key: proposal[key] for key in ("base_m", "base_n", "scheduler") if key in proposal}
+    layout: Choice = {
+        key: proposal[key] for key in ("base_m", "base_n", "scheduler") if key in proposal
+    }
     if name in ("base_m", "base_n"):
         unit, extent = (units.m, units.m_max) if name == "base_m" else (units.n, shape.n)
         value = min(value, round_up(extent, unit))

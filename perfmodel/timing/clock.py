@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +14,9 @@ from perfmodel.program.listing import describe_instruction
 from perfmodel.program.program import Program
 from perfmodel.timing import engine, records
 from perfmodel.timing.cross_core import empty_signals
-from perfmodel.timing.operations import price_routines
 from perfmodel.timing.figures import figures, launch_us, vector_cycles
 from perfmodel.timing.l2 import preload
+from perfmodel.timing.operations import price_routines
 from perfmodel.timing.records import NEVER, TICKS
 from perfmodel.timing.tournament import empty_tournament
 
@@ -116,14 +117,15 @@ def _run(
     cores["scalar"], cores["read"], cores["write"] = first_tick, NEVER, NEVER
     cores["call"], cores["last_call"] = program.core_calls[:-1] - 1, program.core_calls[1:]
     signal_count = 2 * (count - program.cube_cores) * hw.flags.cross_core_ids
-    state = (
+    state: tuple[np.ndarray, ...] = (
         cores, backlogs, empty_signals(signal_count, hw.flags.cross_core_count),
         np.zeros((2, 2), np.int64), np.empty(2 * count, records.FLOW),
         empty_tournament(count), empty_tournament(2 * count), np.arange(count - 1, -1, -1),
     )  # fmt: skip
+    arguments: tuple[Any, ...] = (*tables, *state, events, _TRANSFERS_BETWEEN_INTERRUPTS)
     status = engine.PAUSED
     while status == engine.PAUSED:
-        status = engine.advance(*tables, *state, events, _TRANSFERS_BETWEEN_INTERRUPTS)
+        status = engine.advance(*arguments)
         if len(events) and chip["recorded"] >= len(events):
             raise InputError(
                 f"the kernel has more than the limit of {MAX_EVENTS} events to record; "

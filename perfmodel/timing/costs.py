@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.compiled import inlined
+from perfmodel.compiled import inlined, int64
 from perfmodel.program import isa
 from perfmodel.timing import records
 from perfmodel.timing.figures import LEVEL_COUNT
@@ -27,14 +27,14 @@ def _up(value: int, unit: int) -> int:
 
 @inlined
 def _elements(operands: np.ndarray, at: int) -> int:
-    return np.int64(operands[at, isa.PLANES]) * operands[at, isa.ROWS] * operands[at, isa.COLUMNS]
+    return int64(operands[at, isa.PLANES]) * operands[at, isa.ROWS] * operands[at, isa.COLUMNS]
 
 
 @inlined
 def _stored(operands: np.ndarray, at: int, storages: np.ndarray, chip: Any) -> tuple[int, int]:
     """An operand's outer and inner extents as it is stored, padded to whole fractals if it is."""
     storage = operands[at, isa.STORAGE]
-    outer, inner = np.int64(operands[at, isa.ROWS]), np.int64(operands[at, isa.COLUMNS])
+    outer, inner = int64(operands[at, isa.ROWS]), int64(operands[at, isa.COLUMNS])
     layout = storages[storage, isa.LAYOUT]
     if layout == isa.DN or layout == isa.ZN:
         outer, inner = inner, outer

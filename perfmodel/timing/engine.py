@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from perfmodel.compiled import compiled, inlined
+from perfmodel.compiled import compiled, inlined, int64
 from perfmodel.program import isa
 from perfmodel.timing import cross_core, hbm, records
 from perfmodel.timing.pipes import complete, index, issue_time, place, request, run_ahead
@@ -107,7 +107,7 @@ def advance(
             core.work[operation.pipe] += flow.work
             core.reading &= number & 1
             if core.waiting:
-                granted = np.int64(operation.pipe)
+                granted = int64(operation.pipe)
                 runnable = 1 << granted
             else:  # `run_ahead` asked for it
                 times = (flow.start, flow.start, flow.end, operation.latency + flow.latency)
@@ -124,7 +124,7 @@ def advance(
             if runnable:  # a pipe that waited can go on with its queue
                 p = trailing_zeros(runnable)
                 entry = place(core.heads, p, 0)
-                at, call = np.int64(backlog.operation[entry]), np.int64(backlog.call[entry])
+                at, call = int64(backlog.operation[entry]), int64(backlog.call[entry])
                 operation, issued = operations[index(at)], backlog.issued[entry]
             else:
                 if not (core.waiting or core.reading or recording):
@@ -137,7 +137,7 @@ def advance(
                     _next_call(core, call_routines, starts, totals)
                     continue
                 at, call, operation = core.next, core.call, operations[index(core.next)]
-                p = np.int64(operation.pipe)
+                p = int64(operation.pipe)
                 queued = core.queued[index(p)]
                 if queued >= operation.reach:
                     break
@@ -178,7 +178,7 @@ def advance(
             begin, busy_before = start, core.busy[index(p)]
             if operation.unit:  # the profiler counts a wait inside an instruction as its time
                 begin, end = reached, max(end, backlog.trail[operation.wait])
-            followed = core.started[place(core.heads, p, -np.int64(operation.detail))]
+            followed = core.started[place(core.heads, p, -int64(operation.detail))]
             core.heads = complete(
                 operation, core, core.heads, (begin, start, end, latency), flag_latency
             )
@@ -199,7 +199,7 @@ def advance(
                 runnable &= ~(1 << p)
                 core.waiting &= ~(1 << p)
             runnable |= core.blocked & operation.wakes
-            core.blocked &= ~np.int64(operation.wakes)
+            core.blocked &= ~int64(operation.wakes)
 
             if recording:
                 backlog.setter[operation.set] = event_number

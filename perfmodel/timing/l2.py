@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.compiled import compiled, inlined
+from perfmodel.compiled import compiled, inlined, int64, uint32, uint64
 from perfmodel.program import isa
 
 
@@ -47,21 +47,21 @@ def evict(blocks: np.ndarray, chip: Any) -> int:
 
 @inlined
 def _block_of(position: int, size: int) -> int:
-    return np.int64(np.uint32(position) // np.uint32(size)) if position >= size else 0
+    return int64(uint32(position) // uint32(size)) if position >= size else 0
 
 
 @inlined
 def hits(tensor: np.ndarray, corner: Any, copy: Any, blocks: np.ndarray, chip: Any) -> bool:
     """`touch` for the usual read, which lies in one block that is all there. False otherwise."""
-    deep, high = np.uint32(tensor[isa.BLOCK]), np.uint32(tensor[isa.BLOCK + 1])
-    wide = np.uint32(tensor[isa.BLOCK + 2])
+    deep, high = uint32(tensor[isa.BLOCK]), uint32(tensor[isa.BLOCK + 1])
+    wide = uint32(tensor[isa.BLOCK + 2])
     r, c = corner[1] // high, corner[2] // wide
     if deep != 1 or copy.planes != 1:
         return False
     if corner[1] + copy.rows > r * high + high or corner[2] + copy.columns > c * wide + wide:
         return False
-    index = (np.int64(corner[0]) * tensor[isa.GRID + 1] + np.int64(r)) * tensor[isa.GRID + 2]
-    index = np.uint64(index + np.int64(c) + tensor[isa.FIRST_BLOCK])
+    index = (int64(corner[0]) * tensor[isa.GRID + 1] + int64(r)) * tensor[isa.GRID + 2]
+    index = uint64(index + int64(c) + tensor[isa.FIRST_BLOCK])
     block = blocks[index]
     if block.resident < block.existing or block.resident == 0 or block.ready > chip.hbm_served:
         return False
@@ -98,7 +98,7 @@ def touch(
                 part = planes * rows * columns * tensor[isa.BITS]
                 whole = all_planes * all_rows * min(wide, tensor[isa.SHAPE + 2] - c * wide)
                 index = (p * tensor[isa.GRID + 1] + r) * tensor[isa.GRID + 2] + c
-                index = np.uint64(index + tensor[isa.FIRST_BLOCK])
+                index = uint64(index + tensor[isa.FIRST_BLOCK])
                 block = blocks[index]
                 if tensor[isa.IS_INPUT]:
                     block.existing = whole

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from perfmodel.compiled import compiled, inlined
+from perfmodel.compiled import compiled, inlined, int64
 from perfmodel.program import isa
 from perfmodel.program.flags import flag_number
 from perfmodel.timing import records
@@ -17,7 +17,7 @@ def _measure_queues(
     how far back the work lies that it follows. A routine is taken to follow one like itself."""
     pipes = 0
     for at in range(first, stop):
-        pipes |= 1 << np.int64(operations[at].pipe)
+        pipes |= 1 << int64(operations[at].pipe)
     for pipe in range(isa.PIPE_COUNT):
         count = 0
         for at in range(first, stop if pipes >> pipe & 1 else first):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.compiled import inlined
+from perfmodel.compiled import inlined, int64
 from perfmodel.program import isa
 from perfmodel.timing import records
 from perfmodel.timing.records import FLOW_BITS, LAST_TICK, RING
@@ -23,7 +23,7 @@ def place(heads: int, pipe: int, offset: int) -> int:
 @inlined
 def issue_time(operation: Any, core: Any, heads: int, queued: int, scalar: int) -> int:
     """The scalar unit first waits until the pipe's queue has room."""
-    room = core.started[place(heads, np.int64(operation.pipe), queued - operation.reach)]
+    room = core.started[place(heads, int64(operation.pipe), queued - operation.reach)]
     return max(scalar, room) + operation.issue
 
 
@@ -38,10 +38,10 @@ def complete(
     done = max(end + latency, earlier)
     core.busy[pipe] += done - max(begin, earlier)
     core.free[pipe], core.done[pipe] = end, done
-    core.started[place(heads, np.int64(pipe), 0)] = start
+    core.started[place(heads, int64(pipe), 0)] = start
     core.flags[wait] = 0  # flag 0 stands for none
     core.flags[to_set] = done + flag_latency
-    return (heads + (1 << 8 * np.int64(pipe))) & _HEADS_MASK
+    return (heads + (1 << 8 * int64(pipe))) & _HEADS_MASK
 
 
 @inlined

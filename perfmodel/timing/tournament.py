@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from perfmodel.compiled import inlined
+from perfmodel.compiled import inlined, uint64
 from perfmodel.timing.records import NEVER
 
 
@@ -12,9 +12,9 @@ def empty_tournament(leaves: int) -> np.ndarray:
 
 @inlined
 def enter(tree: np.ndarray, leaf: int, key: int) -> None:
-    node = np.uint64(len(tree) // 2 + leaf)
+    node = uint64(len(tree) // 2 + leaf)
     tree[node] = key
     while node > 1:
-        key = min(key, tree[node ^ np.uint64(1)])
-        node >>= np.uint64(1)
+        key = min(key, tree[node ^ uint64(1)])
+        node >>= uint64(1)
         tree[node] = key

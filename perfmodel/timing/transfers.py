@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.compiled import inlined
+from perfmodel.compiled import inlined, int64, uint32
 from perfmodel.program import isa
 from perfmodel.timing import hbm, l2
 from perfmodel.timing.costs import ticks
@@ -51,10 +51,10 @@ def start_transfer(
 ) -> bool:
     """Fill in `flow`. Returns whether it is complete; if not, it ends when HBM says."""
     tensor, shift, start, writes = storages[copy.tensor], origins[flow.call], flow.start, number & 1
-    plane = np.uint32(copy.plane + shift[copy.origin_plane])
-    row = np.uint32(copy.row + shift[copy.origin_row])
-    column = np.uint32(copy.column + shift[copy.origin_column])
-    offset = (np.int64(row) * copy.bits_a_row + np.int64(column) * copy.bits_a_column) >> 3
+    plane = uint32(copy.plane + shift[copy.origin_plane])
+    row = uint32(copy.row + shift[copy.origin_row])
+    column = uint32(copy.column + shift[copy.origin_column])
+    offset = (int64(row) * copy.bits_a_row + int64(column) * copy.bits_a_column) >> 3
     if copy.phase != offset & (max(chip.line, chip.alignment) - 1):
         phase = offset & (max(chip.line, chip.alignment) - 1)
         _weigh(copy, phase, writes, tensor, paths[copy.path], chip)
@@ -63,8 +63,8 @@ def start_transfer(
     flow.work = copy.on_hit
     if writes or not l2.hits(tensor, (plane, row, column), copy, blocks, chip):
         hbm.serve_until(start, chip)
-        corner = (np.int64(plane), np.int64(row), np.int64(column))
-        extent = (np.int64(copy.planes), np.int64(copy.rows), np.int64(copy.columns))
+        corner = (int64(plane), int64(row), int64(column))
+        extent = (int64(copy.planes), int64(copy.rows), int64(copy.columns))
         fetched, ready = l2.touch(tensor, corner, extent, writes != 0, blocks, chip)
         evicted = l2.evict(blocks, chip)
     if fetched:

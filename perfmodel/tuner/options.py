@@ -110,6 +110,8 @@ def iterbatch_candidates(space: Space) -> Iterator[Fields]:
     batch, cores = space.problem.batch, space.cores
     if batch > 1 and space.target in ("blaze", "any"):
         counts = {ceil_div(batch, cores * rounds) for rounds in (1, 2, 3, 4, 6, 8, 16)}
-        for in_l1 in sorted((counts | {2, 4, 8, 16}) - {1}):
-            for in_l0 in (count for count in (1, 2, 4, 8, 16) if count <= in_l1 <= batch):
-                yield {"iter_batch_l1": in_l1, "iter_batch_l0": in_l0}
+        for in_l1 in sorted((counts | {2, 4, 8, 16, min(batch, 16)}) - {1}):
+            in_l0s = sorted({1, 2, 4, 8, 16, min(in_l1, 16)})
+            for in_l0 in (count for count in in_l0s if count <= in_l1 <= batch):
+                for flag in (False, True):
+                    yield {"iter_batch_l1": in_l1, "iter_batch_l0": in_l0, "unit_flag": flag}

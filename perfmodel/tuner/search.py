@@ -32,9 +32,9 @@ class Search:
 
     @property
     def candidates(self) -> int:
-        """The size of the space: counted for the shapes expanded, and in proportion for the rest."""
+        """The size of the space: counted for the expanded shapes, in proportion for the rest."""
         pool, best = self.pool, self.trials.best
-        pipelines = pool.pipelines_seen / max(np.count_nonzero(pool.entered[1]), 1)
+        pipelines = pool.pipelines_seen / max(int(pool.entered[1].sum()), 1)
         options = prod(map(len, option_groups(self.space, best.tiling))) if best else 1
         count = round(len(pool.shape_bounds) * max(pipelines, 1) * options)
         return max(count, len(self.trials.by_tiling))
@@ -112,7 +112,7 @@ class Search:
         batch = 8
         while len(rows := pool.ranked(self.limit)[:batch]):
             for row in rows:
-                leader = leaders.get(pool.rows["shape"][row])
+                leader = leaders.get(int(pool.rows["shape"][row]))
                 options = {k: v for k, v in leader.fields.items() if k in OPTIONS} if leader else {}
                 yield self._attempt(row, options)
             batch = min(2 * batch, 256)
@@ -143,7 +143,8 @@ class Search:
         pairs = len(pool.open_shapes(self.limit, usual=False)) * self.space.pipeline_count(False)
         if pairs > MAX_EXHAUSTIVE:
             raise InputError(
-                f"exhaustive: {pairs} tilings survive the bound, and the limit is {MAX_EXHAUSTIVE}; "
+                f"exhaustive: {pairs} tilings survive the bound, "
+                f"and the limit is {MAX_EXHAUSTIVE}; "
                 "fix some fields of the tiling, or give a budget instead"
             )
         for usual in (True, False):

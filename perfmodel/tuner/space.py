@@ -246,7 +246,7 @@ class Space:
         k = round_up(np.where(sliced, ceil_div(units.k_max, s["split_k"]), units.k_max), units.k)
         l0 = np.maximum(m / buffers.l0a, n / buffers.l0b) * self.size * np.minimum(p["base_k"], k)
         size = self.size + units.mx / MX_BLOCK
-        held = np.choose(s["full_load"], (0, l1_m, l1_n))
+        held = l1_m * (s["full_load"] == 1) + l1_n * (s["full_load"] == 2)
         slot = (l1_m + l1_n - held) * np.minimum(p["l1_k"], k) * size
         room = buffers.l1 - held * k * size
         steps = ceil_div(k, p["l1_k"]) * ceil_div(s["tiles"] * s["split_k"], s["cores_used"])

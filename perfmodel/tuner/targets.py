@@ -98,38 +98,62 @@ def _only_clauses(t: Any, plan: Plan) -> bool:
 RULES: dict[str, dict[str, Rule]] = {
     "any": {},
     "blaze": {
-        "orders tiles as serpentine or streamk, in bands of rows": lambda t, p: t.scheduler in ("serpentine", "streamk") and t.swizzle_direction == 0,
+        "orders tiles as serpentine or streamk, in bands of rows": lambda t, p: (
+            t.scheduler in ("serpentine", "streamk") and t.swizzle_direction == 0
+        ),
         "splits K only with streamk": lambda t, p: t.split_k == 1 or t.scheduler == "streamk",
-        "has one L0C buffer with streamk": lambda t, p: t.scheduler != "streamk" or t.l0c_buffers == 1 or p.units.a_type.bits <= 8,
-        "has 1, 2 or 4 L1 buffers, and 2, 3 or 4 for MX": lambda t, p: t.l1_buffers != (1 if p.units.mx else 3),
+        "has one L0C buffer with streamk": lambda t, p: (
+            t.scheduler != "streamk" or t.l0c_buffers == 1 or p.units.a_type.bits <= 8
+        ),
+        "has 1, 2 or 4 L1 buffers, and 2, 3 or 4 for MX": lambda t, p: (
+            t.l1_buffers != (1 if p.units.mx else 3)
+        ),
         "has two L0 buffers": lambda t, p: t.l0_buffers == 2,
         "has the unit flag on, and off for fusion and iterbatch": _blaze_unit_flag,
         "has the same tile in L1 as in L0": _same_tile,
-        "has one L1 depth for A and B": lambda t, p: t.l1_k_a == t.l1_k_b or (p.units.a_type.bits == 8 and not p.units.mx),
-        "loads scales every whole number of L1 steps": lambda t, p: not p.units.mx or t.scale_l1_k % t.l1_k == 0 or t.scale_l1_k >= p.depth,
+        "has one L1 depth for A and B": lambda t, p: (
+            t.l1_k_a == t.l1_k_b or (p.units.a_type.bits == 8 and not p.units.mx)
+        ),
+        "loads scales every whole number of L1 steps": lambda t, p: (
+            not p.units.mx or t.scale_l1_k % t.l1_k == 0 or t.scale_l1_k >= p.depth
+        ),
         "holds a whole operand, or for quantised types one stripe of A": _blaze_full_load,
-        "hands tiles over in UB, one at a time": lambda t, p: t.epilogue_p_tiles == 1 and (t.output != "gm" or p.hw.paths.l0c_to_ub is None),
-        "takes base_n up to half the bias table": lambda t, p: not p.problem.bias or 8 * t.base_n <= p.hw.buffers.bias_table,
+        "hands tiles over in UB, one at a time": lambda t, p: (
+            t.epilogue_p_tiles == 1 and (t.output != "gm" or p.hw.paths.l0c_to_ub is None)
+        ),
+        "takes base_n up to half the bias table": lambda t, p: (
+            not p.problem.bias or 8 * t.base_n <= p.hw.buffers.bias_table
+        ),
         "lays L1 out for the nominal tile": _nominal_l1,
         "keeps MX's odd slots in the upper half of L1": _mx_upper_half,
     },
     "catlass": {
         "orders tiles by swizzle": lambda t, p: t.scheduler == "swizzle",
         "does not cut up the last wave": lambda t, p: t.tail_m == t.tail_n == 1,
-        "needs one L0C buffer for the unit flag": lambda t, p: not t.unit_flag or t.l0c_buffers == 1,
-        "has the same tile in L1 as in L0": lambda t, p: (t.l1_m, t.l1_n) == (t.base_m, t.base_n) and t.base_k <= t.l1_k,
+        "needs one L0C buffer for the unit flag": lambda t, p: (
+            not t.unit_flag or t.l0c_buffers == 1
+        ),
+        "has the same tile in L1 as in L0": lambda t, p: (
+            (t.l1_m, t.l1_n) == (t.base_m, t.base_n) and t.base_k <= t.l1_k
+        ),
         "has one L1 depth for A and B": lambda t, p: t.l1_k_a == t.l1_k_b == t.l1_k,
-        "loads scales every whole number of L1 steps": lambda t, p: not p.units.mx or t.scale_l1_k % t.l1_k == 0,
+        "loads scales every whole number of L1 steps": lambda t, p: (
+            not p.units.mx or t.scale_l1_k % t.l1_k == 0
+        ),
         "has up to 3 L1 stages with a bias": lambda t, p: t.l1_buffers + p.problem.bias <= 4,
-        "has no B full load, K segments or iterbatch": lambda t, p: t.full_load != "b" and not t.segment_k and not p.iterbatch,
-        "writes C directly where FixPipe can finish it": lambda t, p: t.output == "direct" or not p.units.fixpipe_finishes,
+        "has no B full load, K segments or iterbatch": lambda t, p: (
+            t.full_load != "b" and not t.segment_k and not p.iterbatch
+        ),
+        "writes C directly where FixPipe can finish it": lambda t, p: (
+            t.output == "direct" or not p.units.fixpipe_finishes
+        ),
         "does not split K in a full load": lambda t, p: t.full_load == "none" or t.split_k == 1,
         "bypasses L2 only for an operand that one tile spans": _catlass_bypass,
         "needs sides of whole 32 bytes on the 910": _whole_rows,
         "needs the nominal tile to fit every buffer": _nominal_catlass,
     },
     "hivm": {"sets only block and process sizes, swizzle and epilogue tiles": _only_clauses},
-}  # fmt: skip
+}
 
 
 def target_named(target: str | None, hw: Hardware) -> str:

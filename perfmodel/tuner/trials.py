@@ -43,7 +43,7 @@ class Trials:
         self.effort = 0.0
 
     def attempt(self, fields: dict[str, Any], shape: int = -1) -> Trial | None:
-        """The result for these fields, or None if they are illegal or the target cannot build them."""
+        """The result for these fields; None if they are illegal or not for the target."""
         key = frozenset(fields.items())
         if key not in self.asked:
             if time.monotonic() > self.deadline and self.best:

@@ -68,7 +68,10 @@ def validation_view(v: Any) -> Group:
                 row.ladder, row.pick, f"{row.rank} of {row.count}", f"{row.share_of_best:.1%}"
             )
         shares = [ladder.share_of_best for ladder in decisive]
-        summary = f"On {len(shares)} ladders whose times differ by over 10%, the pick has {fmean(shares):.1%}"
+        summary = (
+            f"On {len(shares)} ladders whose times differ by over 10%, "
+            f"the pick has {fmean(shares):.1%}"
+        )
         parts += [
             "",
             ladders,
@@ -89,9 +92,11 @@ def calibration_view(c: Any) -> Group:
     if c.left_out_error is not None:
         before, after = c.left_out_error_before, c.left_out_error
         lines.append(
-            f"On {c.rows_left_out} rows left out of a trial fit: {before:.1%} before, {after:.1%} after."
+            f"On {c.rows_left_out} rows left out of a trial fit: {before:.1%} before, "
+            f"{after:.1%} after."
         )
     lines.append(
-        f"Left as in {c.base}, since the data do not move them: {', '.join(c.unconstrained) or 'none'}"
+        f"Left as in {c.base}, since the data do not move them: "
+        f"{', '.join(c.unconstrained) or 'none'}"
     )
     return Group(moved, "", *lines, *_failures(c))

@@ -74,7 +74,8 @@ def tuned_view(tuned: Any) -> Group:
     )
     if tuned.partial:
         lines.append(
-            f"PARTIAL: {'interrupted' if tuned.interrupted else 'the time budget ended'}; this is the best so far."
+            f"PARTIAL: {'interrupted' if tuned.interrupted else 'the time budget ended'}; "
+            "this is the best so far."
         )
     if best.verify:
         lines.append(f"Verify: {describe_verdict(best.verify)}")

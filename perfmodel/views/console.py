@@ -39,7 +39,7 @@ def as_html(view: Any) -> str:
 
 
 def table(*headers: str, text_columns: int = 1) -> Table:
-    """Text to the left, then numbers to the right. A header that ends in a space marks more text."""
+    """Text to the left, then numbers to the right. A header ending in a space marks more text."""
     made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, header in enumerate(headers):
         left = index < text_columns or header.endswith(" ")

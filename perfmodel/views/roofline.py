@@ -61,7 +61,9 @@ def plot_roofline(
         ax.add_collection(
             LineCollection(list(joins), colors=style.GREY, linewidths=0.7, alpha=marker["alpha"])
         )
-        hollow = marker | {"linewidths": 0.7, "facecolors": "white", "edgecolors": style.GREY}
+        hollow = style.marker_style(
+            len(rows), linewidths=0.7, facecolors="white", edgecolors=style.GREY
+        )
         ax.scatter(x_default[tuned], y_default[tuned], label="default tiling", zorder=2.5, **hollow)
     bounds = np.array([str(row["bound"]) for row in rows])
     for bound in sorted(set(bounds), key=lambda name: -np.sum(bounds == name)):
@@ -127,7 +129,8 @@ def _label_points(ax: Axes, rows: list[dict[str, Any]], x: np.ndarray, y: np.nda
     for index in np.argsort(-y):
         row = rows[index]
         name = row.get("name") or row.get("layer") or row.get("casename")
-        place = (ax.transScale + ax.transLimits).transform((x[index], y[index])) + (0, -0.04)
+        place = (ax.transScale + ax.transLimits).transform((x[index], y[index]))
+        place[1] -= 0.04
         while any(abs(place - other)[0] < 0.16 and abs(place - other)[1] < 0.03 for other in taken):
             place[1] -= 0.032
         taken.append(place)

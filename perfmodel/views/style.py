@@ -1,4 +1,4 @@
-"""One style for all plots. Each plot function draws on the axes that it is given, and returns them."""
+"""One style for all plots. Each plot function takes axes to draw on, and returns them."""
 
 from __future__ import annotations
 
@@ -18,10 +18,19 @@ from perfmodel.files import PathLike, check_output, whole_file
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000")
 GREY = "#777777"
 BOUND_COLOURS = {
-    "cube": PALETTE[0], "hbm": PALETTE[5], "l2": PALETTE[1], "mte2": PALETTE[2], "fixpipe": PALETTE[3],
-    "vector": "#882255", "mte1": PALETTE[4], "mte3": "#999933", "scalar": "#332288",
-    "cores": "#AA4499", "latency": "#000000", "launch": GREY,
-}  # fmt: skip
+    "cube": PALETTE[0],
+    "hbm": PALETTE[5],
+    "l2": PALETTE[1],
+    "mte2": PALETTE[2],
+    "fixpipe": PALETTE[3],
+    "vector": "#882255",
+    "mte1": PALETTE[4],
+    "mte3": "#999933",
+    "scalar": "#332288",
+    "cores": "#AA4499",
+    "latency": "#000000",
+    "launch": GREY,
+}
 _FORMATS = (".png", ".svg", ".pdf")
 
 
@@ -49,12 +58,13 @@ def plain_log_ticks(axis: Any, span: float) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def marker_style(count: int) -> dict[str, Any]:
+def marker_style(count: int, **changes: Any) -> dict[str, Any]:
     """Large and solid for a few points, small and faint for thousands."""
     return {
         "s": min(max(900 / count**0.6, 4), 38),
         "alpha": 0.9 if count < 300 else 0.45,
         "linewidths": 0,
+        **changes,
         "rasterized": count > 2000,
     }
 

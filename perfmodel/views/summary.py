@@ -75,14 +75,15 @@ def report_view(r: Report) -> Group:
         f"{time(r.time_us)}, {r.cycles:,} cycles, of which the launch is {time(r.launch_us)}"
     )
     head["rate"] = (
-        f"{r.tflops:.1f} TFLOPS, MAC utilization {r.mac_utilization:.1%}, core utilization {r.core_utilization:.1%}"
+        f"{r.tflops:.1f} TFLOPS, MAC utilization {r.mac_utilization:.1%}, "
+        f"core utilization {r.core_utilization:.1%}"
     )
     share = r.pressure.get(r.bound)
     head["bound"] = _BOUNDS.get(r.bound) or f"{r.bound}, at work for {share:.0%} of the time"
 
     pipes = Table.grid(padding=(0, 2))
     for justify in ("left", "left", "right", "right"):
-        pipes.add_column(justify=justify)  # type: ignore[arg-type]
+        pipes.add_column(justify=justify)
     for name, pipe in r.pipes.items():
         pipes.add_row(
             Text(name, "dim"),
@@ -97,9 +98,15 @@ def report_view(r: Report) -> Group:
         for n, b in r.buffers.items()
     )
     foot = {
-        "memory": f"HBM {r.hbm_gbps:,.0f} GB/s ({size(r.hbm_bytes)}), L2 {r.l2_gbps:,.0f} GB/s, hit rate {r.l2_hit_rate:.1%}",
+        "memory": (
+            f"HBM {r.hbm_gbps:,.0f} GB/s ({size(r.hbm_bytes)}), L2 {r.l2_gbps:,.0f} GB/s, "
+            f"hit rate {r.l2_hit_rate:.1%}"
+        ),
         "buffers": f"{', '.join(used)} KiB",
-        "cores": f"{len(finishes)} used; they finish from {min(finishes):.2f} to {time(max(finishes))}, mean {fmean(finishes):.2f}",
+        "cores": (
+            f"{len(finishes)} used; they finish from "
+            f"{min(finishes):.2f} to {time(max(finishes))}, mean {fmean(finishes):.2f}"
+        ),
     }
     if r.unvalidated:
         foot["note"] = f"no measurement on this chip has validated: {', '.join(r.unvalidated)}"

@@ -22,7 +22,7 @@ from perfmodel.run.simulate import simulate
 from perfmodel.schedule.units import Units
 from perfmodel.views import style
 
-_LARGEST_SIDE, _MOST_INSTRUCTIONS = 512, 3e8
+_LARGEST_SIDE = 512
 _SERIES = ("soc", "dtype", "m", "n", "k", "batch", "layer", "name")
 
 
@@ -58,23 +58,22 @@ def plot_heat_map(
     ax, least = style.axes(ax, (7.5, 5.8)), np.nanmin(times)
     ax.grid(False)
     ax.set_facecolor("#dddddd")
-    norm = LogNorm(least, max(min(np.nanmax(times), 4 * least), 1.01 * least))
+    most = max(min(np.nanmax(times), 4 * least), 1.01 * least)
+    norm = LogNorm(least, most)
     mesh = ax.pcolormesh(_edges(widths), _edges(heights), times, norm=norm, cmap="viridis_r")
     figure: Any = ax.figure
     scale = figure.colorbar(
         mesh, ax=ax, label="time (us)", extend="max" if np.nanmax(times) > 4 * least else "neither"
     )
     scale.minorticks_off()
-    scale.set_ticks(
-        ticks := np.geomspace(norm.vmin, norm.vmax, 6), labels=[f"{tick:.4g}" for tick in ticks]
-    )  # type: ignore[arg-type]
+    ticks = np.geomspace(least, most, 6)
+    scale.set_ticks(ticks, labels=[f"{tick:.4g}" for tick in ticks])
     i, j = np.unravel_index(np.nanargmin(times), times.shape)
     ax.scatter(
         t.base_n,
         t.base_m,
-        130,
-        "none",
-        "o",
+        s=130,
+        facecolors="none",
         edgecolors="black",
         linewidths=1.5,
         label=f"default {t.base_m}×{t.base_n}: {default.time_us:.2f} us",
@@ -83,9 +82,9 @@ def plot_heat_map(
     ax.scatter(
         widths[j],
         heights[i],
-        90,
-        style.PALETTE[5],
-        "*",
+        s=90,
+        color=style.PALETTE[5],
+        marker="*",
         label=f"best {heights[i]}×{widths[j]}: {least:.2f} us",
         clip_on=False,
     )

@@ -70,13 +70,16 @@ def plot_timeline(
             )
         )
     names = [
-        f"{program.core_name(core).replace('cubecore0', 'cube').replace('veccore', 'vec')} {isa.PIPES[pipe].upper()}"
+        f"{program.core_name(core)} {isa.PIPES[pipe].upper()}".replace("cubecore0", "cube").replace(
+            "veccore", "vec"
+        )
         for core, pipe in lanes
     ]
     ticks = [*range(0, -len(lanes), -1), floor + _TRAFFIC_ROWS - 0.4, floor]
     ax.set_yticks(ticks, [*names, "chip traffic 100%", "0%"], fontsize=8)
     ax.set(xlim=recording.window, ylim=(floor, 0.7), xlabel="time from the start of the task (us)")
-    title = f"{report.problem.describe() if report.problem else 'kernel'} on {report.hw.name}: {report.time_us:.2f} us"
+    subject = report.problem.describe() if report.problem else "kernel"
+    title = f"{subject} on {report.hw.name}: {report.time_us:.2f} us"
     ax.set_title(style.literal(title), loc="left", fontsize=10)
     ax.legend(handles=handles, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
     return ax

@@ -28,7 +28,7 @@ def plot_validation(validation: Any, ax: Axes | None = None) -> Axes:
             color=style.PALETTE[index % len(style.PALETTE)],
             marker="o" if group.tiling_known else "^",
             label=style.literal(f"{group.chip} cores, {kind}: {group.mean_error:.1%}"),
-            **style.marker_style(2 * len(rows)) | {"alpha": 0.8},
+            **style.marker_style(2 * len(rows), alpha=0.8),
         )
     ax.set(
         xscale="log",

@@ -1,0 +1,33 @@
+from .analysis.calibrate import calibrate as calibrate
+from .analysis.compare import compare as compare
+from .analysis.explain import explain as explain
+from .analysis.export import export as export
+from .analysis.ir import simulate_ir as simulate_ir
+from .analysis.trace import write_trace as write_trace
+from .analysis.validate import validate as validate
+from .cases.runner import CaseFile as CaseFile
+from .errors import HazardError as HazardError
+from .errors import InputError as InputError
+from .hardware.loader import load_hardware as load_hardware
+from .hardware.spec import Hardware as Hardware
+from .problem.matmul import Matmul as Matmul
+from .problem.mx import quantize_mx as quantize_mx
+from .problem.tiling import Tiling as Tiling
+from .program.kernel import Kernel as Kernel
+from .program.ring import Ring as Ring
+from .run.kernels import check_kernel as check_kernel
+from .run.kernels import execute_kernel as execute_kernel
+from .run.kernels import simulate_kernel as simulate_kernel
+from .run.report import Report as Report
+from .run.simulate import simulate as simulate
+from .run.values import execute as execute
+from .sweeps.sweep import model_rows as model_rows
+from .sweeps.sweep import sweep as sweep
+from .tuner.tune import tune as tune
+from .views.roofline import plot_roofline as plot_roofline
+from .views.sweep_plots import plot_heat_map as plot_heat_map
+from .views.sweep_plots import plot_utilization as plot_utilization
+from .views.timeline import plot_timeline as plot_timeline
+from .views.validation_plot import plot_validation as plot_validation
+
+__version__: str
