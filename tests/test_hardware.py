@@ -1,5 +1,7 @@
 """Specs: the bundled ones, users' own, and bad ones."""
 
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -129,3 +131,10 @@ def test_fuzzed_specs_load_or_are_refused(tmp_path_factory, lines, raw):
             assert simulate(Matmul(m=20, n=20, k=20), hw=load_hardware(path)).cycles > 0
         except InputError as error:
             assert str(error)
+
+
+def test_a_stored_spec_of_format_1_opens_whole():
+    path = Path(__file__).parent / "stored" / "spec_format_1.yaml"
+    hw = load_hardware(path)
+    assert (hw.cores.cube, hw.hbm.bandwidth, hw.buffers.l0c) == (32, 4e12, 256 * 1024)
+    assert len(hw.entries) >= path.read_text().count("value:") > 90

@@ -1,5 +1,7 @@
 """The public builder, and the hazard checker through it."""
 
+import runpy
+
 import numpy as np
 import pytest
 
@@ -168,3 +170,8 @@ def test_an_empty_kernel_costs_its_launch():
     report = simulate_kernel(Kernel())
     assert report.time_us == pytest.approx(report.launch_us, abs=1e-3)
     assert report.to_dict()["bound"] == "launch"
+
+
+def test_a_python_loop_s_hazard_is_reported_once(examples):
+    kernel = runpy.run_path(str(examples / "own_kernel.py"))["matmul_kernel"](2, forget="wait")
+    assert [hazard.kind for hazard in check_kernel(kernel)].count("race") == 2  # of A, and of B

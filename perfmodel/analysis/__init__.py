@@ -1,1 +1,1 @@
-"""What stands on the simulator: tune, sweep, validate, calibrate, explain and cases."""
+"""What stands on the simulator: explain, trace, compare, export, validate and calibrate."""

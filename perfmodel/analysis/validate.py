@@ -62,9 +62,8 @@ def roofline_us(report: Report) -> float:
     """The textbook estimate: a launch, then the cube's peak or each byte once over HBM."""
     problem = report.problem
     (a, b, c), m, n, k = problem.planes, problem.m, problem.n, problem.k
-    bits = (
-        a * m + b * n
-    ) * k * problem.a_type.bits + c * m * problem.c_columns * problem.c_type.bits
+    bits = (a * m + b * n) * k * problem.a_type.bits
+    bits += c * m * problem.c_columns * problem.c_type.bits
     compute, memory = report.flops / report.peak_tflops / 1e6, bits / 8e3 / report.hbm_peak_gbps
     return report.launch_us + max(compute, memory)
 

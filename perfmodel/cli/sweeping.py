@@ -118,7 +118,7 @@ def sweep(
     elif not out:
         _print_rows([name for name in job.rows.columns if name != "groups"], tally.rows)
     for count, total in tally.by_tokens.items() if model and not grid and not tally.failed else ():
-        click.echo(f"{count} tokens: {total / 1e3:.3f} ms of matmuls in one pass", err=True)
+        click.echo(f"tokens = {count}: {total / 1e3:.3f} ms of matmuls in one pass", err=True)
     click.echo(
         f"{tally.count} rows, {tally.failed} with errors" + f", in {out}" * bool(out),
         err=True,

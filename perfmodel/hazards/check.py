@@ -46,12 +46,14 @@ def raise_hazards(hazards: list[Hazard]) -> None:
         raise HazardError("\n".join(map(str, hazards[:_MOST_SHOWN])) + more)
 
 
-def _source(program: Program, row: int) -> int:
-    return int(program.instructions[row, isa.SOURCE])
+def _source(program: Program, row: int) -> str:
+    """The line that wrote an instruction, which all the passes of a Python loop share."""
+    source = int(program.instructions[row, isa.SOURCE])
+    return program.lines.get(source, str(source))
 
 
 def _at_line(program: Program, row: int) -> str:
-    line = program.lines.get(_source(program, row))
+    line = program.lines.get(program.instructions[row, isa.SOURCE])
     return f" at {line}" if line else ""
 
 

@@ -1,0 +1,49 @@
+"""The manual's examples run, and print what the manual shows."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+import perfmodel
+from perfmodel import Matmul, Tiling, load_hardware
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples(page, cli, capsys, tmp_path, monkeypatch):
+    for folder in ("docs", "benchmarks"):
+        (tmp_path / folder).symlink_to(ROOT / folder)
+    monkeypatch.syspath_prepend(tmp_path)  # so that what an example adds to the path is undone
+    names, printed, text = {}, None, page.read_text("utf-8")
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.M | re.S):
+        if language == "sh":
+            lines = [shlex.split(line) for line in block.replace("\\\n", " ").splitlines()]
+            printed = "".join(cli("", *line[1:]).out for line in lines if line[0] == "perfmodel")
+        elif language == "python":
+            exec(block, names)
+            printed = capsys.readouterr().out
+        elif language == "yaml":
+            (tmp_path / "spec.yaml").write_text(block)
+            assert load_hardware(tmp_path / "spec.yaml").cores.cube == 28
+        elif language == "text" and printed:
+            for line in block.splitlines():
+                assert re.search(re.escape(line).replace("…", ".*"), printed), line
+    for target in re.findall(r"\]\(([\w./]+)[#)]", text):
+        assert (page.parent / target).exists(), target
+
+
+def test_every_public_name_is_in_the_manual():
+    def mentioned(page):
+        return set(re.findall(r"\w+", (ROOT / "docs" / page).read_text("utf-8")))
+
+    assert {*Matmul.model_fields, *Tiling.model_fields} <= mentioned("fields.md")
+    assert set(perfmodel.simulate(Matmul(m=1, n=1, k=1)).to_dict()) <= mentioned("fields.md")
+    assert set(perfmodel.__all__) <= mentioned("python.md")
+    keys = (key.split(".") for key in load_hardware().entries)
+    assert {key[1] for key in keys if len(key) == 2 and key[0] in ("l2", "hbm")} <= mentioned(
+        "spec.md"
+    )
