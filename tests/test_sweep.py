@@ -266,3 +266,10 @@ def test_the_output_path_is_a_field_and_not_the_file_to_write(cli, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["out.csv"]
     with open(tmp_path / "out.csv", newline="") as file:
         assert [row["output"] for row in csv.DictReader(file)] == ["ub"]
+
+
+def test_a_row_of_totals_is_not_taken_for_a_problem(tmp_path):
+    (tmp_path / "in.csv").write_text("name,m,n,k\na,8,8,8\nb,16,8,8\nTotal,24,16,16\n")
+    errors = [row.error for row in sweep(tmp_path / "in.csv")]
+    assert errors[:2] == ["", ""]
+    assert "line 4 looks like a spreadsheet's totals" in errors[2]

@@ -56,7 +56,8 @@ class Model:
     def _without_repeats(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         for key, value in pairs:
-            if mapping.setdefault(key.strip().lower(), value) != value:
+            first = mapping.setdefault(key.strip().lower(), value)
+            if first is not value and first != value:
                 raise InputError(f"{self.path}: {key} is given twice")
         return mapping
 

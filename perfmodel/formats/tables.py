@@ -15,6 +15,7 @@ from perfmodel.files import MIB, PathLike, read_text, whole_file
 
 MAX_TABLE_BYTES = 256 * MIB
 MAX_ROWS = 10**6
+_TOTALS = ("total", "totals", "grand total", "合计", "总计")
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 100
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?%?")
@@ -88,6 +89,8 @@ class Table:
                 )
             elif len(cells) < len(self.columns) and any("\n" in cell for cell in cells):
                 fault = f"a quote that opens before line {line} is not closed"
+            elif next(filter(None, cells)).rstrip(":").lower() in _TOTALS:
+                fault = f"line {line} looks like a spreadsheet's totals; delete it or rename it"
             yield Row(line, named, fault)
 
     def cell(self, row: Row, *names: str) -> str:

@@ -16,7 +16,7 @@ MAX_EXTENT = 2**30
 def _number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("must be a number")
-    if isinstance(value, str) and re.fullmatch(r"\s*\d{1,3}(\.\d{3})+\s*", value):
+    if isinstance(value, str) and re.fullmatch(r"\s*\d{1,3}([.,'\s]\d{3})+\s*", value):
         raise ValueError("is ambiguous; write a whole number without separators")
     if isinstance(value, str) and re.fullmatch(r"\s*\d+(\.\d+)?[eE]\+?\d{1,2}\s*", value):
         return float(value)
