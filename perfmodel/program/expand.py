@@ -122,9 +122,10 @@ def _lay_blocks(
             tensor, written = operands[at, isa.STORAGE], index < instructions[row, isa.WRITES]
             if written and not storages[tensor, isa.IS_WRITTEN]:
                 storages[tensor, isa.IS_WRITTEN] = 1
-                storages[tensor, isa.BLOCK + 1], storages[tensor, isa.BLOCK + 2] = 0, 0
+                for axis in range(3):
+                    storages[tensor, isa.BLOCK + axis] = 0
             if written or not storages[tensor, isa.IS_WRITTEN]:
-                for axis in range(1, 3):
+                for axis in range(3):
                     extent = int64(operands[at, isa.PLANES + axis])
                     storages[tensor, isa.BLOCK + axis] = max(
                         storages[tensor, isa.BLOCK + axis], extent
@@ -140,10 +141,8 @@ def _lay_blocks(
             blocks, widest = 1.0, 0
             for axis in range(3):
                 size, block = storages[tensor, isa.SHAPE + axis], storages[tensor, isa.BLOCK + axis]
-                if axis == 0:
-                    block = max(block, 1)
-                elif block == 0 or storages[tensor, isa.LEVEL] != isa.GM:
-                    block = size
+                if block == 0 or storages[tensor, isa.LEVEL] != isa.GM:
+                    block = size if axis else 1
                 storages[tensor, isa.BLOCK + axis] = block
                 storages[tensor, isa.GRID + axis] = (size + block - 1) // block
                 blocks *= storages[tensor, isa.GRID + axis]
