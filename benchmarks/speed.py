@@ -83,10 +83,11 @@ def peers(rng: random.Random, tilesim: str) -> None:
             )
             if run.returncode:
                 print(f'  TileSim {mode}: not run; install the extra "benchmarks"')
-            else:
-                row(
-                    f"  TileSim {mode}", float(run.stdout), f"{float(run.stdout) / ours:,.0f}× ours"
-                )
+                continue
+            first, *later = map(float, run.stdout.split())
+            row(f"  TileSim {mode}, first call", first, f"{first / ours:,.0f}× ours")
+            if later:
+                row("    called again", median(later), f"{median(later) / ours:,.0f}× ours")
 
 
 def operators(rng: random.Random, _: str) -> None:

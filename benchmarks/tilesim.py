@@ -1,4 +1,4 @@
-"""Time one fp16 prediction by TileSim (msopmodeling 1.0.9), and print its CPU seconds.
+"""Time one fp16 prediction by TileSim (msopmodeling 1.0.9), and print each call's CPU seconds.
 
     python benchmarks/tilesim.py event|classic M N K
 
@@ -31,7 +31,7 @@ def spec_with_our_cores(root: Path) -> str:
     return str(Path("davidV100.yaml").resolve())
 
 
-def seconds(mode: str, m: int, n: int, k: int) -> float:
+def seconds(mode: str, m: int, n: int, k: int) -> list[float]:
     root = Path(str(importlib.metadata.distribution("msopmodeling").locate_file("tilesim")))
     sys.path.append(str(root))
     logging.basicConfig(handlers=[logging.NullHandler()])
@@ -52,11 +52,11 @@ def seconds(mode: str, m: int, n: int, k: int) -> float:
         answer = (event if mode == "event" else classic).op_latency_predict(dict(request))
         times.append(time.process_time() - start)
         assert "error" not in (answer[0] if isinstance(answer, tuple) else answer), answer
-    return sorted(times)[len(times) // 2]
+    return times
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         with contextlib.redirect_stdout(io.StringIO()):
             result = seconds(sys.argv[1], *map(int, sys.argv[2:]))
-        print(result)
+        print(*result)

@@ -165,4 +165,9 @@ def test_calibration_finds_a_card_s_values_and_leaves_the_rest(cli, tmp_path):
         result["error_after"]
     )
     with pytest.raises(InputError, match="is the input"):
-        calibrate(tmp_path / "card.csv", output=tmp_path / "card.csv")
+        calibrate(tmp_path / "card.csv", out=tmp_path / "card.csv")
+
+
+def test_calibration_moves_no_more_values_than_there_are_times(tmp_path):
+    (tmp_path / "two.csv").write_text("m,n,k,duration_us\n64,64,64,3\n16,4096,4096,29\n")
+    assert len(calibrate(tmp_path / "two.csv").moved) in (1, 2)

@@ -159,3 +159,14 @@ def test_reports_show_in_a_notebook():
     html = simulate(Matmul(m=64, n=64, k=64))._repr_html_()
     assert html.startswith("<pre")
     assert "TFLOPS" in html
+
+
+@pytest.mark.parametrize(
+    "flags", ["--tail-m 2", "--tail-m 2 --tail-n 2", "--scheduler streamk --split-k 4"]
+)
+def test_an_open_tile_is_chosen_to_suit_the_last_wave_s_pieces(cli, flags):
+    assert cli(f"simulate -m 300 -n 256 -k 1024 {flags} --verify --json").json["verify"]["passed"]
+
+
+def test_the_cores_of_a_trace_are_not_taken_for_the_cores_launched(cli):
+    assert "--cores-used" in cli("simulate -m 8 -n 8 -k 8 --cores 8", status=2).err

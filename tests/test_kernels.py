@@ -175,3 +175,10 @@ def test_an_empty_kernel_costs_its_launch():
 def test_a_python_loop_s_hazard_is_reported_once(examples):
     kernel = runpy.run_path(str(examples / "own_kernel.py"))["matmul_kernel"](2, forget="wait")
     assert [hazard.kind for hazard in check_kernel(kernel)].count("race") == 2  # of A, and of B
+
+
+def test_a_whole_tensor_is_not_a_box():
+    kernel = Kernel()
+    a, l1 = kernel.tensor("a", (32, 32), "fp16"), kernel.buffer("l1", "L1", (32, 32), "fp16")
+    with pytest.raises(InputError, match=r"such as a\[:, :\]"):
+        kernel.cube().copy(l1[0], a)

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from perfmodel import InputError, Matmul, model_rows, simulate, sweep
+from perfmodel import InputError, Matmul, compare, model_rows, simulate, sweep
 from perfmodel.sweeps import sweep as sweep_module
 from perfmodel.sweeps.sweep import Sweep
 
@@ -128,7 +128,7 @@ def test_resuming(tmp_path, monkeypatch, change, reused):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        Sweep(**options, output=output).run(interrupt, jobs=1)
+        Sweep(**options, out=output).run(interrupt, jobs=1)
     assert [path.name for path in tmp_path.iterdir()] == ["out.csv.partial"]
     with open(tmp_path / "out.csv.partial", "a") as journal:
         journal.write('["cut sho')
@@ -140,7 +140,7 @@ def test_resuming(tmp_path, monkeypatch, change, reused):
     monkeypatch.setattr(
         sweep_module, "run_batch", lambda batch, *rest: ran.extend(batch) or run_batch(batch, *rest)
     )
-    assert sweep(**options, output=output, jobs=1) == expected
+    assert sweep(**options, out=output, jobs=1) == expected
     assert len(ran) == (75 if reused else 200)
     assert [path.name for path in tmp_path.iterdir()] == ["out.csv"]
     assert len(rows(output)) == 200
@@ -273,3 +273,27 @@ def test_a_row_of_totals_is_not_taken_for_a_problem(tmp_path):
     errors = [row.error for row in sweep(tmp_path / "in.csv")]
     assert errors[:2] == ["", ""]
     assert "line 4 looks like a spreadsheet's totals" in errors[2]
+
+
+def test_a_result_swept_again_keeps_its_settings_and_takes_another_chip_s_cores(cli):
+    shape, slow = "-m 2048 -n 2048 -k 2048 --cores-used 20", "--set hbm.bandwidth=0.2TB/s"
+    cli(f"sweep {shape} {slow} -o slow.csv")
+    report = cli(f"simulate {shape} {slow} --json").json
+    assert report["spec_values"] == {"hbm.bandwidth": "0.2TB/s"}
+    assert cli("sweep slow.csv --json").json[0]["time_us"] == report["time_us"]
+    cli(f"sweep {shape} --grid cube_cores=32,24 -o plain.csv")
+    for change in ("--hw Ascend950PR_9599", "--grid soc=Ascend950PR_9599"):
+        again = cli(f"sweep plain.csv {change} --json")
+        assert [(row["cube_cores"], row["freq_mhz"]) for row in again.json] == [
+            (36, 1800),
+            (24, 1800),
+        ]
+        assert "stay fixed" in again.err
+
+
+def test_a_new_dtype_replaces_the_operands_types_and_keeps_a_stated_output_type(cli):
+    row = {"m": 64, "n": 64, "k": 64, "a_dtype": "fp16", "b_dtype": "fp16", "c_dtype": "fp32"}
+    (swept,) = sweep([row], dtype="bf16")
+    (compared,) = compare(Matmul(**row), [{"dtype": "bf16"}]).reports
+    for problem in (swept, compared.problem):
+        assert (problem.a_dtype, problem.b_dtype, problem.c_dtype) == ("bf16", "bf16", "fp32")

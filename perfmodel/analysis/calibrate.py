@@ -33,14 +33,14 @@ class Calibration(Viewable, Record):
 
 def calibrate(
     *files: PathLike,
-    output: PathLike | None = None,
+    out: PathLike | None = None,
     hw: Hardware | str | None = None,
     values: Mapping[str, Any] | None = None,
     rounds: int = ROUNDS,
     from_start: bool = False,
     **machine: Any,
 ) -> Calibration:
-    """Fit the spec's uncertain values, and write a spec that extends it to `output`.
+    """Fit the spec's uncertain values, and write a spec that extends it to `out`.
 
     That spec is the chip that most rows ran on. Rows of other chips count for the values that
     they share with it. With `from_start` the fit begins at the values from before any fit.
@@ -50,13 +50,14 @@ def calibrate(
     measured, failed, skipped = predict_files(files, hw, values, **machine)
     origin = Counter(row.report.hw.origin for row in measured).most_common(1)[0][0]
     base = load_hardware(hw or origin, values)
-    if output:
-        check_output(output, *files, *([base.origin] if os.path.isabs(base.origin) else []))
+    if out:
+        check_output(out, *files, *([base.origin] if os.path.isabs(base.origin) else []))
     fit = Fit(measured, from_start)
     shuffled = np.random.default_rng(0).permutation(len(measured))
     left_out, kept = np.split(shuffled, [len(measured) // _FOLDS or min(len(measured) - 1, 1)])
     trial = fit.solve(kept, rounds)
-    position = fit.solve(fit.everything, (rounds + 1) // 2, begin=trial)
+    begin = np.where(fit.constrained(fit.everything), trial, fit.start)
+    position = fit.solve(fit.everything, (rounds + 1) // 2, begin=begin)
     position = np.where(abs(position - fit.start) < _LEAST_MOVE, fit.start, position)
 
     def error(at: np.ndarray, rows: np.ndarray) -> float | None:
@@ -89,18 +90,18 @@ def calibrate(
         failed=[Record(id=row.id, error=row.error) for row in failed],
         skipped=skipped,
     )
-    if output:
-        _write(Path(output), base, [v for v in own if v.moved or from_start], len(measured))
+    if out:
+        _write(Path(out), base, [v for v in own if v.moved or from_start], len(measured))
     return result
 
 
-def _write(output: Path, base: Hardware, fitted: list[Record], rows: int) -> None:
+def _write(out: Path, base: Hardware, fitted: list[Record], rows: int) -> None:
     entries = {key: entry for key, entry in base.entries.items() if entry.source == "set"}
     for value in fitted:
         source = f"fitted to {rows} measurements"
         entries[value.key] = replace(base.entries[value.key], value=value.after, source=source)
     extends = base.origin
     if os.path.isabs(extends):
-        extends = os.path.join(".", os.path.relpath(extends, output.resolve().parent))
-    with whole_file(output) as draft:
+        extends = os.path.join(".", os.path.relpath(extends, out.resolve().parent))
+    with whole_file(out) as draft:
         draft.write_text(dump({"extends": extends}, entries), encoding="utf-8")

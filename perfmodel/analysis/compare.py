@@ -10,7 +10,7 @@ from perfmodel.hardware.loader import load_hardware
 from perfmodel.hardware.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
-from perfmodel.problem.vocabulary import split_fields
+from perfmodel.problem.vocabulary import overridden, split_fields
 from perfmodel.run.report import Record, Viewable
 from perfmodel.run.simulate import simulate
 from perfmodel.sweeps.rows import field_named, is_spec_key
@@ -20,6 +20,12 @@ class Comparison(Viewable, Record):
     """`names` and `reports` of the variants, and each one's `differences` from the others."""
 
     view = "comparison.comparison_view"
+
+
+def _stated(variant: Tiling | Hardware | Mapping[str, Any]) -> dict[str, Any]:
+    if isinstance(variant, Hardware):
+        return {"soc": variant}
+    return variant.given() if isinstance(variant, Tiling) else dict(variant)
 
 
 def compare(
@@ -36,16 +42,10 @@ def compare(
     common = problem.given() | fields | ({"soc": hw} if hw is not None else {})
     names, reports, settings = [], [], []
     for number, variant in enumerate(variants, 1):
-        stated = (
-            {"soc": variant}
-            if isinstance(variant, Hardware)
-            else variant.given()
-            if isinstance(variant, Tiling)
-            else dict(variant)
-        )
+        stated = _stated(variant)
         names.append(str(stated.pop("name", number)))
         try:
-            own = common | {field_named(name): value for name, value in stated.items()}
+            own = overridden(common, {field_named(name): value for name, value in stated.items()})
             spec = {name: value for name, value in own.items() if is_spec_key(name)}
             chip = load_hardware(own.get("soc"), {**(values or {}), **spec})
             changed, tiling, machine = split_fields(own)

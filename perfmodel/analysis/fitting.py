@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import qr
 from scipy.optimize import lsq_linear
 
 from perfmodel.analysis.measured import Measured
@@ -134,8 +135,12 @@ class Fit:
             slopes[affected, :, index] = (self._errors(moved, affected) - errors)[affected] / step
 
     def constrained(self, rows: np.ndarray) -> np.ndarray:
-        """Which values make a difference to some of these rows."""
-        return np.abs(self.first_slopes[rows]).max(axis=(0, 1), initial=0) > _CONSTRAINS
+        """Which values make a difference to these rows: no more than there are measured times."""
+        slopes = self.first_slopes[rows][~np.isnan(self.measured[rows])]
+        telling = np.abs(slopes).max(axis=0, initial=0) > _CONSTRAINS
+        if telling.sum() > len(slopes):  # pivoting ranks them by what each adds to those before
+            telling[qr(slopes * telling, mode="r", pivoting=True)[1][len(slopes) :]] = False
+        return telling
 
     def solve(self, rows: np.ndarray, rounds: int, begin: np.ndarray | None = None) -> np.ndarray:
         """The position that best fits `rows`. Values that they do not constrain stay put."""

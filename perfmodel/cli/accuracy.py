@@ -81,7 +81,7 @@ def calibrate(
     import perfmodel
 
     result = perfmodel.calibrate(
-        *files, output=out, hw=soc, values=options.assignments(settings), **options.given(fields)
+        *files, out=out, hw=soc, values=options.assignments(settings), **options.given(fields)
     )
     options.show(result, as_json)
     return int(bool(result.failed))

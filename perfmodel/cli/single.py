@@ -66,6 +66,10 @@ def simulate(
 
     problem, tiling, hw, state = options.problem_tiling_chip(fields, settings)
     view: dict[str, Any] = {"cores": _cores(cores), "window": _window(window)}
+    if (cores or window) and not (trace or timeline):
+        raise InputError(
+            "--cores and --window need --trace or --timeline; --cores-used sets the cores launched"
+        )
     if trace:
         check_output(trace, hw.origin)
     if timeline:

@@ -15,7 +15,9 @@ from perfmodel.files import check_output
 
 _SHOWN_ROWS, _SHOWN_ERRORS, _QUIET_SECONDS = 60, 5, 10
 _RESULTS = ("time_us", "tflops", "mac_utilization", "bound", "speedup", "error")
-_picture = options.destination("F.png", ".png, .svg or .pdf", required=True)
+_picture = options.several(
+    options.destination("F.png", ".png, .svg or .pdf", required=True), options.as_json
+)
 
 
 class _Tally:
@@ -146,6 +148,14 @@ def _print_rows(inputs: list[str], rows: list[Any]) -> None:
     options.show(grid, as_json=False)
 
 
+def _save(axes: Any, out: str, as_json: bool) -> None:
+    from perfmodel.views.style import save
+
+    save(axes, out)
+    if as_json:
+        options.show({"out": out}, as_json)
+
+
 def _results(file: str, out: str) -> list[dict[str, Any]]:
     from perfmodel.formats.tables import Table, fold
     from perfmodel.run.report import SCALARS
@@ -169,12 +179,11 @@ def _results(file: str, out: str) -> list[dict[str, Any]]:
     "--level", type=click.Choice(["hbm", "l2"]), default="hbm", help="whose bytes the x axis counts"
 )
 @click.option("--title")
-def roofline(file: str, out: str, level: str, title: str | None) -> None:
+def roofline(file: str, out: str, as_json: bool, level: str, title: str | None) -> None:
     """Plot a sweep's results on the chip's roofline."""
     from perfmodel.views.roofline import plot_roofline
-    from perfmodel.views.style import save
 
-    save(plot_roofline(_results(file, out), level=level, title=title), out)
+    _save(plot_roofline(_results(file, out), level=level, title=title), out, as_json)
 
 
 @click.command()
@@ -182,22 +191,21 @@ def roofline(file: str, out: str, level: str, title: str | None) -> None:
 @_picture
 @click.option("-x", "field", required=True, metavar="FIELD", help="the column along the x axis")
 @click.option("--by", metavar="FIELD", help="draw a line for each value of this column")
-def utilization(file: str, out: str, field: str, by: str | None) -> None:
+def utilization(file: str, out: str, as_json: bool, field: str, by: str | None) -> None:
     """Plot a sweep's utilization against one field."""
-    from perfmodel.views.style import save
     from perfmodel.views.sweep_plots import plot_utilization
 
-    save(plot_utilization(_results(file, out), field, by=by), out)
+    _save(plot_utilization(_results(file, out), field, by=by), out, as_json)
 
 
 @click.command(cls=options.Command)
 @_picture
 @options.everything
-def heatmap(out: str, settings: tuple[str, ...], **fields: Any) -> None:
+def heatmap(out: str, as_json: bool, settings: tuple[str, ...], **fields: Any) -> None:
     """Plot one problem's time over base_m and base_n."""
-    from perfmodel.views.style import check_picture, save
+    from perfmodel.views.style import check_picture
     from perfmodel.views.sweep_plots import plot_heat_map
 
     problem, tiling, hw, state = options.problem_tiling_chip(fields, settings)
     check_picture(out)
-    save(plot_heat_map(problem, tiling, hw, **state), out)
+    _save(plot_heat_map(problem, tiling, hw, **state), out, as_json)

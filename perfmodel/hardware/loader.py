@@ -27,6 +27,8 @@ def load_hardware(
     soc: PathLike | Hardware | None = None, values: Mapping[str, Any] | None = None
 ) -> Hardware:
     """A bundled spec by name, or a YAML file. `values` replaces values, as `--set` does."""
+    if not isinstance(soc, Hardware | str | os.PathLike | None):
+        raise InputError(f"hw = {soc!r}: must be a chip's name, a spec's path or a Hardware")
     if not isinstance(soc, Hardware):
         text = DEFAULT_SOC if soc is None else os.fspath(soc).strip()
         name = _bundled_name(text)

@@ -10,6 +10,12 @@ _PROBLEM, _TILING, _MACHINE = (frozenset(model.model_fields) for model in (Matmu
 FIELDS = Matmul.model_fields | Tiling.model_fields | Machine.model_fields
 
 
+def overridden(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`values` with `changes`. A new `dtype` replaces the operands' own types too."""
+    replaced = ("a_dtype", "b_dtype") if "dtype" in changes else ()
+    return {name: value for name, value in values.items() if name not in replaced} | dict(changes)
+
+
 def split_fields(values: Mapping[str, Any]) -> tuple[Matmul, Tiling, dict[str, Any]]:
     """Flat values as a problem, a tiling and the machine's fields."""
     problem, tiling, machine = (

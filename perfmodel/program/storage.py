@@ -85,6 +85,11 @@ class Storage:
             counts.append(count)
         return self.view(counts[1], counts[2], starts[1], starts[2], starts[0], counts[0])
 
+    @property
+    def storage(self) -> Storage:
+        """Reached only when a storage is passed where an instruction takes a view."""
+        raise InputError(f"an instruction takes a box of {self.name}, such as {self.name}[:, :]")
+
     def __repr__(self) -> str:
         shape = "×".join(map(str, self.shape))
         where = f"{isa.LEVELS[self.level].upper()} {isa.LAYOUTS[self.layout]}"

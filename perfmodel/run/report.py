@@ -199,8 +199,13 @@ class Report(Viewable):
         state = {"l2_state": self.l2_state, "launch": self.launch}
         return Record(soc=self.hw.origin, cube_cores=cores.cube, freq_mhz=cores.clock, **state)
 
+    @property
+    def spec_values(self) -> Record:
+        """The values that replace the spec's, as `--set` takes them."""
+        return Record((key, e.value) for key, e in self.hw.entries.items() if e.source == "set")
+
     def keys(self) -> Iterator[str]:
-        yield from ("problem", "tiling", "machine", *SCALARS)
+        yield from ("problem", "tiling", "machine", "spec_values", *SCALARS)
         yield from ("pipes", "pressure", "buffers", "cores", "unvalidated")
         yield from (name for name in ("operation", "verify", "explain") if getattr(self, name))
 

@@ -13,7 +13,8 @@ from perfmodel.errors import InputError, suggestion
 from perfmodel.formats.columns import BY_FOLD, FieldColumns
 from perfmodel.formats.tables import MAX_ROWS, Table, fold, is_blank
 from perfmodel.hardware.loader import load_hardware
-from perfmodel.problem.vocabulary import FIELDS
+from perfmodel.problem.tiling import Machine
+from perfmodel.problem.vocabulary import FIELDS, overridden
 
 
 class Job(NamedTuple):
@@ -54,7 +55,10 @@ def parse_axis(text: str) -> tuple[str, list[str]]:
             continue
         first, last, step = int(span[1]), int(span[2]), int(span[4] or 1)
         if last < first or step < 1 + bool(span[3]) or (span[3] and not first):
-            raise InputError(f"grid {name} = {item}: must rise from first to last")
+            raise InputError(
+                f"grid {name} = {item}: must rise from first to last, by a step above 0, "
+                "or by a factor above 1 from a first above 0"
+            )
         numbers: Sequence[int] = range(first, last + 1, step)
         if span[3]:
             numbers = [first * step**i for i in range(64) if first * step**i <= last]
@@ -80,7 +84,9 @@ class Rows:
             count = self._from_table(source)
         else:
             count = self._from_mappings([{}] if source is None else source)
-        self.columns += [name for name in self.grid if name not in self.columns]
+        self.are_results = "tiling_source" in self.columns  # of an earlier sweep
+        changed = (*self.grid, *filter(is_spec_key, self.fixed))
+        self.columns += [name for name in changed if name not in self.columns]
         self.count = count * prod(map(len, self.grid.values()))
         if not 0 < self.count <= MAX_ROWS:
             raise InputError(f"the sweep has {self.count} rows; it must have from 1 to {MAX_ROWS}")
@@ -125,16 +131,29 @@ class Rows:
             for point in product(*self.grid.values()):
                 changes = _job(self.fixed | dict(zip(self.grid, point, strict=True)))
                 fields = job.fields
-                if (
-                    "dtype" in changes.fields
-                ):  # types that followed from another dtype must not stay
+                if "dtype" in changes.fields and self.are_results:  # they followed from the old one
                     fields = {k: v for k, v in fields.items() if not k.endswith("_dtype")}
+                if "soc" in changes.fields and "soc" in fields:
+                    fields = _without_the_chip_s_own(fields)
                 yield Job(
-                    fields | changes.fields,
+                    overridden(fields, changes.fields),
                     job.spec | changes.spec,
                     job.cells | changes.cells,
                     job.error,
                 )
+
+
+def _without_the_chip_s_own(fields: dict[str, Any]) -> dict[str, Any]:
+    """Cores and a clock that only repeat a row's chip do not carry over to another."""
+    try:
+        cores, stated = (
+            load_hardware(fields["soc"]).cores,
+            Machine(cube_cores=fields.get("cube_cores"), freq_mhz=fields.get("freq_mhz")),
+        )
+    except InputError:
+        return fields
+    own = {"cube_cores": cores.cube, "freq_mhz": cores.clock}
+    return {k: v for k, v in fields.items() if k not in own or stated[k] != own[k]}
 
 
 def _job(row: dict[str, Any]) -> Job:

@@ -50,31 +50,29 @@ class Sweep:
         hw: Hardware | str | None = None,
         values: Mapping[str, Any] | None = None,
         tuning: dict[str, Any] | None = None,
-        output: PathLike | None = None,
+        out: PathLike | None = None,
         **fields: Any,
     ) -> None:
-        self.values, self.tuning, self.output = dict(values or {}), tuning, output
+        self.values, self.tuning, self.out = dict(values or {}), tuning, out
         soc = hw if hw is not None else fields.pop("soc", None)
         self.hw = load_hardware(soc, self.values) if soc is not None else None
         self.chip = lru_cache(256)(self._chip)
-        self.rows = Rows(source, grid or {}, fields)
-        if "soc" in self.rows.grid and self.hw:
-            raise InputError("soc: given both as one value and as a grid")
+        fixed = fields | self.values | {"soc": self.hw and self.hw.origin}
+        self.rows = Rows(source, grid or {}, fixed)
+        if self.rows.are_results:
+            note = "the rows are a sweep's results, so their tiling columns stay fixed"
+            logging.getLogger("perfmodel").warning(note)
         first = self.hw or load_hardware(None, self.values)
-        for key in self.rows.grid.keys() - set(
-            RESOLVED
-        ):  # a misspelt key fails now, not in each row
+        for key in self.rows.grid.keys() - RESOLVED:  # a misspelt key fails now, not in each row
             first.with_values({key: self.rows.grid[key][0]})
         if tuning:
             target_named(tuning.get("target"), first)
-        if output:
+        if out:
             files = [path for path in (source, first.origin) if isinstance(path, str | os.PathLike)]
-            check_output(output, *files)
+            check_output(out, *files)
 
         added = (*RESULTS, *(TUNED_RESULTS if tuning is not None else ()), "error")
-        self._stale = (
-            {*RESULTS, *TUNED_RESULTS, "error"} if "tiling_source" in self.rows.columns else set()
-        )
+        self._stale = {*RESULTS, *TUNED_RESULTS, "error"} if self.rows.are_results else set()
         # A user's own column keeps its values, under another name if a result has its name.
         taken = set(map(fold, added))
         self._renamed = {
@@ -92,10 +90,7 @@ class Sweep:
             hw = self.chip(job.fields.get("soc"), tuple(job.spec.items()))
         except InputError as error:
             return Work({}, None, str(error))
-        beaten = {
-            "soc",
-            *(field for key, field in _OVERRIDDEN.items() if key in self.values or key in job.spec),
-        }
+        beaten = {"soc", *(field for key, field in _OVERRIDDEN.items() if key in job.spec)}
         return Work({k: v for k, v in job.fields.items() if k not in beaten}, hw, job.error)
 
     def _key(self, work: Work) -> str:
@@ -124,10 +119,10 @@ class Sweep:
         jobs: int | None = None,
         cluster: str | None = None,
     ) -> None:
-        """Call `each` with every row in turn. With an output, resume it and then write it whole."""
+        """Call `each` with every row in turn. With a file to write, resume it and then write it whole."""
         if jobs is not None and not 1 <= jobs <= 1024:
             raise InputError(f"jobs = {jobs}: must be from 1 to 1024")
-        journal, done = Journal(Path(self.output)) if self.output else None, 0
+        journal, done = Journal(Path(self.out)) if self.out else None, 0
         if journal and (
             done := journal.keep_matching(self._key(self._work(job)) for job in self.rows)
         ):
@@ -137,15 +132,7 @@ class Sweep:
         left = self.rows.count - done
         if jobs is None:
             many = left >= (2 if self.tuning is not None else _WORTH_WORKERS)
-            jobs = (
-                (
-                    len(os.sched_getaffinity(0))
-                    if hasattr(os, "sched_getaffinity")
-                    else os.cpu_count() or 1
-                )
-                if many
-                else 1
-            )
+            jobs = _usable_cores() if many else 1
         with ExitStack() as stack:
             if not cluster:
                 simulate(Matmul(m=1, n=1, k=1))  # compile once, before any worker would
@@ -161,8 +148,8 @@ class Sweep:
             earlier = zip(journal.results(done), remaining, strict=False) if journal else ()
             later = self._results(executor, remaining, size, journal)
             rows = (_seen(each, self._merge(job, result)) for result, job in chain(earlier, later))
-            if self.output and journal:
-                write_table(self.output, self.columns, rows)
+            if self.out and journal:
+                write_table(self.out, self.columns, rows)
                 journal.path.unlink()
             else:
                 for _ in rows:
@@ -182,6 +169,10 @@ class Sweep:
             yield from zip(results, batch, strict=True)
 
 
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _seen(each: Callable[[Record], Any], row: Record) -> Record:
     each(row)
     return row
@@ -196,7 +187,7 @@ def sweep(
     target: str | None = None,
     jobs: int | None = None,
     cluster: str | None = None,
-    output: PathLike | None = None,
+    out: PathLike | None = None,
     values: Mapping[str, Any] | None = None,
     **fields: Any,
 ) -> SweepResult:
@@ -207,7 +198,7 @@ def sweep(
     """
     result = SweepResult()
     tuning = {"target": target} if tune else None
-    Sweep(source, grid, hw, values, tuning, output, **fields).run(result.append, jobs, cluster)
+    Sweep(source, grid, hw, values, tuning, out, **fields).run(result.append, jobs, cluster)
     return result
 
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from itertools import product
 from typing import Any, NamedTuple
 
 from perfmodel.arithmetic import ceil_div, round_up
+from perfmodel.errors import InputError
 from perfmodel.hardware.spec import Hardware
 from perfmodel.problem.dtypes import SCALE_BLOCK
 from perfmodel.problem.matmul import Matmul
@@ -22,6 +25,7 @@ from perfmodel.tiler.vendor.shape import Choice, Shape
 _TILE = ("base_m", "base_n", "l1_m", "l1_n")
 _DEPTHS = ("base_k", "l1_k", "l1_k_a", "l1_k_b", "scale_l1_k")
 _TAIL = ("tail_m", "tail_n")
+_RESIZINGS = (1, 2, 0.75, 4, 0.5, 8, 0.25)
 _DISTRIBUTION = (
     *("scheduler", "swizzle_offset", "swizzle_direction", "grid_m", "split_k"),
     *("tail_split", *_TAIL, "full_load", "segment_k"),
@@ -50,13 +54,33 @@ def tile(problem: Matmul, tiling: Tiling | None, hw: Hardware) -> Tiled:
     if folds:
         shape, given = shape_of(problem.folded(), hw, shape.cores), given | {"fold_batch": True}
     proposal, adapted = _propose(shape, given)
-    plan, shrunk = fit(shape, proposal, given)
+    plan, shrunk = _fit_or_retile(shape, proposal, given)
     if stated:
         return Tiled(plan, "given" if stated == len(FIELDS) else "completed")
     fused = not problem.function.exact or shape.units.mx_out
     batched = shape.problem.batch > 1 and not plan.iterbatch and not isinstance(shape, QuantShape)
     ours = adapted or shrunk or fused or batched or problem.groups or not hw.library.vendor_rules
     return Tiled(plan, "ours" if ours else "vendor")
+
+
+def _fit_or_retile(shape: Shape, proposal: Choice, given: Choice) -> tuple[Plan, bool]:
+    """Pieces of the last wave that are given may need another count of tiles than was proposed."""
+    try:
+        return fit(shape, proposal, given)
+    except InputError:
+        units = {"base_m": shape.units.m, "base_n": shape.units.n}
+        sides = [name for name in units if name not in given]
+        if not sides or given.keys().isdisjoint((*_TAIL, "split_k")):
+            raise
+        layout = {name: proposal[name] for name in ("scheduler", *units) if name in proposal}
+        for factors in product(_RESIZINGS, repeat=len(sides)):
+            resized = {
+                name: round_up(int(proposal[name] * factor), units[name])
+                for name, factor in zip(sides, factors, strict=True)
+            }
+            with suppress(InputError):
+                return fit(shape, layout | resized, given)[0], True
+        raise
 
 
 def _propose(shape: Shape, given: Choice) -> tuple[Choice, bool]:

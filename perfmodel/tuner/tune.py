@@ -47,8 +47,9 @@ def tune(
     the result is the best so far, and `partial` is true.
     """
     check_arguments(problem, tiling)
-    if top < 1 or not (budget is None or budget > 0):
-        raise InputError(f"top = {top}, budget = {budget}: both must be above 0")
+    for name, value in (("top", top), ("budget", budget)):
+        if value is not None and not value > 0:
+            raise InputError(f"{name} = {value}: must be above 0")
     deadline = time.monotonic() + (budget or (float("inf") if exhaustive else DEFAULT_BUDGET))
     fixed = {name: machine.pop(name) for name in list(machine) if name in Tiling.model_fields}
     tiling = (tiling or Tiling()).replace(**fixed)
