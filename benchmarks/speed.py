@@ -7,6 +7,7 @@ Times are medians. Nothing is cached from one call to the next but compiled code
 
 import argparse
 import csv
+import logging
 import os
 import random
 import subprocess
@@ -94,7 +95,7 @@ def operators(rng: random.Random, _: str) -> None:
     small = [Matmul(**{side: rng.randint(1, 1024) for side in "mnk"}) for _ in range(200)]
     row(
         "a small problem, default tiler included",
-        median(seconds(lambda p=p: simulate(p), 0) for p in small),
+        median(seconds(lambda p=p: simulate(p), 0.01) for p in small),
     )
     shape = {side: rng.randint(6000, 8192) for side in "mnk"}
     weights = [rng.expovariate(1) for _ in range(256)]
@@ -123,7 +124,7 @@ def operators(rng: random.Random, _: str) -> None:
     }
     for name, (fields, tiling) in cases.items():
         problem = Matmul(**fields)
-        taken = seconds(lambda p=problem, t=tiling: simulate(p, Tiling(**t)), 0.3)
+        taken = seconds(lambda p=problem, t=tiling: simulate(p, Tiling(**t)))
         row(
             name,
             taken,
@@ -168,9 +169,9 @@ def values(rng: random.Random, _: str) -> None:
     for side in (2048, 4096):
         a, b = np.random.default_rng(0).random((2, side, side), np.float32).astype(np.float16)
         problem = Matmul(m=side, n=side, k=side)
-        ours = seconds(lambda p=problem, a=a, b=b: perfmodel.execute(p, a=a, b=b))
+        ours = seconds(lambda p=problem, a=a, b=b: perfmodel.execute(p, a=a, b=b), 5)
         numpy = seconds(
-            lambda a=a, b=b: (a.astype(np.float32) @ b.astype(np.float32)).astype(np.float16)
+            lambda a=a, b=b: (a.astype(np.float32) @ b.astype(np.float32)).astype(np.float16), 5
         )
         warm = "execute(Matmul(m=64, n=64, k=64), a=np.eye(64), b=np.eye(64))"
         setup = f"{warm}; a = np.ones(({side}, {side}), np.float16); b = a.copy()"
@@ -272,6 +273,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--tilesim", default=sys.executable, help="a Python that has msopmodeling")
     options = parser.parse_args()
+    logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         for section in options.sections or SECTIONS:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from perfmodel.errors import InputError
@@ -23,8 +25,10 @@ class Cores:
     def __init__(self, program: Program, tensors: dict[int, Memory]) -> None:
         self.program, self.hw, self.tensors = program, program.hw, tensors
         self.buffers: dict[tuple[int, int], Memory] = {}
-        self.handlers = (self._copy, self._fill, self._mmad, self._fixpipe, self._compute)
         self.vector_core = 0  # the one that the current instruction runs on
+        # The same few boxes recur, and finding their views takes longer than using them.
+        self.loads: dict[tuple[Operand, ...], Callable[[], None]] = {}
+        self.tiles: dict[tuple[Operand, ...], list[np.ndarray]] = {}
         self.product = np.empty((0, 0), np.float32)
 
     def memory(self, storage: Storage, vector_core: int = 0, transposed: bool = False) -> Memory:
@@ -38,19 +42,30 @@ class Cores:
     def read(self, operand: Operand) -> np.ndarray:
         return self.memory(operand[0]).read(operand[1])
 
+    def _tile(self, operand: Operand) -> np.ndarray:
+        """A view of a box's first plane, which is empty where a bias is absent."""
+        planes = self.read(operand)
+        return planes[0] if len(planes) else planes
+
     def _store(self, operand: Operand, values: np.ndarray, vector_core: int = 0) -> None:
         storage, box = operand
         rounded = narrow(values, storage.dtype, self.hw.fixpipe.saturate)
         self.memory(storage, vector_core).write(box, rounded)
 
     def _copy(self, row: int, value: int, detail: int, operands: list[Operand]) -> None:
+        if known := self.loads.get(key := tuple(operands)):
+            known()
+            return
         (to, box), (origin, source_box) = operands
         source = self.memory(origin)
         destination = self.memory(to, transposed=to.level != isa.UB and origin.layout == isa.ZN)
         if isinstance(source, Plain) and to.level in (isa.GM, isa.UB):
             destination.write(box, source.window(source_box))
         elif isinstance(destination, Plain):
-            source.read_into(source_box, destination.window(box))
+            load = source.reader(source_box, destination.window(box))
+            load()
+            if origin.level == isa.L1:
+                self.loads[key] = load
         else:
             destination.write(box, source.read(source_box), pad=True)
 
@@ -58,14 +73,15 @@ class Cores:
         self.memory(operands[0][0]).write(operands[0][1], 0)
 
     def _mmad(self, row: int, init: int, detail: int, operands: list[Operand]) -> None:
-        c, a, b, *others = (self.read(operand)[:1] for operand in operands)
+        if (key := tuple(operands)) not in self.tiles:
+            self.tiles[key] = [self._tile(operand) for operand in operands]
+        c, a, b, *others = self.tiles[key]
         if len(others) > 1:
             a_scale, b_scale, *others = others
-            a = a * a_scale.repeat(MX_BLOCK, axis=2)[:, :, : a.shape[2]]
-            b = b * b_scale.repeat(MX_BLOCK, axis=1)[:, : b.shape[1]]
-        c, a, b = c[0], a[0], b[0]
+            a = a * a_scale.repeat(MX_BLOCK, axis=1)[:, : a.shape[1]]
+            b = b * b_scale.repeat(MX_BLOCK, axis=0)[: len(b)]
         if init:
-            c[...] = others[0][0] if others and others[0].size else 0
+            c[...] = others[0] if others and others[0].size else 0
         if c.dtype == np.int32:
             for k in range(0, len(b), _EXACT_K):
                 c += (a[:, k : k + _EXACT_K] @ b[k : k + _EXACT_K]).astype(np.int32)
@@ -97,3 +113,5 @@ class Cores:
             self._store(operands[0], np.asarray(values))
         except ValueError as error:
             raise InputError(f"`{describe_instruction(self.program, row)}`: {error}") from None
+
+    HANDLERS = (_copy, _fill, _mmad, _fixpipe, _compute)  # by opcode

@@ -138,6 +138,6 @@ class _Run:
                         storage, (plane, top, left, planes, rows, width) = operands[index]
                         corner = plane + origins[p], top + origins[r], left + origins[c]
                         operands[index] = storage, (*corner, planes, rows, width)
-                cores.handlers[op](row, value, detail, operands)
+                Cores.HANDLERS[op](cores, row, value, detail, operands)
         if is_last:
             self.cores[cubes[0]] = None  # frees its buffers

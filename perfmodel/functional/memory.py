@@ -7,6 +7,9 @@ so that reading a slot too early, or its padding, shows in the result.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from perfmodel.arithmetic import ceil_div, round_up
@@ -32,8 +35,9 @@ class Plain:
     def read(self, box: Box) -> np.ndarray:
         return widen(self.window(box))
 
-    def read_into(self, box: Box, out: np.ndarray) -> None:
-        out[...] = self.read(box)
+    def reader(self, box: Box, out: np.ndarray) -> Callable[[], None]:
+        """A call that copies what a box then holds into `out`."""
+        return lambda: out.__setitem__(..., self.read(box))
 
     def write(self, box: Box, values: np.ndarray | int, pad: bool = False) -> None:
         self.window(box)[...] = values
@@ -70,13 +74,12 @@ class Fractals:
         values = from_nz(fractals, fractals.shape[2], skip + count)[..., skip:]
         return values.swapaxes(1, 2) if self.transposed else values
 
-    def read_into(self, box: Box, out: np.ndarray) -> None:
+    def reader(self, box: Box, out: np.ndarray) -> Callable[[], None]:
         key, skip, count = self._blocks(box)
         rows = self._as_rows(out.swapaxes(1, 2) if self.transposed else out, skip, count)
         if rows is None:
-            out[...] = self.read(box)
-        else:
-            rows[...] = self.rows[key]
+            return lambda: out.__setitem__(..., self.read(box))
+        return partial(rows.__setitem__, ..., self.rows[key])
 
     def write(self, box: Box, values: np.ndarray | int, pad: bool = False) -> None:
         """With `pad`, the rest of the last fractal row becomes zero, as ND2NZ makes it."""

@@ -119,7 +119,7 @@ class Sweep:
         jobs: int | None = None,
         cluster: str | None = None,
     ) -> None:
-        """Call `each` with every row in turn. With a file to write, resume it and then write it whole."""
+        """Call `each` with every row in turn. With `out`, resume it and then write it whole."""
         if jobs is not None and not 1 <= jobs <= 1024:
             raise InputError(f"jobs = {jobs}: must be from 1 to 1024")
         journal, done = Journal(Path(self.out)) if self.out else None, 0
