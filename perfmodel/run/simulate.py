@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from perfmodel.errors import InputError
 from perfmodel.hardware.loader import load_hardware
 from perfmodel.hardware.spec import Hardware
@@ -14,6 +16,10 @@ from perfmodel.schedule.build import build_program
 from perfmodel.schedule.plan import Plan
 from perfmodel.tiler.default import tile
 from perfmodel.timing.clock import time_program
+
+# Once glibc has freed a block this large, it keeps as much for reuse. Otherwise it may hand a
+# simulation's tables back to the system each time, and faulting them in doubles a small one's cost.
+np.empty(1 << 23, np.uint8)
 
 
 def check_arguments(problem: Any, tiling: Any) -> None:

@@ -112,7 +112,7 @@ def _roofs(
             ends = np.array([max(span[0], bottom / rate), peaks.max() / rate])
             ax.plot(ends, ends * rate, dashes, color="black", linewidth=1)
             at = ends[0] ** 0.8 * ends[1] ** 0.2
-            angle = float(np.degrees(np.arctan(rate)))
+            angle = float(np.degrees(np.arctan(rate * lift)))
             options: dict[str, Any] = {
                 "fontsize": 8.5,
                 "rotation": angle,
