@@ -21,9 +21,9 @@ def test_the_accuracy_reached(published):
     groups = {(group.chip, group.tiling_known): group for group in published.groups}
     limits = {
         ("950PR", True): 0.05,
-        ("950PR", False): 0.065,
-        ("910B1", True): 0.09,
-        ("910B1", False): 0.15,
+        ("950PR", False): 0.06,
+        ("910B1", True): 0.085,
+        ("910B1", False): 0.145,
     }
     for key, limit in limits.items():
         assert groups[key].mean_error < min(limit, groups[key].roofline_error)
