@@ -293,6 +293,7 @@ def test_verify_notices_one_lost_product(monkeypatch):
         mmad(self, row, init, detail, operands)
         self.read(operands[0])[0, 0, 0] += 0.1 * init
 
-    monkeypatch.setattr(core.Cores, "_mmad", faulty)
+    handlers = [faulty if handler is mmad else handler for handler in core.Cores.HANDLERS]
+    monkeypatch.setattr(core.Cores, "HANDLERS", handlers)
     verify = simulate(Matmul(m=16, n=16, k=2048), verify=True).verify
     assert (verify.passed, verify.error_ratio) == (False, 1 / 256)

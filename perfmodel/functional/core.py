@@ -29,7 +29,7 @@ class Cores:
         # The same few boxes recur, and finding their views takes longer than using them.
         self.loads: dict[tuple[Operand, ...], Callable[[], None]] = {}
         self.tiles: dict[tuple[Operand, ...], list[np.ndarray]] = {}
-        self.product = np.empty((0, 0), np.float32)
+        self.product: np.ndarray = np.empty((0, 0), np.float32)
 
     def memory(self, storage: Storage, vector_core: int = 0, transposed: bool = False) -> Memory:
         if storage.level == isa.GM:
