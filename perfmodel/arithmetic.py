@@ -15,3 +15,8 @@ def round_up(value: T, unit: Any) -> T:
 
 def round_down(value: T, unit: Any) -> T:
     return value // unit * unit
+
+
+def split_evenly(total: int, parts: int) -> list[int]:
+    share, extra = divmod(total, parts)
+    return [share + 1] * extra + [share] * (parts - extra)

@@ -11,7 +11,7 @@ from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.errors import InputError
 from perfmodel.hardware import units
 from perfmodel.problem.fields import as_flag
-from perfmodel.problem.tiling import Tiling
+from perfmodel.problem.tiling import FOLLOWS, Tiling
 from perfmodel.run.report import Record, Report
 from perfmodel.run.simulate import simulate
 from perfmodel.schedule.units import Units
@@ -114,11 +114,6 @@ def _changes(report: Report) -> Iterator[dict[str, Any]]:
 def _suggestions(report: Report) -> list[Record]:
     """Each is added to what the user gave, so typing its flags gives its time."""
     given, found, tried = report.given.given() if report.given else {}, [], set()
-    followers = {
-        "base_m": ("l1_m",),
-        "base_n": ("l1_n",),
-        "l1_k": ("l1_k_a", "l1_k_b", "scale_l1_k"),
-    }
     for change in _changes(report):
         ((name, value),) = change.items()
         if value == report.tiling[name] or (name, value) in tried:
@@ -126,8 +121,8 @@ def _suggestions(report: Report) -> list[Record]:
         tried.add((name, value))
         change |= {
             other: value
-            for other in followers.get(name, ())
-            if given.get(other) == report.tiling[name]
+            for other, leader in FOLLOWS.items()
+            if leader == name and given.get(other) == report.tiling[name]
         }
         with suppress(InputError):
             other = simulate(

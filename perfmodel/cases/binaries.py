@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from math import prod
 from pathlib import Path
 from typing import NamedTuple
@@ -91,23 +92,18 @@ def _arrangement(
 
 def _inputs(case: Case, problem: Matmul, hw: Hardware) -> Iterator[Binary]:
     ends = np.cumsum(problem.group_sizes).tolist()
+    by_group: list[tuple[slice, ...]] = [np.s_[:, start:end] for start, end in pairwise([0, *ends])]
     for name, want in expected_arrays(problem).items():
         arrange, dtype = _arrangement(name, want, case, problem, hw), want.dtype
         if name == "descale" and problem.groups and "64" in case.storage.get("scale_type", ""):
             dtype = DTYPES["descale64"]
         parts: list[tuple[slice, ...]] = []
         if name == "a" and not case.storage.get("single_a", True):
-            parts = [
-                np.s_[:, end - size : end]
-                for size, end in zip(problem.group_sizes, ends, strict=True)
-            ]
+            parts = by_group
         elif name in ("b", "b_scale", "bias") and not case.storage.get("single_b", True):
             parts = [np.s_[weight : weight + 1, :] for weight in range(problem.weights)]
             if problem.split_on == "k":
-                parts = [
-                    np.s_[:, end - size : end]
-                    for size, end in zip(problem.group_sizes, ends, strict=True)
-                ]
+                parts = by_group
         for suffix, part in [(f"_{i}", part) for i, part in enumerate(parts)] or [
             ("", np.s_[:, :])
         ]:

@@ -11,7 +11,7 @@ from perfmodel.cases.operators import Operator
 from perfmodel.errors import InputError
 from perfmodel.formats.columns import FieldColumns, is_yes
 from perfmodel.formats.tables import Row, Table, is_blank
-from perfmodel.problem.dtypes import MX_BLOCK, dtype_named
+from perfmodel.problem.dtypes import MX_BLOCK, dtype_named, with_mx_scales
 
 Fields = dict[str, Any]
 Reader = Callable[[str, str], Fields]  # from a column's name and text
@@ -137,8 +137,7 @@ def _fill(case: Case, table: Table, row: Row, columns: FieldColumns) -> None:
         values.setdefault("descale", "per_tensor")
     if operator.mx:
         for name in {"dtype", "a_dtype", "b_dtype"} & values.keys():
-            dtype = dtype_named(values[name]).name
-            values[name] = {"fp8_e4m3": "mxfp8", "fp8_e5m2": "mxfp8_e5m2"}.get(dtype, dtype)
+            values[name] = with_mx_scales(dtype_named(values[name]).name)
     if operator.requantises:
         values["c_dtype"] = values.get("a_dtype", values.get("dtype"))
     if "scale_l1_k" in values:

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from perfmodel.arithmetic import split_evenly
 from perfmodel.errors import InputError
 from perfmodel.formats.hivm_syntax import Module, Operation
 from perfmodel.problem.dtypes import dtype_named
@@ -133,8 +134,7 @@ def _groups(d: Described, experts: int | None, supplied: Any) -> None:
     elif len(counts) == experts and m in (sum(counts), counts[-1]):
         d.fields |= {"groups": counts, "group_list": "sizes" if sum(counts) == m else "ends"}
     else:
-        share, extra = divmod(m, experts)
-        d.fields["groups"] = [share + 1] * extra + [share] * (experts - extra)
+        d.fields["groups"] = split_evenly(m, experts)
         d.not_modelled.append("the tokens of each expert: split evenly, unless --groups gives them")
 
 

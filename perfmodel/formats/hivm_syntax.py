@@ -80,7 +80,6 @@ class Operation:
     constants: dict[str, str | None]  # by value; None where it is not a constant
     clauses: dict[str, Clause] = field(default_factory=dict)
     attributes: str = ""
-    result: str = ""
 
 
 @dataclass
@@ -144,9 +143,7 @@ def _parse_clauses(operation: Operation, text: str) -> int:
     for child in tree.children:
         if isinstance(child, Token):
             operation.attributes += child
-        elif child.data == "result":
-            operation.result = str(child.children[0])
-        else:
+        elif child.data == "clause":
             _add_clause(operation, child.children)
     return end
 

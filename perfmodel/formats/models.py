@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from perfmodel.arithmetic import ceil_div
+from perfmodel.arithmetic import ceil_div, split_evenly
 from perfmodel.errors import InputError
 from perfmodel.files import MIB, PathLike, read_text
 from perfmodel.problem.dtypes import dtype_named
@@ -189,6 +189,5 @@ class Model:
                 row |= {"n": layer.n, "k": layer.k, "trans_b": True}
                 if layer.experts:
                     row["m"] = m = ceil_div(count * self.number("num_experts_per_tok"), self.ep)
-                    share, extra = divmod(m, layer.experts)
-                    row["groups"] = [share + 1] * extra + [share] * (layer.experts - extra)
+                    row["groups"] = split_evenly(m, layer.experts)
                 yield row | (self.quantised if layer.quantised else self.plain)

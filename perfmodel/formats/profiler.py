@@ -9,10 +9,11 @@ from math import prod
 from statistics import median
 from typing import Any, NamedTuple
 
+from perfmodel.arithmetic import split_evenly
 from perfmodel.errors import InputError
 from perfmodel.formats.tables import Row, Table, is_blank
 from perfmodel.hardware.loader import chip_names, load_hardware
-from perfmodel.problem.dtypes import MX_BLOCK, dtype_named
+from perfmodel.problem.dtypes import MX_BLOCK, dtype_named, with_mx_scales
 
 _MATMUL = re.compile(r"(batch)?matmul(v\d)?|quantbatchmatmulv\d|groupedmatmul(v\d)?")
 _RECORD_SHAPES = (
@@ -107,15 +108,12 @@ def _fields(table: Table, row: Row, kind: str) -> tuple[dict[str, Any], bool]:
     if a_type == "fp32" and table.cell(row, "HF32 Eligible").upper() == "YES":
         a_type = b_type = "hf32"
     if any("E8M0" in tensor.dtype.upper() for tensor in rest):
-        a_type, b_type = (
-            {"fp8_e4m3": "mxfp8", "fp8_e5m2": "mxfp8_e5m2"}.get(t, t) for t in (a_type, b_type)
-        )
+        a_type, b_type = with_mx_scales(a_type), with_mx_scales(b_type)
     fields = {"m": m, "n": n, "k": k, "a_dtype": a_type, "b_dtype": b_type}
     fields |= {"c_dtype": dtype_named(c.dtype).name, "trans_a": trans_a, "trans_b": trans_b}
     fields |= {"b_format": "NZ" if b.packed else "ND", "launch": "library"}
     if kind.startswith("grouped"):  # tokens per expert are not recorded; split them evenly
-        share, extra = divmod(m, batch_b)
-        fields["groups"] = [share + 1] * extra + [share] * (batch_b - extra)
+        fields["groups"] = split_evenly(m, batch_b)
     elif batch > 1:
         fields |= {"batch": batch, "batch_a": min(batch_a, batch), "batch_b": min(batch_b, batch)}
         fields |= {name: batch for name in ("batch_a", "batch_b") if fields[name] != 1}

@@ -6,7 +6,6 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -131,18 +130,9 @@ def as_cell(value: Any) -> Any:
     return f"'{value}" if formula and value != "-" and not _NUMBER.fullmatch(value) else value
 
 
-@contextmanager
-def table_writer(
-    path: PathLike, columns: Sequence[str]
-) -> Iterator[Callable[[Mapping[str, Any]], Any]]:
-    """A function that writes one row. The file appears when the block ends."""
+def write_table(path: PathLike, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
     with whole_file(path) as draft, open(draft, "w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(as_cell, columns))
-        yield lambda row: writer.writerow([as_cell(row.get(name)) for name in columns])
-
-
-def write_table(path: PathLike, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
-    with table_writer(path, columns) as write:
         for row in rows:
-            write(row)
+            writer.writerow([as_cell(row.get(name)) for name in columns])

@@ -81,3 +81,8 @@ def dtype_named(spelling: Any) -> DType:
         hint = suggestion(text, PROBLEM_DTYPES)
         raise InputError(f"unknown type {text!r}; the types are {' '.join(PROBLEM_DTYPES)}{hint}")
     return DTYPES[name]
+
+
+def with_mx_scales(name: str) -> str:
+    """The type that the vendor means by a plain fp8 name where MX scales come with it."""
+    return {"fp8_e4m3": "mxfp8", "fp8_e5m2": "mxfp8_e5m2"}.get(name, name)

@@ -9,6 +9,16 @@ from perfmodel.problem.fields import AnyCase, Fields, Integer, Real, Size, Switc
 Scheduler = Literal["row_major", "column_major", "swizzle", "serpentine", "block", "streamk"]
 
 
+# Fields that usually equal another, and so change with it.
+FOLLOWS = {
+    "l1_m": "base_m",
+    "l1_n": "base_n",
+    "l1_k_a": "l1_k",
+    "l1_k_b": "l1_k",
+    "scale_l1_k": "l1_k",
+}
+
+
 class Tiling(Fields):
     """A field that is not given is chosen by the default tiler to suit those that are."""
 

@@ -4,20 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.compiled import inlined, int64
+from perfmodel.compiled import inlined, int64, uint64
 from perfmodel.program import isa
 from perfmodel.timing import records
 from perfmodel.timing.records import FLOW_BITS, LAST_TICK, RING
 
 # The heads of a core's queues are a byte each of one integer, which stays in a register.
 _HEADS_MASK = sum((RING - 1) << 8 * pipe for pipe in range(isa.PIPE_COUNT))
-index = np.uint64  # an unsigned index needs no test for wrapping around
+index = uint64  # an unsigned index needs no test for wrapping around
 
 
 @inlined
 def place(heads: int, pipe: int, offset: int) -> int:
     """Where in a core's rings the operation lies that is `offset` behind the head of a queue."""
-    return index(pipe * RING + (((heads >> 8 * pipe) + offset) & (RING - 1)))  # type: ignore[return-value]
+    return index(pipe * RING + (((heads >> 8 * pipe) + offset) & (RING - 1)))
 
 
 @inlined

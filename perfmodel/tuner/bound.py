@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from perfmodel.arithmetic import ceil_div, round_up
-from perfmodel.problem.dtypes import MX_BLOCK
+from perfmodel.problem.dtypes import MX_BLOCK, SCALE_BLOCK
 from perfmodel.problem.tiling import Machine
 from perfmodel.program import isa
 from perfmodel.timing.figures import LEVEL_COUNT, figures, launch_us
 from perfmodel.timing.records import TICKS
-from perfmodel.tuner.space import Columns, Space
+from perfmodel.tuner.space import Columns, Space, tile_rows
 
 
 class Bounds:
@@ -100,15 +100,13 @@ class Bounds:
     def _totals(self) -> tuple[Any, Any, Any]:
         """Over all cores: cube time, bytes read, and the bytes that must come from HBM."""
         units, problem = self.units, self.problem
-        heights, place = np.unique(self.block_m, return_inverse=True)
-        tile_rows = ceil_div(np.array(units.rows)[:, None], heights).sum(axis=0)[place]
         padded_m = sum(round_up(m, units.m) for m in units.rows)
         padded_k = sum(round_up(k, units.k) for k in units.depths)
         cube = self.per_mac * problem.batch * padded_m * round_up(problem.n, units.m) * padded_k
         a_reads = np.where(
             self.held_a, 0, problem.m * ceil_div(problem.n, round_up(self.block_n, units.n))
         )
-        b_reads = np.where(self.held_b, 0, problem.n * tile_rows)
+        b_reads = np.where(self.held_b, 0, problem.n * tile_rows(units, self.block_m))
         read = (a_reads + b_reads) * float(problem.batch * problem.k * self.size)
         weights = problem.batch_b
         if problem.split_on == "m":
@@ -191,7 +189,9 @@ class Bounds:
             np.maximum(mmad, move), np.maximum((mmad + move + hops) / l0_buffers, 8 * chip["issue"])
         )
         if units.per_block:
-            each = np.maximum(each, m * n * base_k * TICKS / 128 / 64)
+            each = np.maximum(
+                each, m * n * base_k * TICKS / SCALE_BLOCK / self.hw.vector.rate.simple
+            )
         cube, read, cold = self._totals()
         missing = np.minimum(4 * cold / np.maximum(read, 1), 1)
         latency = self.load["latency"] + missing * chip["hbm_latency"] + 2 * chip["flag_latency"]

@@ -32,10 +32,15 @@ def concatenate(parts: list[Columns]) -> Columns:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
+def tile_rows(units: Units, tile_m: np.ndarray) -> np.ndarray:
+    """For each height, the rows of tiles in all groups together."""
+    heights, place = np.unique(tile_m, return_inverse=True)
+    return ceil_div(np.array(units.rows)[:, None], heights).sum(axis=0)[place]
+
+
 def tile_counts(units: Units, tile_m: np.ndarray, tile_n: np.ndarray) -> np.ndarray:
     """`Units.tile_count` for arrays."""
-    heights, place = np.unique(tile_m, return_inverse=True)
-    rows = ceil_div(np.array(units.rows)[:, None], heights).sum(axis=0)[place] * units.matrices
+    rows = tile_rows(units, tile_m) * units.matrices
     return rows * ceil_div(units.columns, tile_n // units.windows)
 
 

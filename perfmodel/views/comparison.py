@@ -7,16 +7,9 @@ from typing import Any
 from rich.console import Group
 
 from perfmodel.problem.fields import as_flag
+from perfmodel.problem.tiling import FOLLOWS
 from perfmodel.views.console import table, time, word
 from perfmodel.views.summary import describe_tiling, describe_verdict
-
-_FOLLOWS = {
-    "l1_m": "base_m",
-    "l1_n": "base_n",
-    "l1_k_a": "l1_k",
-    "l1_k_b": "l1_k",
-    "scale_l1_k": "l1_k",
-}
 
 
 def comparison_view(comparison: Any) -> Group:
@@ -55,7 +48,7 @@ def tuned_view(tuned: Any) -> Group:
     own = {
         name: value
         for name, value in tuned.changed.items()
-        if value != best.tiling[_FOLLOWS.get(name, name)] or name not in _FOLLOWS
+        if value != best.tiling[FOLLOWS.get(name, name)] or name not in FOLLOWS
     }
     changes = ", ".join(
         f"{name} {word(default.tiling[name])} → {word(value)}"
