@@ -1,6 +1,6 @@
 # Ascend910B1 (dav-2201). It has no path from L0C to UB, and no 8- or 4-bit floats.
 # docs/spec.md explains each key and names the sources.
-# A value with a range is uncertain: it was fitted by benchmarks/fit.py, from its start.
+# calibrate may move a value that has a range. benchmarks/fit.py fitted those that have a start.
 format: 1
 cores:
   cube: {value: 24, source: "documented: INI"}
@@ -21,8 +21,8 @@ cube:
     hf32: {value: 2048 MAC/cycle, source: "documented: THEO"}
     fp32: {value: 1024 MAC/cycle, source: "documented: THEO"}
     int8: {value: 8192 MAC/cycle, source: "documented: THEO"}
-  latency: {value: 30.45 cycles, start: 21 cycles, range: [6 cycles, 67 cycles], source: fitted}
-  overhead: {value: 0 cycles, start: 2 cycles, range: [0 cycles, 23 cycles], source: fitted}
+  latency: {value: 33.98 cycles, start: 21 cycles, range: [6 cycles, 67 cycles], source: fitted}
+  overhead: {value: 4.706 cycles, start: 2 cycles, range: [0 cycles, 23 cycles], source: fitted}
   fractal_rows: {value: 16, source: "documented: API"}
   fractal_row: {value: 32 B, source: "documented: API"}
   max_extent: {value: 4095, source: "documented: API"}
@@ -56,13 +56,15 @@ paths:
     rate: {value: 32 B/cycle, source: "documented: THEO"}
     latency: {value: 20 cycles, source: "documented: PERF"}
   gm_to_l1:
-    rate: {value: 150 B/cycle, start: 153 B/cycle, range: [73 B/cycle, 175 B/cycle], source: fitted}
-    latency: {value: 50 cycles, start: 200 cycles, range: [50 cycles, 500 cycles], source: fitted}
-    floor: {value: 174.8 cycles, start: 140 cycles, range: [21 cycles, 240 cycles], source: fitted}
-    row_cost: {value: 2.718 cycles, start: 0.5 cycles, range: [0 cycles, 3 cycles], source: fitted}
-    unaligned_efficiency: {value: 0.7, source: "documented: GUIDE"}
+    rate: {value: 153 B/cycle, range: [73 B/cycle, 175 B/cycle], source: "documented: PROF"}
+    latency: {value: 88.12 cycles, start: 200 cycles, range: [50 cycles, 240 cycles], source: fitted}
+    floor: {value: 21 cycles, range: [21 cycles, 240 cycles], source: "measured: COPY"}
+    row_cost: {value: 2.507 cycles, start: 1.5 cycles, range: [0 cycles, 3 cycles], source: fitted}
+    unaligned_efficiency: {value: 1.0, source: "assumed: no loss beyond whole requests"}
+    in_flight: {value: 32 KiB, source: "assumed: KPP's 200 cycles at its 175 B/cycle"}
+    request: {value: 512 B, source: "measured: COPY, where a row across two lines takes twice as long"}
   l0c_to_gm:
-    rate: {value: 71.25 B/cycle, start: 86 B/cycle, range: [38 B/cycle, 121 B/cycle], source: fitted}
+    rate: {value: 86 B/cycle, start: 86 B/cycle, range: [38 B/cycle, 86 B/cycle], source: fitted}
     latency: {value: 380 cycles, source: "assumed: as the 950"}
     floor: {value: 140 cycles, source: "assumed: as the 950"}
     row_cost: {value: 0 cycles, source: "assumed: no loss beyond whole sectors"}
@@ -73,6 +75,8 @@ paths:
     floor: {value: 21 cycles, source: "measured: COPY"}
     row_cost: {value: 0 cycles, source: "assumed: no loss beyond whole sectors"}
     unaligned_efficiency: {value: 0.79, source: "measured: COPY"}
+    in_flight: {value: 32 KiB, source: "assumed: as gm_to_l1"}
+    request: {value: 128 B, source: "documented: ARCH"}
   ub_to_gm:
     rate: {value: 108 B/cycle, source: "documented: PROF, shared by both vector cores"}
     latency: {value: 380 cycles, source: "assumed: as the 950"}
@@ -81,41 +85,45 @@ paths:
     unaligned_efficiency: {value: 0.79, source: "assumed: as gm_to_ub"}
 l2:
   capacity: {value: 192 MiB, source: "documented: INI"}
-  usable: {value: 0.76, start: 0.8, range: [0.4, 1.0], source: fitted}
-  read_bandwidth: {value: 3.758 TB/s, start: 4.9 TB/s, range: [3.5 TB/s, 6.0 TB/s], source: fitted}
-  write_bandwidth: {value: 3.8 TB/s, start: 3.8 TB/s, range: [2.0 TB/s, 4.0 TB/s], source: fitted}
+  usable: {value: 0.7229, start: 0.7, range: [0.4, 1.0], source: fitted}
+  spread: {value: 0.04343, start: 0.25, range: [0, 0.5], source: fitted}
+  read_bandwidth: {value: 4.9 TB/s, range: [3.5 TB/s, 6.0 TB/s], source: "measured: COPY"}
+  write_bandwidth: {value: 2.583 TB/s, start: 3.1 TB/s, range: [2.0 TB/s, 4.0 TB/s], source: fitted}
   sector: {value: 128 B, source: "documented: ARCH"}
   line: {value: 512 B, source: "documented: ARCH"}
   fill: {value: 512 B, source: "assumed: a miss fetches its whole line"}
   alignment: {value: 512 B, source: "documented: COPY"}
   atomic_efficiency: {value: 0.5, source: "assumed: a read and a write"}
   aliasing_pitch: {value: 32 KiB, source: "measured: the published rows with K of 16384 in fp16"}
-  aliasing_efficiency: {value: 0.7962, start: 1.0, range: [0.6, 1.0], source: fitted}
+  aliasing_efficiency: {value: 0.7662, start: 1.0, range: [0.6, 1.0], source: fitted}
 hbm:
   bandwidth: {value: 1.8 TB/s, source: "documented: PROF"}
-  efficiency: {value: 0.7926, start: 0.8, range: [0.6, 1.0], source: fitted}
-  write_efficiency: {value: 1, start: 0.9, range: [0.7, 1.0], source: fitted}
+  efficiency: {value: 0.845, range: [0.6, 1.0], source: "measured: COPY, 1.49 TB/s for rows of 2 KiB"}
+  write_efficiency: {value: 0.9042, start: 0.9, range: [0.7, 1.0], source: fitted}
   partial_line_cost: {value: 0.115, source: "measured: COPY, 0.76 of the rate for 128 B rows"}
-  latency: {value: 100 cycles, start: 300 cycles, range: [100 cycles, 900 cycles], source: fitted}
-  core_rate: {value: 59.71 B/cycle, start: 73 B/cycle, range: [32 B/cycle, 110 B/cycle], source: fitted}
+  unaligned_cost: {value: 0.8, source: "measured: COPY, 0.51 of the rate for rows of 512 B that lie across two lines"}
+  latency: {value: 374.9 cycles, start: 300 cycles, range: [100 cycles, 900 cycles], source: fitted}
+  core_rate: {value: 175 B/cycle, source: "assumed: no limit beyond the bytes in flight"}
+  run_cost: {value: 40 B, source: "measured: COPY, 1.41 TB/s for rows of 512 B"}
 flags:
   ids: {value: 8, source: "documented: API"}
-  latency: {value: 6.774 cycles, start: 10 cycles, range: [1 cycles, 40 cycles], source: fitted}
+  latency: {value: 4.056 cycles, start: 10 cycles, range: [1 cycles, 40 cycles], source: fitted}
   cross_core_ids: {value: 11, source: "documented: ARCH"}
   cross_core_count: {value: 15, source: "documented: API"}
   cross_core_latency: {value: 1000 cycles, source: "assumed: ASCR"}
-  barrier_latency: {value: 2051 cycles, start: 1500 cycles, range: [500 cycles, 4000 cycles], source: fitted}
+  barrier_latency: {value: 1081 cycles, start: 1500 cycles, range: [500 cycles, 4000 cycles], source: fitted}
 scalar:
   issue: {value: 7 cycles, source: "measured: DEVKIT, the scalar time of its basic-API matmul"}
   call: {value: 200 cycles, source: "assumed: as the 950"}
   queue_depth: {value: 32, source: "documented: ARCH"}
 launch:
   dispatch: {value: 0.7 us, source: "documented: SAMP"}
-  lean: {value: 13.66 us, start: 3.0 us, range: [0.3 us, 20 us], source: fitted}
-  library: {value: 4.374 us, start: 3.0 us, range: [0.3 us, 20 us], source: fitted}
-  core_start: {value: 4.394 us, start: 2 us, range: [0 us, 10 us], source: fitted}
-  vector_cores: {value: 1.855 us, start: 3 us, range: [1 us, 5 us], source: fitted}
-  host_interval: {value: 10.56 us, start: 5 us, range: [0 us, 20 us], source: fitted}
+  lean: {value: 13.1 us, start: 3.0 us, range: [0.3 us, 20 us], source: fitted}
+  library: {value: 2.9 us, range: [0.3 us, 20 us], source: "measured: TASKS, 3.6 us in all"}
+  queued: {value: 4.417 us, start: 2.9 us, range: [1.3 us, 6 us], source: fitted}
+  core_start: {value: 2.7 us, range: [0 us, 10 us], source: "measured: TASKS, 0.9 us in all on one core"}
+  vector_cores: {value: 2.06 us, start: 3 us, range: [1 us, 5 us], source: fitted}
+  host_interval: {value: 10.52 us, start: 5 us, range: [0 us, 20 us], source: fitted}
 library:
   target: {value: catlass, source: "documented: CAT"}
   vendor_rules: {value: false, source: "assumed: the published rules are the 950's"}

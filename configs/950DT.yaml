@@ -3,7 +3,6 @@ format: 1
 extends: 950PR
 hbm:
   bandwidth: {value: 4.0 TB/s, source: "documented: WP"}
-  efficiency: {value: 0.8011, start: 0.73, range: [0.63, 0.9], source: fitted}
-  latency: {value: 426.1 cycles, start: 400 cycles, range: [260 cycles, 700 cycles], source: fitted}
+  efficiency: {value: 0.8997, start: 0.73, range: [0.63, 0.9], source: fitted}
 library:
   hbm_rate: {value: 80 B/cycle, source: "documented: INI"}

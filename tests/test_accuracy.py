@@ -6,7 +6,7 @@ from statistics import fmean, median
 
 import pytest
 
-from perfmodel import InputError, calibrate, load_hardware, sweep, validate
+from perfmodel import InputError, Matmul, calibrate, load_hardware, simulate, sweep, validate
 from perfmodel.analysis.measured import predict_files
 from perfmodel.formats.measurements import published_files, read_measurements
 
@@ -20,15 +20,17 @@ def test_the_accuracy_reached(published):
     assert (published.count, published.failed) == (301, [])
     groups = {(group.chip, group.tiling_known): group for group in published.groups}
     limits = {
-        ("950PR", True): 0.05,
-        ("950PR", False): 0.06,
-        ("910B1", True): 0.085,
-        ("910B1", False): 0.145,
+        ("950PR", True): 0.041,
+        ("950PR", False): 0.037,
+        ("910B1", True): 0.074,
+        ("910B1", False): 0.14,
     }
     for key, limit in limits.items():
         assert groups[key].mean_error < min(limit, groups[key].roofline_error)
     assert groups["950PR", True].median_error < 0.03
-    assert fmean(ladder.share_of_best for ladder in published.ladders if ladder.decisive) > 0.98
+    assert groups["950PR", True].p90_error < 0.12
+    shares = [ladder.share_of_best for ladder in published.ladders if ladder.decisive]
+    assert (fmean(shares) > 0.99, min(shares) > 0.9) == (True, True)
     assert all(pipe.median_error < 0.1 for pipe in published.pipes if pipe.pipe in ("cube", "mte2"))
 
 
@@ -65,6 +67,19 @@ def test_errors_are_averaged_within_families_first(cli, tmp_path):
     assert result["mean_error"] == pytest.approx((0.2 + 0.4) / 2)
     assert result["ladders"][0]["share_of_best"] == pytest.approx(0.5)
     assert "line 5: duration_us = 'soon'" in result["failed"][0]["error"]
+
+
+def test_a_row_timed_in_a_queue_has_a_queued_launch(tmp_path):
+    rows = [
+        f"512,512,8192,{soc},{timer},50" for soc in ("910B2", "950PR") for timer in ("", "Event")
+    ]
+    (tmp_path / "m.csv").write_text("\n".join(["m,n,k,soc,timer,duration_us", *rows]))
+    problem = Matmul(m=512, n=512, k=8192)
+    lean, queued, *on_950 = (row.predicted_us for row in validate(tmp_path / "m.csv").rows)
+    costs = load_hardware("910B2").launch
+    assert queued == simulate(problem, hw="910B2", launch="queued").time_us
+    assert lean - queued == pytest.approx(costs.lean - costs.queued, abs=1e-3)
+    assert on_950 == [simulate(problem, launch="queued").time_us, simulate(problem).time_us]
 
 
 def test_real_profiler_files(shared):

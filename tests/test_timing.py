@@ -57,7 +57,9 @@ def test_the_cube_pads_to_fractals_and_runs_at_each_type_s_rate(dtype, rate):
 
 
 def test_a_single_buffer_shows_the_latency_that_two_hide():
-    hw = HW.with_values({"paths.gm_to_l1.latency": "500 cycles"})
+    hw = HW.with_values(
+        {"paths.gm_to_l1.latency": "500 cycles", "paths.gm_to_l1.in_flight": "1 MiB"}
+    )
     load, move, mmad = 2 * 256 * 64 * 2 / hw.paths.gm_to_l1.rate, 256, 1024
 
     def step(**buffers):

@@ -23,7 +23,8 @@ _RESOURCES = {
     "cube": ("cube.rate.", "cube.overhead"),
     "mte1": ("paths.l1_to_l0a.rate paths.l1_to_l0b.rate paths.l1_to_scale.rate", ""),
     "mte2": (
-        "paths.gm_to_l1.rate paths.gm_to_ub.rate hbm.core_rate",
+        "paths.gm_to_l1.rate paths.gm_to_ub.rate hbm.core_rate "
+        "paths.gm_to_l1.in_flight paths.gm_to_ub.in_flight",
         "paths.gm_to_l1.row_cost paths.gm_to_l1.floor",
     ),
     "fixpipe": (

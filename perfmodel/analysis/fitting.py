@@ -18,13 +18,15 @@ from perfmodel.hardware import units
 from perfmodel.hardware.spec import Entry
 from perfmodel.run.report import Report
 
-_PIPES = ("cube", "mte2")
-_PIPE_WEIGHT = 0.15  # of a pipe's time, beside its kernel's
+_PIPES = ("cube", "mte2", "fixpipe", "mte3")
+_PIPE_WEIGHT = 0.35  # of a pipe's time, beside its kernel's
+_PIPE_LIMIT = 0.5  # a pipe that is further off than this ran something other than the fields say
 _LADDER_WEIGHT = 1.0  # of its difference from the other rows of its ladder
 _NOISE = 0.02  # errors beyond this count linearly, so that one odd row cannot steer the fit
-_PULL = 0.02  # what moving a value across its whole range costs, in one family's mean error
+_PULL = 0.03  # what moving a value across its whole range costs, in one family's mean error
 _CONSTRAINS = 0.02  # the least change in some row's time, across a range, that can be fitted
 _STEP = 0.06  # of a range, for slopes: wide enough to see past the steps of a discrete model
+_FRESH = 0.7  # the weight of a round's slopes, beside those before
 _SLOPE_BUDGET = 6e8  # instructions a round; past it the costliest rows keep their old slopes
 
 
@@ -46,7 +48,7 @@ def _parameter(key: str, entry: Entry, from_start: bool) -> Parameter:
     assert entry.range
     try:
         unit = units.split(entry.range[1])[1]
-        value = entry.start if from_start and entry.start is not None else entry.value
+        value = entry.start if from_start else entry.value
         low, high, number = (units.in_unit(text, unit) for text in (*entry.range, value))
     except ValueError as error:
         raise InputError(f"{key}.range = {list(entry.range)}: {error}") from None
@@ -56,15 +58,16 @@ def _parameter(key: str, entry: Entry, from_start: bool) -> Parameter:
 
 
 class Fit:
-    """Robust Gauss-Newton on the logarithms of times, with a weak pull towards the start."""
+    """Robust Gauss-Newton on relative errors, with a weak pull towards the start."""
 
     def __init__(self, rows: Sequence[Measured], from_start: bool = False) -> None:
-        self.rows = rows
+        # A fit from the start has far to go, so every row needs fresh slopes.
+        self.rows, self.slope_budget = rows, np.inf if from_start else _SLOPE_BUDGET
         found = {
             (entry.owner, key): entry
             for hw in {row.report.hw: None for row in rows}
             for key, entry in hw.entries.items()
-            if entry.range and entry.source != "set"
+            if entry.range and entry.source != "set" and (entry.start or not from_start)
         }
         stated = (_parameter(key, entry, from_start) for (_, key), entry in found.items())
         # A value that a user has put outside its range is taken as known.
@@ -100,7 +103,7 @@ class Fit:
         return self.rows[row].retimed({p.key: p.text(x) for p, x, used in values if used})
 
     def _errors(self, position: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """log(predicted / measured) by row, for the kernel and each pipe; 0 where not known."""
+        """predicted / measured - 1 by row, for the kernel and each pipe; 0 where not known."""
 
         def predict(row: int) -> list[float]:
             report = self.report(position, row)
@@ -116,7 +119,8 @@ class Fit:
                     predicted = np.array(list(pool.map(predict, rows)))
                 finally:
                     pool.shutdown(cancel_futures=True)
-            errors[rows] = np.nan_to_num(np.log(predicted / self.measured[rows]))
+            errors[rows] = np.nan_to_num(predicted / self.measured[rows] - 1)
+        errors[:, 1:] = _PIPE_LIMIT * np.tanh(errors[:, 1:] / _PIPE_LIMIT)
         return errors
 
     def _measure_slopes(
@@ -156,20 +160,20 @@ class Fit:
             position, errors = begin, self._errors(begin, rows)
         slopes = self.first_slopes.copy()
         by_cost = rows[np.argsort(self.cost[rows])]
-        cheap = by_cost[self.cost[by_cost].cumsum() * free.sum() <= _SLOPE_BUDGET]
-        reach = 0.3
+        cheap = by_cost[self.cost[by_cost].cumsum() * free.sum() <= self.slope_budget]
+        costly, reach = by_cost[len(cheap) :], 0.3
         for turn in range(rounds if free.any() else 0):
-            if turn:
-                self._measure_slopes(
-                    slopes, position, errors, cheap, self.uses & free, (-1) ** turn
-                )
+            if turn:  # with the last round's, which stepped the other way, noise evens out
+                fresh = slopes.copy()
+                self._measure_slopes(fresh, position, errors, cheap, self.uses & free, (-1) ** turn)
+                slopes += _FRESH * (fresh - slopes)
             loss = self._loss(position, errors, weights)
-            for _ in range(3):
+            for _ in range(4):
                 trial = self._descend(position, errors, slopes, weights, free, reach)
                 trial_errors = self._errors(trial, rows)
                 if (change := trial - position).any():  # Broyden's update, for the costly rows
                     surprise = trial_errors - errors - slopes @ change
-                    slopes[rows] += (surprise[..., None] * change / (change @ change))[rows]
+                    slopes[costly] += (surprise[..., None] * change / (change @ change))[costly]
                 if self._loss(trial, trial_errors, weights) < loss:
                     position, errors, reach = trial, trial_errors, min(reach * 1.5, 0.3)
                     break

@@ -82,5 +82,7 @@ def _predict(row: Measurement, hw: Hardware, overrides: Mapping[str, Any]) -> Re
     fields = dict(row.fields)
     if "blocks" in fields:  # a profiler's blocks may outnumber the cores, which then take turns
         fields["cores_used"] = min(fields["blocks"], hw.cores.cube)
+    if row.from_host and hw.launch.queued is not None:
+        fields["launch"] = "queued"
     problem, tiling, machine = split_fields(fields)
     return simulate(problem, tiling, hw, **machine | dict(overrides))

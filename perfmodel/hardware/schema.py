@@ -38,6 +38,7 @@ Time = Annotated[float, Field(ge=0, le=1e6), _in("time")]
 Macs = Annotated[float, Field(ge=1, le=1e12), _in("macs")]
 Elements = Annotated[float, Field(ge=1e-3, le=1e12), _in("elements")]
 Share = Annotated[float, Field(ge=1e-3, le=1.5)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(gt=0, le=2**16)]
 Family = Literal["fp16", "bf16", "fp32", "hf32", "int8", "fp8", "hif8", "mxfp8", "mxfp4"]
 
@@ -105,6 +106,8 @@ class MemoryPath(Path):
     floor: Cycles
     row_cost: Cycles
     unaligned_efficiency: Share
+    in_flight: Annotated[Size, Field(ge=32)] | None = None
+    request: Granule | None = None
 
 
 class Paths(Section):
@@ -123,6 +126,7 @@ class Paths(Section):
 class L2(Section):
     capacity: Size
     usable: Share
+    spread: Fraction = 0.0
     read_bandwidth: Bandwidth
     write_bandwidth: Bandwidth
     sector: Granule
@@ -138,9 +142,11 @@ class Hbm(Section):
     bandwidth: Bandwidth
     efficiency: Share
     write_efficiency: Share
-    partial_line_cost: Annotated[float, Field(ge=0, le=1)]
+    partial_line_cost: Fraction
+    unaligned_cost: Fraction = 0.0
     latency: Cycles
     core_rate: Rate
+    run_cost: Annotated[float, Field(ge=0, le=2**16), _in("size")] = 0.0
 
 
 class Flags(Section):
@@ -162,6 +168,7 @@ class Launch(Section):
     dispatch: Time
     lean: Time
     library: Time
+    queued: Time | None = None
     core_start: Time
     vector_cores: Time
     host_interval: Time

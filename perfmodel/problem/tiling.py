@@ -74,6 +74,6 @@ class Machine(Fields):
     l2_state: Annotated[Literal["cold", "warm", "a_warm"], AnyCase] = field(
         "cold: operands in HBM; warm: after the same kernel; a_warm: A in L2", "cold"
     )
-    launch: Annotated[Literal["lean", "library"], AnyCase] = field(
-        "lean: launched directly; library: with the operator library's set-up", "lean"
+    launch: Annotated[Literal["lean", "library", "queued"], AnyCase] = field(
+        "lean: launched directly; library: with its set-up; queued: behind other launches", "lean"
     )

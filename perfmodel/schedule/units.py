@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from math import lcm
+
 from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.hardware.spec import Hardware
 from perfmodel.problem.dtypes import MX_BLOCK, MX_PAIR, SCALE_BLOCK
@@ -9,6 +11,7 @@ from perfmodel.problem.matmul import Matmul
 from perfmodel.program.storage import fractal_columns
 
 _STREAMK_SLICE_BYTES = 256  # the vendor's quantised StreamK cuts K at multiples of this
+_UNEVEN = 1.125  # how much longer than an even share a slice may be, to be aligned
 
 
 class Units:
@@ -25,6 +28,7 @@ class Units:
         self.m = hw.cube.fractal_rows
         self.n = self.windows * max(self.m, MX_BLOCK * self.mx_out)
         self.k = max(self.c0, MX_PAIR * self.mx)
+        self.aligned = ceil_div(hw.l2.alignment * 8, a_type.bits)  # elements in an aligned row
         self.rows = problem.group_sizes if problem.split_on == "m" else (problem.m,)
         self.depths = problem.group_sizes if problem.split_on == "k" else (problem.k,)
         self.m_max, self.k_max = max(self.rows), max(self.depths)
@@ -63,6 +67,10 @@ class Units:
         coarse = _STREAMK_SLICE_BYTES * 8 // self.a_type.bits
         if streamk and self.a_type.bits <= 8 and even >= coarse:
             return round_up(even, coarse)
+        # Other kernels cut K between L1 steps, so their slices are aligned where K allows it.
+        aligned = round_up(even, lcm(self.slice_unit, self.aligned))
+        if not streamk and aligned * (slices - 1) < self.k_max and aligned <= even * _UNEVEN:
+            return aligned
         return round_up(even, self.slice_unit)
 
     @property

@@ -1,29 +1,44 @@
 """Our own default for a chip whose library's rules are not published, such as the 910B.
 
 Its samples and profiles all show the largest near-square tile that L0C holds, made smaller only to
-occupy the cores, and no split of K or of the last wave. CATLASS can build the result.
+even out the cores' work, and no split of K or of the last wave. CATLASS can build the result.
 """
 
 from __future__ import annotations
 
 from math import isqrt
 
-from perfmodel.arithmetic import ceil_div, round_up
+import numpy as np
+
+from perfmodel.arithmetic import round_up
 from perfmodel.tiler.vendor.shape import Choice, Shape
-from perfmodel.tiler.vendor.tile_search import search_tile
+
+_NEAR_TIE = 1.05  # among tiles this close to the best, the fewest win: each has costs of its own
 
 
 def square_tile(shape: Shape) -> Choice:
-    area = max(shape.l0c // 4, 1)
-    short = max(1 << isqrt(area).bit_length() - 1, shape.units.m)
-    long = max(area // short // short, 1) * short
-    tiles = [
-        (min(a, round_up(shape.m, shape.units.m)), min(b, round_up(shape.n, shape.units.m)))
-        for a, b in ((short, long), (long, short))
-    ]
-    m, n = min(tiles, key=lambda t: ceil_div(shape.tiles(*t), shape.cores) * t[0] * t[1])
-    if shape.m < short or shape.tiles(m, n) < shape.cores:
-        m, n, _ = search_tile(shape, longest=long)
-    unit, per_block = max(shape.units.m, shape.units.c0), shape.units.per_block
-    choice = {"base_m": round_up(m, unit), "base_n": round_up(n, unit), "scheduler": "swizzle"}
-    return choice | {"l0c_buffers": 2 if per_block else 1, "unit_flag": not per_block}
+    hw, units = shape.hw, shape.units
+    area, unit = max(shape.l0c // 4, 1), max(units.m, units.c0)
+    short = max(1 << isqrt(area).bit_length() - 1, unit)
+    longest = max(area // short // short, 1) * short
+    m, n = np.ix_(*(range(unit, min(longest, s) + unit, unit) for s in (shape.m, shape.n)))
+    loaded = _loaded(shape, m, shape.m, shape.trans_a)
+    loaded = loaded + _loaded(shape, n, shape.n, not (shape.trans_b or shape.nz))
+    step = np.maximum(m * n / hw.mac_rate(units.a_type.family), loaded / hw.library.l2_rate)
+    tiles = np.ceil(shape.m / m) * np.ceil(shape.n / n) * shape.batch
+    cycles = np.ceil(tiles / shape.cores) * step * shape.k + hw.launch.dispatch * hw.cores.clock
+    cycles[m * n > max(area, unit * unit)] = np.inf
+    near = cycles <= _NEAR_TIE * cycles.min()
+    row, column = np.argwhere(near)[np.lexsort((cycles[near], tiles[near]))[0]]
+    choice = {"base_m": int(m[row, 0]), "base_n": int(n[0, column]), "scheduler": "swizzle"}
+    return choice | {"l0c_buffers": 2 if units.per_block else 1, "unit_flag": not units.per_block}
+
+
+def _loaded(shape: Shape, sides: np.ndarray, extent: int, contiguous: bool) -> np.ndarray:
+    """The bytes that an operand's tile asks for at each K. A row takes whole aligned pieces."""
+    size = shape.bytes(np.minimum(sides, extent))
+    if not contiguous:
+        return size
+    piece = shape.hw.l2.alignment
+    step = np.where(sides < extent, np.gcd(size, piece), piece)
+    return round_up(size, step) + piece - step

@@ -15,7 +15,7 @@ from perfmodel.program.program import Program
 from perfmodel.timing import engine, records
 from perfmodel.timing.cross_core import empty_signals
 from perfmodel.timing.figures import figures, launch_us, vector_cycles
-from perfmodel.timing.l2 import preload
+from perfmodel.timing.l2 import empty_blocks, preload
 from perfmodel.timing.operations import price_routines
 from perfmodel.timing.records import NEVER, TICKS
 from perfmodel.timing.tournament import empty_tournament
@@ -74,7 +74,7 @@ def time_program(
         functions, paths, chip, operations, copies, starts, totals,
         np.empty(len(operations) + 1, np.uint32),
     )  # fmt: skip
-    blocks = np.zeros(block_count, records.BLOCK)
+    blocks = empty_blocks(block_count)
     tables = (
         operations, starts, totals, copies, program.instructions,
         program.call_routines, program.call_origins, storages, paths, chip, blocks,
@@ -88,9 +88,9 @@ def time_program(
             _run(program, hw, tables, first_tick, _NO_EVENTS)
         elif tensors := [s.index for s in program.storages if s.level == isa.GM]:
             preload(storages, tensors[0], blocks, chip)
-        resident = chip["resident"][0]
+        room = chip["l2_room"].copy()
         chip[:], blocks["ready"] = fresh_chip, 0
-        chip["resident"] = resident
+        chip["l2_room"] = room
     events = _NO_EVENTS
     if record:
         chip["record_from"], chip["record_to"] = record

@@ -10,7 +10,7 @@ import numpy as np
 from perfmodel.hardware.spec import Hardware
 from perfmodel.program import isa
 from perfmodel.program.vector import VectorFunction
-from perfmodel.timing.records import CHIP, NEVER, PATH, TICKS
+from perfmodel.timing.records import CHIP, L2_SETS, NEVER, PATH, TICKS
 
 LEVEL_COUNT = len(isa.LEVELS)
 
@@ -26,6 +26,8 @@ def figures(hw: Hardware) -> Figures:
         return TICKS / hw.per_cycle(bandwidth)
 
     hbm, lanes = hw.hbm.bandwidth * hw.hbm.efficiency, hw.vector.issue_width
+    sets = L2_SETS if hw.l2.spread else 1
+    shares = (1 + hw.l2.spread * np.linspace(-1, 1, L2_SETS)) / sets * (np.arange(L2_SETS) < sets)
     values = {
         "cube_latency": TICKS * hw.cube.latency,
         "cube_overhead": TICKS * hw.cube.overhead,
@@ -41,6 +43,8 @@ def figures(hw: Hardware) -> Figures:
         "hbm_write": per_byte(hbm * hw.hbm.write_efficiency),
         "hbm_core": TICKS / hw.hbm.core_rate,
         "partial_line": hw.hbm.partial_line_cost,
+        "hbm_unaligned": hw.hbm.unaligned_cost,
+        "hbm_run": hw.hbm.run_cost,
         "fractal_rows": hw.cube.fractal_rows,
         "fractal_row": hw.cube.fractal_row,
         "aliasing": 1 / hw.l2.aliasing_efficiency,
@@ -48,7 +52,9 @@ def figures(hw: Hardware) -> Figures:
         "sector": hw.l2.sector,
         "alignment": hw.l2.alignment,
         "line": hw.l2.line,
-        "l2_bits": 8 * hw.l2.capacity * hw.l2.usable,
+        "phases": max(hw.l2.line, hw.l2.alignment) - 1,
+        "l2_sets": sets,
+        "l2_room": 8 * hw.l2.capacity * hw.l2.usable * shares,
         "hbm_latency": TICKS * hw.hbm.latency,
         "flag_ids": hw.flags.ids,
         "flag_latency": TICKS * hw.flags.latency,
@@ -67,11 +73,13 @@ def figures(hw: Hardware) -> Figures:
     paths = np.zeros(LEVEL_COUNT**2, PATH)
     for (source, destination), (_, name) in (isa.COPY_PATHS | isa.FIXPIPE_PATHS).items():
         if path := getattr(hw.paths, name):
-            row = (TICKS / path.rate, TICKS * path.latency, 0.0, 0.0, 1.0)
+            row = paths[source * LEVEL_COUNT + destination]
+            row["per_byte"], row["latency"] = TICKS / path.rate, TICKS * path.latency
             if isa.GM in (source, destination):
-                penalty = 1 / path.unaligned_efficiency
-                row = (*row[:2], TICKS * path.floor, TICKS * path.row_cost, penalty)
-            paths[source * LEVEL_COUNT + destination] = row
+                row["floor"], row["per_row"] = TICKS * path.floor, TICKS * path.row_cost
+                row["unaligned"] = 1 / path.unaligned_efficiency
+                row["per_window"] = 1 / path.in_flight if path.in_flight else 0.0
+                row["request"] = path.request or hw.l2.sector
     return Figures(chip, paths)
 
 
@@ -85,6 +93,8 @@ def vector_cycles(function: VectorFunction, hw: Hardware) -> tuple[float, float]
 def launch_us(hw: Hardware, launch: str, cores: Any, uses_vector_cores: Any) -> Any:
     """The time of a task before its first instruction, and after its last. Takes arrays too."""
     costs = hw.launch
-    set_up = costs.library if launch == "library" else costs.lean
+    set_up = getattr(costs, launch)
+    if set_up is None:
+        set_up = costs.lean
     set_up = np.maximum(set_up - costs.core_start * (1 - cores / hw.cores.cube), 0.0)
     return costs.dispatch + set_up + costs.vector_cores * uses_vector_cores

@@ -1,7 +1,8 @@
-"""What L2 holds: write-back, with LRU replacement.
+"""What L2 holds: write-back, with LRU replacement in each of its sets.
 
 Residency is kept for blocks, not lines. A block counts how much of it is present, and a read is
 taken to want the absent part first, so that every byte is fetched once however reads overlap.
+Addresses load the sets unevenly, so hits fade as data outgrow L2, rather than end at one size.
 """
 
 from typing import Any
@@ -10,6 +11,15 @@ import numpy as np
 
 from perfmodel.compiled import compiled, inlined, int64, uint32, uint64
 from perfmodel.program import isa
+from perfmodel.timing.records import BLOCK, L2_SETS
+
+_GOLDEN = 0x9E3779B9  # 2**32 over the golden ratio, whose multiples spread most evenly
+
+
+def empty_blocks(count: int) -> np.ndarray:
+    blocks = np.zeros(count, BLOCK)
+    blocks["older"][:L2_SETS] = blocks["newer"][:L2_SETS] = range(L2_SETS)
+    return blocks
 
 
 @inlined
@@ -19,26 +29,35 @@ def _unlink(blocks: np.ndarray, block: Any) -> None:
 
 @inlined
 def _make_newest(blocks: np.ndarray, index: int) -> None:
-    """Block 0 closes the ring: newer than the newest, and older than the oldest."""
-    block, head = blocks[index], blocks[0]
+    """A set's head closes its ring: newer than the newest, and older than the oldest."""
+    block = blocks[index]
+    head = blocks[uint32(block.head - 1)]
     if block.resident:
         _unlink(blocks, block)
-    block.older, block.newer = head.older, 0
+    block.older, block.newer = head.older, block.head - 1
     blocks[head.older].newer = index
     head.older = index
 
 
 @inlined
-def evict(blocks: np.ndarray, chip: Any) -> int:
-    """Drop the oldest bytes until the rest fit. Returns the dirty bits among them."""
-    dirty = 0
-    while chip.resident > chip.l2_bits:
-        block = blocks[blocks[0].newer]
-        dropped = min(block.resident, chip.resident - chip.l2_bits)
+def _admit(blocks: np.ndarray, index: int, bits: int, chip: Any) -> int:
+    """Take more of a block into its set, whose oldest bytes make room. Returns the dirty bits
+    among those."""
+    block, dirty = blocks[index], 0
+    if not block.head:
+        chip.blocks_seen += 1
+        block.head = 1 + ((chip.blocks_seen * _GOLDEN & 0xFFFFFFFF) * chip.l2_sets >> 32)
+    _make_newest(blocks, index)
+    head = uint32(block.head - 1)
+    block.resident += bits
+    chip.l2_room[head] -= bits
+    while chip.l2_room[head] < 0:
+        block = blocks[blocks[head].newer]
+        dropped = min(block.resident, -chip.l2_room[head])
         written_back = min(block.dirty, dropped)
         block.resident -= dropped
         block.dirty -= written_back
-        chip.resident -= dropped
+        chip.l2_room[head] += dropped
         dirty += written_back
         if block.resident == 0:
             _unlink(blocks, block)
@@ -77,10 +96,10 @@ def touch(
     writes: bool,
     blocks: np.ndarray,
     chip: Any,
-) -> tuple[int, int]:
-    """Pass a box through L2. Returns the bits that it fetches, and the point of HBM's service
-    at which the bits that others are fetching for it will have come."""
-    fetched, ready = 0, 0
+) -> tuple[int, int, int]:
+    """Pass a box through L2. Returns the bits that it fetches, the point of HBM's service at which
+    the bits that others are fetching for it will have come, and the dirty bits that it evicts."""
+    fetched = ready = evicted = 0
     deep, high, wide = tensor[isa.BLOCK], tensor[isa.BLOCK + 1], tensor[isa.BLOCK + 2]
     plane_end, row_end = corner[0] + extent[0], corner[1] + extent[1]
     column_end = corner[2] + extent[2]
@@ -117,13 +136,11 @@ def touch(
                     elif entering:
                         block.ready = chip.hbm_served + int(fetched * chip.hbm_read / 8)
                 if entering or block.resident:
-                    _make_newest(blocks, index)
-                    block.resident += entering
-                    chip.resident += entering
+                    evicted += _admit(blocks, index, entering, chip)
                 c += 1
             r += 1
         p += 1
-    return fetched, ready
+    return fetched, ready, evicted
 
 
 @compiled
@@ -133,5 +150,4 @@ def preload(storages: np.ndarray, tensor: int, blocks: np.ndarray, chips: np.nda
     extent = (row[isa.SHAPE], row[isa.SHAPE + 1], row[isa.SHAPE + 2])
     bypass, row[isa.BYPASS] = row[isa.BYPASS], 0
     touch(row, (0, 0, 0), extent, False, blocks, chips[0])
-    evict(blocks, chips[0])
     row[isa.BYPASS] = bypass

@@ -115,7 +115,7 @@ def price_routines(
             totals[routine, isa.PIPE_COUNT] += chip.call
         _measure_queues(operations, starts[routine], count, scratch, chip.queue_depth)
     starts[len(routines) - 1] = count
-    blocks = 1  # block 0 is the head of L2's list
+    blocks = records.L2_SETS
     for tensor in range(len(storages)):
         if storages[tensor, isa.LEVEL] == isa.GM:
             storages[tensor, isa.FIRST_BLOCK] = blocks

@@ -17,6 +17,7 @@ FLOW_MASK = (1 << FLOW_BITS) - 1
 LAST_TICK = 1 << (61 - FLOW_BITS)
 FLAGS = flags_per_core(MAX_FLAG_IDS)
 RING = MAX_QUEUE_DEPTH  # a power of two
+L2_SETS = 8  # each stands for the real sets that are about as crowded as one another
 
 
 def _record(*arrays: tuple[Any, ...], **fields: str) -> np.dtype:
@@ -25,18 +26,19 @@ def _record(*arrays: tuple[Any, ...], **fields: str) -> np.dtype:
 
 
 # One of the spec's paths, in ticks.
-PATH = _record(f8="per_byte latency floor per_row unaligned")
+PATH = _record(f8="per_byte latency floor per_row unaligned per_window", i8="request")
 
 # The spec's other figures, in ticks, and the state that all cores share.
 CHIP = _record(
+    ("l2_room", "i8", (L2_SETS,)),
     f8="""cube_latency cube_overhead per_fixpipe_element vector_call per_ub_byte per_cast
           per_narrow_cast l2_read l2_write atomic hbm_read hbm_write hbm_core partial_line
-          aliasing""",
-    i8="""fractal_rows fractal_row sector line alignment aliasing_pitch l2_bits hbm_latency
+          aliasing hbm_run hbm_unaligned""",
+    i8="""fractal_rows fractal_row sector line alignment phases aliasing_pitch l2_sets hbm_latency
           flag_ids flag_latency signal_ids signal_latency barrier_latency issue call queue_depth
           cube_cores l2_read_free l2_write_free l2_read_busy l2_write_busy
           hbm_clock hbm_served hbm_sharers hbm_next_end hbm_busy
-          resident read_bits missed_bits written_bits evicted_bits awake
+          blocks_seen read_bits missed_bits written_bits evicted_bits awake
           record_from record_to recorded""",
 )
 
@@ -54,8 +56,8 @@ OPERATION = _record(
 # The costs hold for a copy that starts `phase` bytes into a line; `bits_a_row` and `bits_a_column`
 # say how far a row and a column move that start.
 COPY = _record(
-    i8="bits runs run_bytes pitch alignment stored_rows floor phase on_hit in_l2",
-    f8="aliasing streaming per_rows slowdown waste",
+    i8="bits runs run_bytes pitch alignment stored_rows floor phase on_hit in_window ahead in_l2",
+    f8="aliasing streaming per_rows windows slowdown waste",
     u4="""tensor plane row column planes rows columns
           origin_plane origin_row origin_column bits_a_row bits_a_column""",
     u1="path atomic",
@@ -69,8 +71,9 @@ CORE = _record(
     *_BY_PIPE,
     ("started", "i8", (isa.PIPE_COUNT * RING,)),
     ("flags", "i8", (FLAGS,)),
+    *[(name, "i8", (2,)) for name in ("port_free", "window_free")],  # for reads and for writes
     i8="""scalar scalar_busy next stop call last_call heads waiting blocked awake arrived released
-          read write reading read_port write_port""",
+          read write reading""",
 )
 # What only queued operations, the unit flag and recordings need. It starts out unwritten.
 BACKLOG = _record(
@@ -83,7 +86,8 @@ BACKLOG = _record(
 FLOW = _record(
     i8="start work left_port passed end latency hbm_bits shares ready", u4="operation call"
 )
-BLOCK = _record(i8="resident dirty existing ready", u4="older newer")
+# The first blocks head the lists of L2's sets. `head` is that of a block's set, plus one, or 0.
+BLOCK = _record(i8="resident dirty existing ready", u4="older newer head")
 
 # What a recording keeps of each operation. `setter` is the event that let its wait pass. Of a
 # transfer's time, `l2_stall` and `hbm_stall` were lost to other cores' traffic.

@@ -19,21 +19,38 @@ def _span(offset: int, run_bytes: int, pitch: int, granule: int) -> int:
 
 
 @inlined
+def _pace(copy: Any, streaming: float, latency: float) -> tuple[int, int, int]:
+    """A copy's time on its port; its time in the window of requests in flight, which by Little's
+    law is a latency for each windowful; and how far that may run ahead of the port."""
+    work = max(ticks((streaming + copy.per_rows) * copy.slowdown), copy.floor)
+    ahead = max(int(latency - work / max(copy.windows, 1.0)), 0)
+    return work, ticks(copy.windows * latency * copy.slowdown), ahead
+
+
+@inlined
 def _weigh(copy: Any, phase: int, writes: int, tensor: np.ndarray, path: Any, chip: Any) -> None:
     """What a copy costs that starts `phase` bytes into a line. Whole sectors are moved."""
     moved = float(copy.runs * _span(phase, copy.run_bytes, copy.pitch, chip.sector))
     spanned = _span(phase, copy.run_bytes, copy.pitch, chip.line)
-    packed = tensor[isa.LAYOUT] >= isa.NZ
-    pieces = copy.stored_rows if packed else max(copy.stored_rows, copy.runs * spanned // chip.line)
+    requested = copy.runs * _span(phase, copy.run_bytes, copy.pitch, path.request)
+    pieces = copy.stored_rows
+    if tensor[isa.LAYOUT] < isa.NZ:  # rows are converted one by one, even if they adjoin
+        requested = max(requested, pieces * path.request)
+        pieces = max(pieces, copy.runs * spanned // chip.line)
     atomic = chip.atomic if copy.atomic else 1.0
     unaligned = (phase | copy.pitch) & (copy.alignment - 1) and copy.stored_rows > 1
     copy.phase, copy.streaming, copy.per_rows = phase, moved * path.per_byte, pieces * path.per_row
     copy.slowdown = copy.aliasing * atomic * (path.unaligned if unaligned else 1.0)
-    copy.on_hit = max(ticks((copy.streaming + copy.per_rows) * copy.slowdown), copy.floor)
+    copy.windows = requested * path.per_window
+    copy.on_hit, copy.in_window, copy.ahead = _pace(copy, copy.streaming, path.latency)
     copy.in_l2 = ticks(moved * atomic * (chip.l2_write if writes else chip.l2_read))
     # DRAM is opened a line at a time, however little of the line is wanted.
-    opened = spanned / (copy.run_bytes * tensor[isa.READS_TO_A_FILL])
-    copy.waste = (1 + chip.partial_line * opened) / (1 + chip.partial_line) * copy.aliasing
+    filled = copy.run_bytes * tensor[isa.READS_TO_A_FILL]
+    copy.waste = (1 + chip.partial_line * spanned / filled) / (1 + chip.partial_line)
+    copy.waste *= (1 + chip.hbm_run / max(filled, chip.line)) * copy.aliasing
+    if unaligned:
+        straddled = _span(phase, copy.run_bytes, copy.pitch, copy.alignment) / copy.run_bytes
+        copy.waste *= 1 + chip.hbm_unaligned * (straddled - 1)
 
 
 @inlined
@@ -55,39 +72,40 @@ def start_transfer(
     row = uint32(copy.row + shift[copy.origin_row])
     column = uint32(copy.column + shift[copy.origin_column])
     offset = (int64(row) * copy.bits_a_row + int64(column) * copy.bits_a_column) >> 3
-    if copy.phase != offset & (max(chip.line, chip.alignment) - 1):
-        phase = offset & (max(chip.line, chip.alignment) - 1)
-        _weigh(copy, phase, writes, tensor, paths[copy.path], chip)
+    if copy.phase != offset & chip.phases:
+        _weigh(copy, offset & chip.phases, writes, tensor, paths[copy.path], chip)
 
     fetched = evicted = ready = 0
-    flow.work = copy.on_hit
+    work, in_window, ahead, flow.latency = copy.on_hit, copy.in_window, copy.ahead, 0
     if writes or not l2.hits(tensor, (plane, row, column), copy, blocks, chip):
         hbm.serve_until(start, chip)
         corner = (int64(plane), int64(row), int64(column))
         extent = (int64(copy.planes), int64(copy.rows), int64(copy.columns))
-        fetched, ready = l2.touch(tensor, corner, extent, writes != 0, blocks, chip)
-        evicted = l2.evict(blocks, chip)
-    if fetched:
-        # A core keeps only so many bytes in flight, and those from HBM are long on their way.
-        mixed = max(1 - fetched / copy.bits, 0.0) * copy.streaming + fetched / 8 * chip.hbm_core
-        flow.work = max(ticks((mixed + copy.per_rows) * copy.slowdown), copy.on_hit)
+        fetched, ready, evicted = l2.touch(tensor, corner, extent, writes != 0, blocks, chip)
+    on_its_way = ready > chip.hbm_served
+    if fetched or on_its_way:
+        missed, flow.latency = min(fetched / copy.bits, 1.0), chip.hbm_latency
+        streaming = max((1 - missed) * copy.streaming + fetched / 8 * chip.hbm_core, copy.streaming)
+        # A request for a line that another core is fetching is as long in flight as a miss.
+        latency = paths[copy.path].latency + chip.hbm_latency * (1.0 if on_its_way else missed)
+        work, in_window, ahead = _pace(copy, streaming, latency)
+    way = uint32(writes)
+    begin = max(port.port_free[way], start)
+    port.window_free[way] = max(port.window_free[way], begin) + in_window
+    port.port_free[way] = left_port = max(begin + work, port.window_free[way] - ahead)
     if writes:
         chip.l2_write_free = passed = max(chip.l2_write_free, start) + copy.in_l2
-        port.write_port = left_port = max(port.write_port, start) + flow.work
         chip.l2_write_busy += copy.in_l2
         chip.written_bits += copy.bits
     else:
         chip.l2_read_free = passed = max(chip.l2_read_free, start) + copy.in_l2
-        port.read_port = left_port = max(port.read_port, start) + flow.work
         chip.l2_read_busy += copy.in_l2
         chip.read_bits += copy.bits
-    flow.left_port = left_port
+    flow.work, flow.left_port = left_port - begin, left_port
     flow.passed = flow.end = max(passed, left_port)
-    flow.hbm_bits, flow.latency = fetched + evicted, 0
-    if not flow.hbm_bits and ready <= chip.hbm_served:
+    flow.hbm_bits = fetched + evicted
+    if not (flow.hbm_bits or on_its_way):
         return True
-    if fetched or ready > chip.hbm_served:
-        flow.latency = chip.hbm_latency
     chip.missed_bits += fetched
     chip.evicted_bits += evicted
     in_hbm = (fetched * copy.waste * chip.hbm_read + evicted * chip.hbm_write) / 8

@@ -85,17 +85,20 @@ class Bounds:
             outer * inner * self.size * self.load["per_byte"] + rows, self.load["floor"]
         )
 
+    def _windows(self, outer: Any, inner: Any, packed: bool = False) -> Any:
+        """How many times that load fills the window of requests in flight."""
+        row, request = inner * self.size, self.load["request"]
+        return (
+            outer * (row if packed else np.ceil(row / request) * request) * self.load["per_window"]
+        )
+
     def _loads(
-        self, m: Any, n: Any, k: Any, inner: Any = lambda extent, whole: extent
+        self, m: Any, n: Any, k: Any, inner: Any = lambda extent, whole: extent, cost: Any = _port
     ) -> tuple[Any, Any]:
         problem = self.problem
-        a = (
-            self._port(k, inner(m, problem.m))
-            if problem.trans_a
-            else self._port(m, inner(k, problem.k))
-        )
-        sides = (n, inner(k, problem.k)) if problem.trans_b else (k, inner(n, problem.n))
-        return a, self._port(*sides, problem.b_format == "NZ")
+        a = (k, inner(m, problem.m)) if problem.trans_a else (m, inner(k, problem.k))
+        b = (n, inner(k, problem.k)) if problem.trans_b else (k, inner(n, problem.n))
+        return cost(self, *a), cost(self, *b, problem.b_format == "NZ")
 
     def _totals(self) -> tuple[Any, Any, Any]:
         """Over all cores: cube time, bytes read, and the bytes that must come from HBM."""
@@ -114,7 +117,7 @@ class Bounds:
         a, b = problem.batch_a * problem.m, weights * problem.n
         size = problem.k * (self.size + units.mx / MX_BLOCK)
         cold = {"cold": a + b, "a_warm": b, "warm": 0}[self.machine.l2_state] * size
-        return cube, read, max(cold, (a + b) * size - self.chip["l2_bits"] / 8)
+        return cube, read, max(cold, (a + b) * size - self.chip["l2_room"].sum() / 8)
 
     def lower_bound(self) -> np.ndarray:
         c, units, problem, chip = self.c, self.units, self.problem, self.chip
@@ -194,9 +197,13 @@ class Bounds:
             )
         cube, read, cold = self._totals()
         missing = np.minimum(4 * cold / np.maximum(read, 1), 1)
-        latency = self.load["latency"] + missing * chip["hbm_latency"] + 2 * chip["flag_latency"]
+        latency = self.load["latency"] + missing * chip["hbm_latency"]
+        a, b = self._loads(m, n, step, sectors, Bounds._windows)
+        paced = (a * ~self.held_a + b * ~self.held_b) * latency
+        latency = latency + 2 * chip["flag_latency"]
         period = np.maximum(
-            np.maximum(load, each * mmads), (load + latency + each * mmads) / buffers
+            np.maximum(np.maximum(load, paced), each * mmads),
+            (np.maximum(load + latency, paced) + each * mmads) / buffers,
         )
 
         pieces, waves = c["tail_m"] * c["tail_n"], c["tiles"] // self.cores

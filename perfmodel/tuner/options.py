@@ -78,7 +78,7 @@ def _bypasses(space: Space) -> Iterator[Fields]:
     problem, l2 = space.problem, space.hw.l2
     (a, b, c), m, n = problem.planes, problem.m, problem.n
     footprint = (a * m + b * n) * problem.k * space.size + c * m * n * problem.c_type.bits / 8
-    if footprint > l2.capacity * l2.usable:
+    if footprint > l2.capacity * l2.usable * (1 - l2.spread):
         yield from ({"l2_bypass": side} for side in FULL_LOADS)
 
 

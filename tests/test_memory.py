@@ -1,0 +1,132 @@
+"""The way from HBM to L1, against closed forms and the vendor's copy benchmarks."""
+
+import random
+
+import pytest
+
+from perfmodel import Kernel, Matmul, Tiling, load_hardware, simulate, simulate_kernel
+
+HIT, MISS, WINDOW, REQUEST, RATE = 700, 1200, 64 * 1024, 256, 121
+HW = load_hardware(
+    "950PR",
+    {
+        **dict.fromkeys(("scalar.issue", "scalar.call", "paths.gm_to_l1.row_cost"), "0 cycles"),
+        "paths.gm_to_l1.latency": f"{HIT} cycles",
+        "hbm.latency": f"{MISS - HIT} cycles",
+    },
+)
+
+
+def copies(hw, shape, boxes, cores=1, state="cold", together=False):
+    """Load boxes (rows, bytes, row, column) of one matrix. Unless they go `together`, each core
+    has a matrix of its own."""
+    kernel = Kernel(hw, cores)
+    source = kernel.tensor("x", (1 if together else cores, *shape), "int8")
+    buffer = kernel.buffer("to", "l1", (128, 2048), "int8")
+    for core in range(cores):
+        body = kernel.cube([core])
+        for box in boxes:
+            body.copy(buffer.at(), source.view(*box, 0 if together else core))
+    return simulate_kernel(kernel, state)
+
+
+def cycles(report):
+    return (report.time_us - report.launch_us) * report.hw.cores.clock
+
+
+@pytest.mark.parametrize(("state", "latency"), [("warm", HIT), ("cold", MISS)])
+@pytest.mark.parametrize(("width", "held"), [(128, REQUEST), (256, 256), (512, 512)])
+def test_a_stream_takes_a_latency_for_each_window_of_requests(state, latency, width, held):
+    def time(loads):
+        boxes = [(128, width, 128 * load, 0) for load in range(loads)]
+        return cycles(copies(HW, (8192, 1024), boxes, state=state))
+
+    assert time(64) - time(32) == pytest.approx(32 * 128 * held / WINDOW * latency, abs=2)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_loads_that_fit_one_window_share_one_latency(order):
+    boxes = [(128, 128, 0, 0), (16, 1024, 128, 0)][::order]
+    report = copies(HW, (256, 1024), boxes)
+    assert cycles(report) == pytest.approx(MISS + 2 * 16384 / RATE, abs=2)
+
+
+def test_cores_that_read_the_same_lines_all_wait_as_for_a_miss():
+    boxes = [(128, 512, 128 * load, 0) for load in range(32)]
+    alone, shared = (copies(HW, (4096, 1024), boxes, cores, together=True) for cores in (1, 4))
+    assert shared.hbm_bytes == alone.hbm_bytes
+    for core in shared.cores:
+        assert core.busy_us.mte2 == pytest.approx(alone.pipes.mte2.busy_us, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("soc", "mib", "least", "most"),
+    [
+        ("950PR", 60, 1, 1),
+        ("950PR", 72, 0.85, 0.99),
+        ("950PR", 128, 0.4, 0.6),
+        ("950PR", 288, 0, 0.08),
+        ("910B1", 72, 1, 1),
+        ("910B1", 288, 0, 0),
+    ],
+)
+def test_hits_fade_as_a_cyclic_read_outgrows_l2(soc, mib, least, most):
+    boxes = [(128, 1024, 128 * load, 0) for load in range(8 * mib)]
+    report = copies(load_hardware(soc), (1024 * mib, 1024), boxes, state="warm")
+    assert least <= report.l2_hit_rate <= most
+
+
+@pytest.mark.parametrize(
+    ("soc", "width", "pitch", "tb_per_s"),
+    [
+        ("910B1", 2048, 24576, 1.49),
+        ("910B1", 512, 24576, 1.41),
+        ("910B1", 512, 24578, 0.71),
+        ("950PR", 512, 24576, 1.61),
+        ("950PR", 512, 24578, 1.49),
+    ],
+)
+def test_all_cores_stream_rows_at_the_published_rates(soc, width, pitch, tb_per_s):
+    hw = load_hardware(soc, {"hbm.efficiency": 1.0} if soc == "950PR" else {})
+    boxes = [(64, width, row, at) for row in (0, 64) for at in range(0, 24576, width)]
+    report = copies(hw, (128, pitch), boxes, hw.cores.cube)
+    rate = hw.cores.cube * 128 * 24576 / (report.time_us - report.launch_us) / 1e6
+    assert rate == pytest.approx(tb_per_s, rel=0.05)
+
+
+def test_slices_of_k_are_aligned_where_that_leaves_them_nearly_even():
+    def moved(k):
+        tiling = Tiling(base_m=128, base_n=256, split_k=5)
+        report = simulate(Matmul(m=128, n=256, k=k, dtype="int8", trans_b=True), tiling, "910B3")
+        return [core.busy_us.cube for core in report.cores]
+
+    long, short = moved(16384), moved(640)
+    assert long[4] / long[0] == pytest.approx((16384 - 4 * 3584) / 3584, rel=0.02)
+    assert short[4] == pytest.approx(short[0])
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "k", "trans_b", "tile", "cores"),
+    [
+        (64, 64, 64, False, (64, 64), 1),
+        (8192, 8192, 8192, True, (128, 256), 24),
+        (32, 4096, 4096, False, (32, 256), 16),
+        (32, 1000, 4096, True, (32, 48), 21),
+    ],
+)
+def test_the_910_s_default_tile(m, n, k, trans_b, tile, cores):
+    """The last two have the counts of cores that the vendor's profiles show."""
+    t = simulate(Matmul(m=m, n=n, k=k, trans_b=trans_b), hw="910B2").tiling
+    assert ((t.base_m, t.base_n), t.cores_used) == (tile, cores)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_larger_window_is_never_slower_on_one_core(seed):
+    rng = random.Random(seed)
+    problem = Matmul(**{side: rng.randint(1, 900) for side in "mnk"}, trans_b=seed % 2)
+    tiling = simulate(problem, Tiling(cores_used=1)).tiling
+    times = [
+        simulate(problem, tiling, HW.with_values({"paths.gm_to_l1.in_flight": size})).cycles
+        for size in ("8 KiB", "64 KiB", "1 MiB")
+    ]
+    assert times[0] > times[1] >= times[2]
