@@ -70,22 +70,23 @@ def _block_of(position: int, size: int) -> int:
 
 
 @inlined
-def hits(tensor: np.ndarray, corner: Any, copy: Any, blocks: np.ndarray, chip: Any) -> bool:
-    """`touch` for the usual read, which lies in one block that is all there. False otherwise."""
+def find(tensor: np.ndarray, corner: Any, copy: Any, blocks: np.ndarray) -> int:
+    """`touch` for the usual read, which lies in one block that is all there or on its way.
+    Returns when that is ready, or -1 for any other read."""
     deep, high = uint32(tensor[isa.BLOCK]), uint32(tensor[isa.BLOCK + 1])
     wide = uint32(tensor[isa.BLOCK + 2])
     r, c = corner[1] // high, corner[2] // wide
     if deep != 1 or copy.planes != 1:
-        return False
+        return -1
     if corner[1] + copy.rows > r * high + high or corner[2] + copy.columns > c * wide + wide:
-        return False
+        return -1
     index = (int64(corner[0]) * tensor[isa.GRID + 1] + int64(r)) * tensor[isa.GRID + 2]
     index = uint64(index + int64(c) + tensor[isa.FIRST_BLOCK])
     block = blocks[index]
-    if block.resident < block.existing or block.resident == 0 or block.ready > chip.hbm_served:
-        return False
+    if block.resident < block.existing or block.resident == 0:
+        return -1
     _make_newest(blocks, index)
-    return True
+    return block.ready
 
 
 @inlined

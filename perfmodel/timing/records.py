@@ -54,9 +54,10 @@ OPERATION = _record(
 
 # A copy to or from GM. A run is a stretch of contiguous bytes, and runs are `pitch` apart.
 # The costs hold for a copy that starts `phase` bytes into a line; `bits_a_row` and `bits_a_column`
-# say how far a row and a column move that start.
+# say how far a row and a column move that start. `on_miss` holds for a miss like the last.
 COPY = _record(
-    i8="bits runs run_bytes pitch alignment stored_rows floor phase on_hit in_window ahead in_l2",
+    *[(name, "i8", (3,)) for name in ("on_hit", "on_miss")],
+    i8="bits runs run_bytes pitch alignment stored_rows floor phase in_l2 last_miss",
     f8="aliasing streaming per_rows windows slowdown waste",
     u4="""tensor plane row column planes rows columns
           origin_plane origin_row origin_column bits_a_row bits_a_column""",

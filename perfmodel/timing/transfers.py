@@ -19,12 +19,12 @@ def _span(offset: int, run_bytes: int, pitch: int, granule: int) -> int:
 
 
 @inlined
-def _pace(copy: Any, streaming: float, latency: float) -> tuple[int, int, int]:
-    """A copy's time on its port; its time in the window of requests in flight, which by Little's
+def _pace(pace: np.ndarray, copy: Any, streaming: float, latency: float) -> None:
+    """Fill in a copy's time on its port; its time in the window of requests in flight, which by Little's
     law is a latency for each windowful; and how far that may run ahead of the port."""
-    work = max(ticks((streaming + copy.per_rows) * copy.slowdown), copy.floor)
-    ahead = max(int(latency - work / max(copy.windows, 1.0)), 0)
-    return work, ticks(copy.windows * latency * copy.slowdown), ahead
+    pace[0] = max(ticks((streaming + copy.per_rows) * copy.slowdown), copy.floor)
+    pace[1] = ticks(copy.windows * latency * copy.slowdown)
+    pace[2] = max(int(latency - pace[0] / max(copy.windows, 1.0)), 0)
 
 
 @inlined
@@ -41,8 +41,8 @@ def _weigh(copy: Any, phase: int, writes: int, tensor: np.ndarray, path: Any, ch
     unaligned = (phase | copy.pitch) & (copy.alignment - 1) and copy.stored_rows > 1
     copy.phase, copy.streaming, copy.per_rows = phase, moved * path.per_byte, pieces * path.per_row
     copy.slowdown = copy.aliasing * atomic * (path.unaligned if unaligned else 1.0)
-    copy.windows = requested * path.per_window
-    copy.on_hit, copy.in_window, copy.ahead = _pace(copy, copy.streaming, path.latency)
+    copy.windows, copy.last_miss = requested * path.per_window, 0
+    _pace(copy.on_hit, copy, copy.streaming, path.latency)
     copy.in_l2 = ticks(moved * atomic * (chip.l2_write if writes else chip.l2_read))
     # DRAM is opened a line at a time, however little of the line is wanted.
     filled = copy.run_bytes * tensor[isa.READS_TO_A_FILL]
@@ -51,6 +51,15 @@ def _weigh(copy: Any, phase: int, writes: int, tensor: np.ndarray, path: Any, ch
     if unaligned:
         straddled = _span(phase, copy.run_bytes, copy.pitch, copy.alignment) / copy.run_bytes
         copy.waste *= 1 + chip.hbm_unaligned * (straddled - 1)
+
+
+@inlined
+def _weigh_miss(copy: Any, fetched: int, on_its_way: bool, path: Any, chip: Any) -> None:
+    """A request for a line that another core is fetching is as long in flight as a miss."""
+    missed, copy.last_miss = min(fetched / copy.bits, 1.0), 2 * fetched + on_its_way
+    streaming = max((1 - missed) * copy.streaming + fetched / 8 * chip.hbm_core, copy.streaming)
+    latency = path.latency + chip.hbm_latency * (1.0 if on_its_way else missed)
+    _pace(copy.on_miss, copy, streaming, latency)
 
 
 @inlined
@@ -75,20 +84,22 @@ def start_transfer(
     if copy.phase != offset & chip.phases:
         _weigh(copy, offset & chip.phases, writes, tensor, paths[copy.path], chip)
 
-    fetched = evicted = ready = 0
-    work, in_window, ahead, flow.latency = copy.on_hit, copy.in_window, copy.ahead, 0
-    if writes or not l2.hits(tensor, (plane, row, column), copy, blocks, chip):
+    fetched = evicted = flow.latency = 0
+    work, in_window, ahead = copy.on_hit[0], copy.on_hit[1], copy.on_hit[2]
+    ready = -1 if writes else l2.find(tensor, (plane, row, column), copy, blocks)
+    on_its_way = False
+    if ready < 0 or ready > chip.hbm_served:
         hbm.serve_until(start, chip)
-        corner = (int64(plane), int64(row), int64(column))
-        extent = (int64(copy.planes), int64(copy.rows), int64(copy.columns))
-        fetched, ready, evicted = l2.touch(tensor, corner, extent, writes != 0, blocks, chip)
-    on_its_way = ready > chip.hbm_served
-    if fetched or on_its_way:
-        missed, flow.latency = min(fetched / copy.bits, 1.0), chip.hbm_latency
-        streaming = max((1 - missed) * copy.streaming + fetched / 8 * chip.hbm_core, copy.streaming)
-        # A request for a line that another core is fetching is as long in flight as a miss.
-        latency = paths[copy.path].latency + chip.hbm_latency * (1.0 if on_its_way else missed)
-        work, in_window, ahead = _pace(copy, streaming, latency)
+        if ready < 0:
+            corner = (int64(plane), int64(row), int64(column))
+            extent = (int64(copy.planes), int64(copy.rows), int64(copy.columns))
+            fetched, ready, evicted = l2.touch(tensor, corner, extent, writes != 0, blocks, chip)
+        on_its_way = ready > chip.hbm_served
+        if fetched or on_its_way:
+            if copy.last_miss != 2 * fetched + on_its_way:
+                _weigh_miss(copy, fetched, on_its_way, paths[copy.path], chip)
+            work, in_window, ahead = copy.on_miss[0], copy.on_miss[1], copy.on_miss[2]
+            flow.latency = chip.hbm_latency
     way = uint32(writes)
     begin = max(port.port_free[way], start)
     port.window_free[way] = max(port.window_free[way], begin) + in_window
