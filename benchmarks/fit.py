@@ -17,7 +17,7 @@ from perfmodel.analysis.validate import summarise
 from perfmodel.files import bundled
 from perfmodel.formats.measurements import published_files
 
-ROUNDS = 8
+ROUNDS = 12
 
 
 def rewrite(spec: str, key: str, value: str) -> None:

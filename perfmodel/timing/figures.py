@@ -80,6 +80,7 @@ def figures(hw: Hardware) -> Figures:
                 row["unaligned"] = 1 / path.unaligned_efficiency
                 row["per_window"] = 1 / path.in_flight if path.in_flight else 0.0
                 row["request"] = path.request or hw.l2.sector
+                row["to_fractals"] = destination == isa.L1
     return Figures(chip, paths)
 
 

@@ -26,7 +26,7 @@ def _record(*arrays: tuple[Any, ...], **fields: str) -> np.dtype:
 
 
 # One of the spec's paths, in ticks.
-PATH = _record(f8="per_byte latency floor per_row unaligned per_window", i8="request")
+PATH = _record(f8="per_byte latency floor per_row unaligned per_window", i8="request to_fractals")
 
 # The spec's other figures, in ticks, and the state that all cores share.
 CHIP = _record(

@@ -9,6 +9,10 @@ from perfmodel.program import isa
 from perfmodel.timing import hbm, l2
 from perfmodel.timing.costs import ticks
 
+# A copy's pace: its time on the port, its time in the window, and how long before the end of that
+# it may leave the port.
+WORK, IN_WINDOW, AHEAD = range(3)
+
 
 @inlined
 def _span(offset: int, run_bytes: int, pitch: int, granule: int) -> int:
@@ -20,11 +24,11 @@ def _span(offset: int, run_bytes: int, pitch: int, granule: int) -> int:
 
 @inlined
 def _pace(pace: np.ndarray, copy: Any, streaming: float, latency: float) -> None:
-    """Fill in a copy's time on its port; its time in the window of requests in flight, which by Little's
-    law is a latency for each windowful; and how far that may run ahead of the port."""
-    pace[0] = max(ticks((streaming + copy.per_rows) * copy.slowdown), copy.floor)
-    pace[1] = ticks(copy.windows * latency * copy.slowdown)
-    pace[2] = max(int(latency - pace[0] / max(copy.windows, 1.0)), 0)
+    """A port keeps only a window of requests in flight, so by Little's law each windowful takes a
+    latency. The copy may leave the port once its last request has a place there."""
+    pace[WORK] = max(ticks((streaming + copy.per_rows) * copy.slowdown), copy.floor)
+    pace[IN_WINDOW] = ticks(copy.windows * latency * copy.slowdown)
+    pace[AHEAD] = max(int(latency - pace[WORK] / max(copy.windows, 1.0)), 0)
 
 
 @inlined
@@ -34,8 +38,9 @@ def _weigh(copy: Any, phase: int, writes: int, tensor: np.ndarray, path: Any, ch
     spanned = _span(phase, copy.run_bytes, copy.pitch, chip.line)
     requested = copy.runs * _span(phase, copy.run_bytes, copy.pitch, path.request)
     pieces = copy.stored_rows
-    if tensor[isa.LAYOUT] < isa.NZ:  # rows are converted one by one, even if they adjoin
-        requested = max(requested, pieces * path.request)
+    if tensor[isa.LAYOUT] < isa.NZ:
+        if path.to_fractals:  # rows are converted one by one, even if they adjoin
+            requested = max(requested, pieces * path.request)
         pieces = max(pieces, copy.runs * spanned // chip.line)
     atomic = chip.atomic if copy.atomic else 1.0
     unaligned = (phase | copy.pitch) & (copy.alignment - 1) and copy.stored_rows > 1
@@ -85,7 +90,7 @@ def start_transfer(
         _weigh(copy, offset & chip.phases, writes, tensor, paths[copy.path], chip)
 
     fetched = evicted = flow.latency = 0
-    work, in_window, ahead = copy.on_hit[0], copy.on_hit[1], copy.on_hit[2]
+    pace = copy.on_hit
     ready = -1 if writes else l2.find(tensor, (plane, row, column), copy, blocks)
     on_its_way = False
     if ready < 0 or ready > chip.hbm_served:
@@ -98,12 +103,12 @@ def start_transfer(
         if fetched or on_its_way:
             if copy.last_miss != 2 * fetched + on_its_way:
                 _weigh_miss(copy, fetched, on_its_way, paths[copy.path], chip)
-            work, in_window, ahead = copy.on_miss[0], copy.on_miss[1], copy.on_miss[2]
-            flow.latency = chip.hbm_latency
+            pace, flow.latency = copy.on_miss, chip.hbm_latency
     way = uint32(writes)
     begin = max(port.port_free[way], start)
-    port.window_free[way] = max(port.window_free[way], begin) + in_window
-    port.port_free[way] = left_port = max(begin + work, port.window_free[way] - ahead)
+    port.window_free[way] = max(port.window_free[way], begin) + pace[IN_WINDOW]
+    left_port = max(begin + pace[WORK], port.window_free[way] - pace[AHEAD])
+    port.port_free[way] = left_port
     if writes:
         chip.l2_write_free = passed = max(chip.l2_write_free, start) + copy.in_l2
         chip.l2_write_busy += copy.in_l2
