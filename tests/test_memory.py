@@ -94,32 +94,6 @@ def test_all_cores_stream_rows_at_the_published_rates(soc, width, pitch, tb_per_
     assert rate == pytest.approx(tb_per_s, rel=0.05)
 
 
-def test_slices_of_k_are_aligned_where_that_leaves_them_nearly_even():
-    def moved(k):
-        tiling = Tiling(base_m=128, base_n=256, split_k=5)
-        report = simulate(Matmul(m=128, n=256, k=k, dtype="int8", trans_b=True), tiling, "910B3")
-        return [core.busy_us.cube for core in report.cores]
-
-    long, short = moved(16384), moved(640)
-    assert long[4] / long[0] == pytest.approx((16384 - 4 * 3584) / 3584, rel=0.02)
-    assert short[4] == pytest.approx(short[0])
-
-
-@pytest.mark.parametrize(
-    ("m", "n", "k", "trans_b", "tile", "cores"),
-    [
-        (64, 64, 64, False, (64, 64), 1),
-        (8192, 8192, 8192, True, (128, 256), 24),
-        (32, 4096, 4096, False, (32, 256), 16),
-        (32, 1000, 4096, True, (32, 48), 21),
-    ],
-)
-def test_the_910_s_default_tile(m, n, k, trans_b, tile, cores):
-    """The last two have the counts of cores that the vendor's profiles show."""
-    t = simulate(Matmul(m=m, n=n, k=k, trans_b=trans_b), hw="910B2").tiling
-    assert ((t.base_m, t.base_n), t.cores_used) == (tile, cores)
-
-
 @pytest.mark.parametrize("seed", range(12))
 def test_a_larger_window_is_never_slower_on_one_core(seed):
     rng = random.Random(seed)

@@ -10,7 +10,7 @@ from math import isqrt
 
 import numpy as np
 
-from perfmodel.arithmetic import round_up
+from perfmodel.arithmetic import round_down, round_up
 from perfmodel.tiler.vendor.shape import Choice, Shape
 
 _NEAR_TIE = 1.05  # among tiles this close to the best, the fewest win: each has costs of its own
@@ -20,7 +20,8 @@ def square_tile(shape: Shape) -> Choice:
     hw, units = shape.hw, shape.units
     area, unit = max(shape.l0c // 4, 1), max(units.m, units.c0)
     short = max(1 << isqrt(area).bit_length() - 1, unit)
-    longest = max(area // short // short, 1) * short
+    most = max(round_down(hw.cube.max_extent, unit), unit)
+    longest = min(max(area // short // short, 1) * short, most)
     m, n = np.ix_(*(range(unit, min(longest, s) + unit, unit) for s in (shape.m, shape.n)))
     loaded = _loaded(shape, m, shape.m, shape.trans_a)
     loaded = loaded + _loaded(shape, n, shape.n, not (shape.trans_b or shape.nz))

@@ -1,0 +1,37 @@
+"""What perfmodel chooses where the vendor's rules are not published."""
+
+import pytest
+
+from perfmodel import Matmul, Tiling, load_hardware, simulate
+
+
+def test_slices_of_k_are_aligned_where_that_leaves_them_nearly_even():
+    def cube_times(k):
+        tiling = Tiling(base_m=128, base_n=256, split_k=5)
+        report = simulate(Matmul(m=128, n=256, k=k, dtype="int8", trans_b=True), tiling, "910B3")
+        return [core.busy_us.cube for core in report.cores]
+
+    long, short = cube_times(16384), cube_times(640)
+    assert long[4] / long[0] == pytest.approx((16384 - 4 * 3584) / 3584, rel=0.02)
+    assert short[4] == pytest.approx(short[0])
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "k", "trans_b", "tile", "cores"),
+    [
+        (64, 64, 64, False, (64, 64), 1),
+        (8192, 8192, 8192, True, (128, 256), 24),
+        (32, 4096, 4096, False, (32, 256), 16),
+        (32, 1000, 4096, True, (32, 48), 21),
+    ],
+)
+def test_the_910_s_default_tile(m, n, k, trans_b, tile, cores):
+    """The last two have the counts of cores that the vendor's profiles show."""
+    t = simulate(Matmul(m=m, n=n, k=k, trans_b=trans_b), hw="910B2").tiling
+    assert ((t.base_m, t.base_n), t.cores_used) == (tile, cores)
+
+
+def test_the_default_tile_is_one_mmad_however_large_l0c_is():
+    hw = load_hardware("910B2", {"buffers.l0c": "1 GiB"})
+    t = simulate(Matmul(m=60000, n=60000, k=16, dtype="int8"), hw=hw).tiling
+    assert 256 < max(t.base_m, t.base_n) <= hw.cube.max_extent
