@@ -185,6 +185,15 @@ def test_calibration_finds_a_card_s_values_and_leaves_the_rest(cli, tmp_path):
         calibrate(tmp_path / "card.csv", out=tmp_path / "card.csv")
 
 
+def test_a_fit_from_the_start_leaves_only_values_that_have_a_source(tmp_path):
+    (tmp_path / "m.csv").write_text("m,n,k,duration_us\n16,8192,8192,180\n16,8192,4096,92\n")
+    for source, moves in (("", True), (", source: measured", False)):
+        entry = f"hbm.efficiency: {{value: 0.9, range: [0.3, 1.0]{source}}}"
+        (tmp_path / "mine.yaml").write_text(f"extends: 950PR\n{entry}")
+        result = calibrate(tmp_path / "m.csv", hw=str(tmp_path / "mine.yaml"), from_start=True)
+        assert ("hbm.efficiency" in [value.key for value in result.moved]) == moves
+
+
 def test_calibration_moves_no_more_values_than_there_are_times(tmp_path):
     (tmp_path / "two.csv").write_text("m,n,k,duration_us\n64,64,64,3\n16,4096,4096,29\n")
     assert len(calibrate(tmp_path / "two.csv").moved) in (1, 2)

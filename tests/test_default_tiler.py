@@ -31,6 +31,13 @@ def test_the_910_s_default_tile(m, n, k, trans_b, tile, cores):
     assert ((t.base_m, t.base_n), t.cores_used) == (tile, cores)
 
 
+@pytest.mark.parametrize(("m", "n"), [(1, 1000), (16, 2880), (128, 1000)])
+def test_rows_that_no_tile_can_align_are_shared_among_the_cores(m, n):
+    problem = Matmul(m=m, n=n, k=7168)
+    wide = simulate(problem, Tiling(base_m=max(m, 16), base_n=256), "910B1")
+    assert simulate(problem, hw="910B1").time_us < 0.85 * wide.time_us
+
+
 def test_the_default_tile_is_one_mmad_however_large_l0c_is():
     hw = load_hardware("910B2", {"buffers.l0c": "1 GiB"})
     t = simulate(Matmul(m=60000, n=60000, k=16, dtype="int8"), hw=hw).tiling

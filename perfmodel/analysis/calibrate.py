@@ -43,8 +43,8 @@ def calibrate(
     """Fit the spec's uncertain values, and write a spec that extends it to `out`.
 
     That spec is the chip that most rows ran on. Rows of other chips count for the values that
-    they share with it. With `from_start`, only values that have a `start` are fitted, and
-    from there.
+    they share with it. With `from_start` the fit begins at the values from before any fit,
+    and leaves those that are documented, measured or assumed and have no `start`.
     """
     if not files:
         raise InputError("calibrate needs a file of measurements")

@@ -28,11 +28,11 @@ _RESOURCES = {
         "paths.gm_to_l1.row_cost paths.gm_to_l1.floor",
     ),
     "fixpipe": (
-        "paths.l0c_to_gm.rate paths.l0c_to_ub.rate fixpipe.elements",
+        "paths.l0c_to_gm.rate paths.l0c_to_gm.in_flight paths.l0c_to_ub.rate fixpipe.elements",
         "paths.l0c_to_gm.floor",
     ),
     "vector": ("vector.rate. vector.ub_rate", "vector.call_overhead vector.operation_overhead"),
-    "mte3": ("paths.ub_to_gm.rate", "paths.ub_to_gm.floor"),
+    "mte3": ("paths.ub_to_gm.rate paths.ub_to_gm.in_flight", "paths.ub_to_gm.floor"),
     "l2": ("l2.read_bandwidth l2.write_bandwidth", ""),
     "hbm": ("hbm.bandwidth", ""),
     "latency": (

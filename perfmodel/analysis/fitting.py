@@ -44,11 +44,16 @@ class Parameter(NamedTuple):
         return f"{self.low + position * (self.high - self.low):.4g} {self.unit}".strip()
 
 
+def _has_a_source(entry: Entry) -> bool:
+    """Whether a value stands on a figure from elsewhere, rather than on a fit or on nothing."""
+    return entry.start is None and entry.source.startswith(("documented", "measured", "assumed"))
+
+
 def _parameter(key: str, entry: Entry, from_start: bool) -> Parameter:
     assert entry.range
     try:
         unit = units.split(entry.range[1])[1]
-        value = entry.start if from_start else entry.value
+        value = entry.start if from_start and entry.start is not None else entry.value
         low, high, number = (units.in_unit(text, unit) for text in (*entry.range, value))
     except ValueError as error:
         raise InputError(f"{key}.range = {list(entry.range)}: {error}") from None
@@ -67,7 +72,7 @@ class Fit:
             (entry.owner, key): entry
             for hw in {row.report.hw: None for row in rows}
             for key, entry in hw.entries.items()
-            if entry.range and entry.source != "set" and (entry.start or not from_start)
+            if entry.range and entry.source != "set" and not (from_start and _has_a_source(entry))
         }
         stated = (_parameter(key, entry, from_start) for (_, key), entry in found.items())
         # A value that a user has put outside its range is taken as known.

@@ -6,7 +6,7 @@ even out the cores' work, and no split of K or of the last wave. CATLASS can bui
 
 from __future__ import annotations
 
-from math import isqrt
+from math import gcd, isqrt
 
 import numpy as np
 
@@ -41,5 +41,5 @@ def _loaded(shape: Shape, sides: np.ndarray, extent: int, contiguous: bool) -> n
     if not contiguous:
         return size
     piece = shape.hw.l2.alignment
-    step = np.where(sides < extent, np.gcd(size, piece), piece)
+    step = np.gcd(size, gcd(shape.bytes(extent), piece))  # rows start at any multiple of this
     return round_up(size, step) + piece - step
