@@ -28,7 +28,6 @@ class Units:
         self.m = hw.cube.fractal_rows
         self.n = self.windows * max(self.m, MX_BLOCK * self.mx_out)
         self.k = max(self.c0, MX_PAIR * self.mx)
-        self.aligned = ceil_div(hw.l2.alignment * 8, a_type.bits)  # elements in an aligned row
         self.rows = problem.group_sizes if problem.split_on == "m" else (problem.m,)
         self.depths = problem.group_sizes if problem.split_on == "k" else (problem.k,)
         self.m_max, self.k_max = max(self.rows), max(self.depths)
@@ -67,10 +66,11 @@ class Units:
         coarse = _STREAMK_SLICE_BYTES * 8 // self.a_type.bits
         if streamk and self.a_type.bits <= 8 and even >= coarse:
             return round_up(even, coarse)
-        # Other kernels cut K between L1 steps, so their slices are aligned where K allows it.
-        aligned = round_up(even, lcm(self.slice_unit, self.aligned))
-        if not streamk and aligned * (slices - 1) < self.k_max and aligned <= even * _UNEVEN:
-            return aligned
+        if not streamk:  # other kernels cut K between L1 steps, so aligned where K allows it
+            unit = ceil_div(self.hw.l2.alignment * 8, self.a_type.bits)
+            aligned = round_up(even, lcm(self.slice_unit, unit))
+            if aligned * (slices - 1) < self.k_max and aligned <= even * _UNEVEN:
+                return aligned
         return round_up(even, self.slice_unit)
 
     @property

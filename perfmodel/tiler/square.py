@@ -6,12 +6,13 @@ even out the cores' work, and no split of K or of the last wave. CATLASS can bui
 
 from __future__ import annotations
 
-from math import gcd, isqrt
+from math import isqrt
 
 import numpy as np
 
-from perfmodel.arithmetic import round_down, round_up
+from perfmodel.arithmetic import round_down
 from perfmodel.tiler.vendor.shape import Choice, Shape
+from perfmodel.timing.transfers import span
 
 _NEAR_TIE = 1.05  # among tiles this close to the best, the fewest win: each has costs of its own
 
@@ -38,8 +39,5 @@ def square_tile(shape: Shape) -> Choice:
 def _loaded(shape: Shape, sides: np.ndarray, extent: int, contiguous: bool) -> np.ndarray:
     """The bytes that an operand's tile asks for at each K. A row takes whole aligned pieces."""
     size = shape.bytes(np.minimum(sides, extent))
-    if not contiguous:
-        return size
-    piece = shape.hw.l2.alignment
-    step = np.gcd(size, gcd(shape.bytes(extent), piece))  # rows start at any multiple of this
-    return round_up(size, step) + piece - step
+    steps = size | shape.bytes(extent)  # a row starts some tiles and some rows into the matrix
+    return span(0, size, steps, shape.hw.l2.alignment) if contiguous else size

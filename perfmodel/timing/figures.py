@@ -27,7 +27,6 @@ def figures(hw: Hardware) -> Figures:
 
     hbm, lanes = hw.hbm.bandwidth * hw.hbm.efficiency, hw.vector.issue_width
     sets = L2_SETS if hw.l2.spread else 1
-    shares = (1 + hw.l2.spread * np.linspace(-1, 1, L2_SETS)) / sets * (np.arange(L2_SETS) < sets)
     values = {
         "cube_latency": TICKS * hw.cube.latency,
         "cube_overhead": TICKS * hw.cube.overhead,
@@ -54,7 +53,6 @@ def figures(hw: Hardware) -> Figures:
         "line": hw.l2.line,
         "phases": max(hw.l2.line, hw.l2.alignment) - 1,
         "l2_sets": sets,
-        "l2_room": 8 * hw.l2.capacity * hw.l2.usable * shares,
         "hbm_latency": TICKS * hw.hbm.latency,
         "flag_ids": hw.flags.ids,
         "flag_latency": TICKS * hw.flags.latency,
@@ -69,6 +67,8 @@ def figures(hw: Hardware) -> Figures:
     chip = np.zeros(1, CHIP)
     for name, value in values.items():
         chip[name] = value
+    shares = (1 + hw.l2.spread * np.linspace(-1, 1, sets)) / sets
+    chip["l2_room"][0, :sets] = 8 * hw.l2.capacity * hw.l2.usable * shares
 
     paths = np.zeros(LEVEL_COUNT**2, PATH)
     for (source, destination), (_, name) in (isa.COPY_PATHS | isa.FIXPIPE_PATHS).items():

@@ -14,12 +14,15 @@ from perfmodel.timing.costs import ticks
 WORK, IN_WINDOW, AHEAD = range(3)
 
 
-@inlined
-def _span(offset: int, run_bytes: int, pitch: int, granule: int) -> int:
-    """The bytes in the whole granules that a run touches, on average over the runs."""
+def span(offset: int, run_bytes: Any, pitch: Any, granule: int) -> Any:
+    """The bytes in the whole granules that a run touches, on average over the runs. Takes arrays
+    too."""
     step = pitch | granule
     step &= -step
     return (((offset & (step - 1)) + run_bytes + step - 1) & -step) + granule - step
+
+
+_span = inlined(span)
 
 
 @inlined

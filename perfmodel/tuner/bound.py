@@ -93,12 +93,13 @@ class Bounds:
         )
 
     def _loads(
-        self, m: Any, n: Any, k: Any, inner: Any = lambda extent, whole: extent, cost: Any = _port
+        self, cost: Any, m: Any, n: Any, k: Any, inner: Any = lambda extent, whole: extent
     ) -> tuple[Any, Any]:
+        """The `cost` of one load of A, and of one of B."""
         problem = self.problem
         a = (k, inner(m, problem.m)) if problem.trans_a else (m, inner(k, problem.k))
         b = (n, inner(k, problem.k)) if problem.trans_b else (k, inner(n, problem.n))
-        return cost(self, *a), cost(self, *b, problem.b_format == "NZ")
+        return cost(*a), cost(*b, problem.b_format == "NZ")
 
     def _totals(self) -> tuple[Any, Any, Any]:
         """Over all cores: cube time, bytes read, and the bytes that must come from HBM."""
@@ -132,12 +133,12 @@ class Bounds:
         # Where A is the first thing that a core loads, it is certain to wait for HBM.
         first = not (problem.bias or units.mx or problem.descale == "per_channel")
         waits = self.single * (first and self.machine.l2_state == "cold") * chip["hbm_latency"]
-        a, b = self._loads(m, n, step)
+        a, b = self._loads(self._port, m, n, step)
         a, b = a * ~self.held_a, b * ~self.held_b
         tail = self.tail + self.all_sliced * self.reduction
         compute = np.maximum(a + b, a + waits) + fill + self._cube(m, n, k)
         deepest = np.minimum(step * self.space.deepest_ratio, k)
-        a_again, b_again = self._loads(m, n, deepest)
+        a_again, b_again = self._loads(self._port, m, n, deepest)
         stream = (a_again * ~self.held_a + b_again * ~self.held_b) * (k // deepest) * piped
         stream = np.maximum(
             stream, (m * ~self.held_a + n * ~self.held_b) * k * self.size * self.load["per_byte"]
@@ -175,7 +176,7 @@ class Bounds:
             odd = (whole % sector != 0) | ((extent % sector != 0) & (extent < whole))
             return extent + odd * (extent < whole) * 0.8 * sector
 
-        a, b = self._loads(m, n, step, sectors)
+        a, b = self._loads(self._port, m, n, step, sectors)
         load = (a * ~self.held_a + b * ~self.held_b) * (1 + 0.1 * units.mx)
         resident = (
             np.where(self.held_a, a * self.tile_m / m, self.held_b * b * self.tile_n / n) * k / step
@@ -198,7 +199,7 @@ class Bounds:
         cube, read, cold = self._totals()
         missing = np.minimum(4 * cold / np.maximum(read, 1), 1)
         latency = self.load["latency"] + missing * chip["hbm_latency"]
-        a, b = self._loads(m, n, step, sectors, Bounds._windows)
+        a, b = self._loads(self._windows, m, n, step, sectors)
         paced = (a * ~self.held_a + b * ~self.held_b) * latency
         latency = latency + 2 * chip["flag_latency"]
         period = np.maximum(
