@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from perfmodel.analysis.calibrate import calibrate
-from perfmodel.analysis.fitting import Fit
-from perfmodel.analysis.measured import predict_files
-from perfmodel.analysis.validate import summarise
+from perfmodel.accuracy.calibrate import calibrate
+from perfmodel.accuracy.fitting import Fit
+from perfmodel.accuracy.measured import predict_files
+from perfmodel.accuracy.validate import summarise
 from perfmodel.files import bundled
 from perfmodel.formats.measurements import published_files
 

@@ -7,7 +7,7 @@ from statistics import fmean, median
 import pytest
 
 from perfmodel import InputError, Matmul, calibrate, load_hardware, simulate, sweep, validate
-from perfmodel.analysis.measured import predict_files
+from perfmodel.accuracy.measured import predict_files
 from perfmodel.formats.measurements import published_files, read_measurements
 
 

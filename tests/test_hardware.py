@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfmodel import InputError, Matmul, load_hardware, simulate
-from perfmodel.hardware import units
-from perfmodel.hardware.loader import chip_names, skus
+from perfmodel.machine import units
+from perfmodel.machine.loader import chip_names, skus
 
 PROBLEM = Matmul(m=300, n=500, k=700)
 

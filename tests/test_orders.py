@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from perfmodel import Matmul, Tiling, load_hardware
-from perfmodel.schedule.orders import locate
-from perfmodel.schedule.tasks import deal
+from perfmodel.kernels.orders import locate
+from perfmodel.kernels.tasks import deal
 from perfmodel.tiler.default import tile
 
 

@@ -8,8 +8,8 @@ import pytest
 from draws import draw_problem, draw_tiling
 
 from perfmodel import InputError, Matmul, Tiling, export, load_hardware, simulate, simulate_ir, tune
+from perfmodel.kernels.units import Units
 from perfmodel.problem.tiling import Machine
-from perfmodel.schedule.units import Units
 from perfmodel.tuner.bound import Bounds
 from perfmodel.tuner.options import fields_of, option_groups
 from perfmodel.tuner.space import Space

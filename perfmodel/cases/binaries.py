@@ -14,7 +14,7 @@ from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.cases.rows import Case
 from perfmodel.errors import InputError
 from perfmodel.files import whole_file
-from perfmodel.hardware.spec import Hardware
+from perfmodel.machine.spec import Hardware
 from perfmodel.problem.dtypes import DTYPES, MX_BLOCK, DType
 from perfmodel.problem.layouts import to_nz
 from perfmodel.problem.matmul import Matmul, group_numbers

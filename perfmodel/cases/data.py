@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from perfmodel.cases.rows import Case
-from perfmodel.hardware.spec import Hardware
+from perfmodel.machine.spec import Hardware
 from perfmodel.problem import mx
 from perfmodel.problem.dtypes import DTYPES
 from perfmodel.problem.matmul import Matmul

@@ -16,8 +16,8 @@ from perfmodel.cases.tilings import SCHEDULES, describe_schedule, schedule_named
 from perfmodel.errors import InputError
 from perfmodel.files import PathLike
 from perfmodel.functional.executor import check_memory
-from perfmodel.hardware.loader import load_hardware
 from perfmodel.hazards.check import find_hazards
+from perfmodel.machine.loader import load_hardware
 from perfmodel.problem.tiling import Tiling
 from perfmodel.problem.vocabulary import split_fields
 from perfmodel.program.order import find_order

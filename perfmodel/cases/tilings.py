@@ -8,7 +8,7 @@ from typing import Any
 from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.errors import InputError
 from perfmodel.formats.tables import fold
-from perfmodel.hardware.spec import Hardware
+from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
 from perfmodel.tiler.default import Tiled, tile

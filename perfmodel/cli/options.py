@@ -124,7 +124,7 @@ def problem_tiling_chip(
     fields: dict[str, Any], settings: Iterable[str]
 ) -> tuple[Matmul, Tiling, Any, dict[str, Any]]:
     """Checked before anything slow is imported, so that a mistake is refused at once."""
-    from perfmodel.hardware.loader import load_hardware
+    from perfmodel.machine.loader import load_hardware
     from perfmodel.problem.vocabulary import split_fields
 
     problem, tiling, state = split_fields(given(fields))

@@ -192,8 +192,8 @@ def hardware(name: str | None, soc: str | None, settings: tuple[str, ...], as_js
     """List the bundled specs, or print one as YAML that --hw accepts."""
     import json
 
-    from perfmodel.hardware.loader import chip_names, load_hardware, skus
-    from perfmodel.hardware.spec import nest
+    from perfmodel.machine.loader import chip_names, load_hardware, skus
+    from perfmodel.machine.spec import nest
     from perfmodel.views.console import size, table
 
     if name or soc or settings:

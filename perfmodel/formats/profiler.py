@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from perfmodel.arithmetic import split_evenly
 from perfmodel.errors import InputError
 from perfmodel.formats.tables import Row, Table, is_blank
-from perfmodel.hardware.loader import chip_names, load_hardware
+from perfmodel.machine.loader import chip_names, load_hardware
 from perfmodel.problem.dtypes import MX_BLOCK, dtype_named, with_mx_scales
 
 _MATMUL = re.compile(r"(batch)?matmul(v\d)?|quantbatchmatmulv\d|groupedmatmul(v\d)?")

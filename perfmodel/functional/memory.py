@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from perfmodel.arithmetic import ceil_div, round_up
-from perfmodel.hardware.spec import Hardware
+from perfmodel.machine.spec import Hardware
 from perfmodel.problem.layouts import from_nz, to_nz
 from perfmodel.problem.rounding import chip_type, host_type, widen
 from perfmodel.program import isa

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from perfmodel.errors import InputError
-from perfmodel.hardware.loader import load_hardware
-from perfmodel.hardware.spec import Hardware
+from perfmodel.machine.loader import load_hardware
+from perfmodel.machine.spec import Hardware
 from perfmodel.problem.dtypes import dtype_named
 from perfmodel.program import isa
 from perfmodel.program.body import Body

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from perfmodel.errors import InputError
-from perfmodel.hardware.spec import Hardware
+from perfmodel.machine.spec import Hardware
 from perfmodel.program import isa
 from perfmodel.program.expand import OUT_OF_ROOM, expand
 from perfmodel.program.storage import Storage

@@ -11,7 +11,7 @@ from perfmodel.program import isa
 from perfmodel.program.scalars import Scalar, Value, encode, minimum
 
 if TYPE_CHECKING:
-    from perfmodel.hardware.spec import Hardware
+    from perfmodel.machine.spec import Hardware
 
 
 class View:

@@ -9,10 +9,10 @@ import numpy as np
 
 from perfmodel.arithmetic import ceil_div
 from perfmodel.errors import InputError, suggestion
+from perfmodel.kernels.plan import E8M0, FP32, operand_type
 from perfmodel.problem.dtypes import DTYPES, MX_BLOCK, MX_PAIR, SCALE_BLOCK, DType
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.rounding import from_codes, host_type, largest, narrow, widen
-from perfmodel.schedule.plan import E8M0, FP32, operand_type
 
 NAMES = ("a", "b", "bias", "descale", "token_scale", "a_scale", "b_scale", "operand")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.hardware.spec import Hardware
+from perfmodel.machine.spec import Hardware
 from perfmodel.problem.dtypes import MX_BLOCK, MX_PAIR, SCALE_BLOCK
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.rounding import keep_mantissa, widen

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from perfmodel.errors import InputError
-from perfmodel.hardware.loader import load_hardware
-from perfmodel.hardware.spec import Hardware
+from perfmodel.kernels.build import build_program
+from perfmodel.kernels.plan import Plan
+from perfmodel.machine.loader import load_hardware
+from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Machine, Tiling
 from perfmodel.run.report import Report
-from perfmodel.schedule.build import build_program
-from perfmodel.schedule.plan import Plan
 from perfmodel.tiler.default import tile
 from perfmodel.timing.clock import time_program
 

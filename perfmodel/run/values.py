@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from perfmodel.functional.executor import check_memory, run_program
-from perfmodel.hardware.loader import load_hardware
-from perfmodel.hardware.spec import Hardware
+from perfmodel.kernels.build import build_program
+from perfmodel.machine.loader import load_hardware
+from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.rounding import widen
 from perfmodel.problem.tiling import Tiling
@@ -17,7 +18,6 @@ from perfmodel.program.order import Order
 from perfmodel.program.program import Program
 from perfmodel.run.arrays import logical_arrays
 from perfmodel.run.simulate import check_arguments
-from perfmodel.schedule.build import build_program
 from perfmodel.tiler.default import tile
 
 

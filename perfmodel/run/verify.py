@@ -9,8 +9,9 @@ import numpy as np
 
 from perfmodel.errors import InputError
 from perfmodel.functional.executor import check_memory
-from perfmodel.hardware.spec import Hardware
 from perfmodel.hazards.check import find_hazards
+from perfmodel.kernels.plan import operand_type
+from perfmodel.machine.spec import Hardware
 from perfmodel.problem import mx
 from perfmodel.problem.dtypes import DTYPES, MX_BLOCK, DType
 from perfmodel.problem.matmul import Matmul
@@ -21,7 +22,6 @@ from perfmodel.run.arrays import expected_arrays
 from perfmodel.run.reference import Arrays, apply_epilogue, scaled_sums
 from perfmodel.run.report import Record
 from perfmodel.run.values import compute
-from perfmodel.schedule.plan import operand_type
 
 _EPSILON = 2.0**-24
 _MANTISSA_BITS = {"fp16": 10, "bf16": 7, "fp32": 23}

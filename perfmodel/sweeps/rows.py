@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from perfmodel.errors import InputError, suggestion
 from perfmodel.formats.columns import BY_FOLD, FieldColumns
 from perfmodel.formats.tables import MAX_ROWS, Table, fold, is_blank
-from perfmodel.hardware.loader import load_hardware
+from perfmodel.machine.loader import load_hardware
 from perfmodel.problem.tiling import Machine
 from perfmodel.problem.vocabulary import FIELDS, overridden
 

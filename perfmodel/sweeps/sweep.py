@@ -15,8 +15,8 @@ from typing import Any
 from perfmodel.errors import InputError
 from perfmodel.files import PathLike, check_output
 from perfmodel.formats.tables import fold, write_table
-from perfmodel.hardware.loader import load_hardware
-from perfmodel.hardware.spec import Hardware
+from perfmodel.machine.loader import load_hardware
+from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.run.report import Record
 from perfmodel.run.simulate import simulate
@@ -24,7 +24,7 @@ from perfmodel.sweeps import executors
 from perfmodel.sweeps.journal import Journal
 from perfmodel.sweeps.rows import Job, Rows
 from perfmodel.sweeps.worker import RESOLVED, RESULTS, TUNED_RESULTS, Work, code_digest, run_batch
-from perfmodel.tuner.targets import target_named
+from perfmodel.targets.rules import target_named
 
 _BATCH = 64
 _WORTH_WORKERS = 200  # rows

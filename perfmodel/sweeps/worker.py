@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from perfmodel.errors import InputError
-from perfmodel.hardware.spec import Hardware
+from perfmodel.machine.spec import Hardware
 from perfmodel.problem.vocabulary import FIELDS, split_fields
 from perfmodel.run.report import PIPES, SCALARS, Report
 from perfmodel.run.simulate import simulate

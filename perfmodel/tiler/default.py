@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.errors import InputError
-from perfmodel.hardware.spec import Hardware
+from perfmodel.kernels.legality import check_fields
+from perfmodel.kernels.plan import Plan
+from perfmodel.kernels.units import Units
+from perfmodel.machine.spec import Hardware
 from perfmodel.problem.dtypes import SCALE_BLOCK
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
-from perfmodel.schedule.legality import check_fields
-from perfmodel.schedule.plan import Plan
-from perfmodel.schedule.units import Units
 from perfmodel.tiler.fit import FIELDS, fit
 from perfmodel.tiler.square import square_tile
 from perfmodel.tiler.vendor import matmul, quant

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from perfmodel.arithmetic import round_down, round_up
 from perfmodel.errors import InputError
+from perfmodel.kernels.plan import Plan
 from perfmodel.problem.tiling import Tiling
 from perfmodel.program import isa
 from perfmodel.program.storage import describe_overflow
-from perfmodel.schedule.plan import Plan
 from perfmodel.tiler.derive import derive
 from perfmodel.tiler.vendor.shape import Choice, Shape
 

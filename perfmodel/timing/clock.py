@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from perfmodel.errors import HazardError, InputError
-from perfmodel.hardware.spec import Hardware
+from perfmodel.machine.spec import Hardware
 from perfmodel.program import isa
 from perfmodel.program.listing import describe_instruction
 from perfmodel.program.program import Program

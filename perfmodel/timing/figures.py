@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perfmodel.hardware.spec import Hardware
+from perfmodel.machine.spec import Hardware
 from perfmodel.program import isa
 from perfmodel.program.vector import VectorFunction
 from perfmodel.timing.records import CHIP, L2_SETS, NEVER, PATH, TICKS

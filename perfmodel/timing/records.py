@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.hardware.schema import MAX_FLAG_IDS, MAX_QUEUE_DEPTH
+from perfmodel.machine.schema import MAX_FLAG_IDS, MAX_QUEUE_DEPTH
 from perfmodel.program import isa
 from perfmodel.program.flags import flags_per_core
 

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from perfmodel.arithmetic import ceil_div, round_up
+from perfmodel.kernels.units import Units
 from perfmodel.problem.dtypes import MX_BLOCK, SCALE_BLOCK
-from perfmodel.schedule.units import Units
 
 Columns = dict[str, np.ndarray]
 FULL_LOADS = ("none", "a", "b")

@@ -6,16 +6,16 @@ import time
 from typing import Any, NamedTuple
 
 from perfmodel.errors import InputError
+from perfmodel.kernels.build import build_program
+from perfmodel.kernels.plan import Plan
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Machine, Tiling
 from perfmodel.program import isa
-from perfmodel.schedule.build import build_program
-from perfmodel.schedule.plan import Plan
+from perfmodel.targets.rules import HIVM_CLAUSES, broken_rule
 from perfmodel.tiler.default import shape_of, tile
 from perfmodel.tiler.fit import fit
 from perfmodel.timing.clock import time_program
 from perfmodel.tuner.space import Space
-from perfmodel.tuner.targets import HIVM_CLAUSES, broken_rule
 
 # What a simulation costs, in seconds on a typical laptop. Counting effort this way and not by the
 # clock makes a search give the same result on every machine.

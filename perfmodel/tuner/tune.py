@@ -7,17 +7,17 @@ from contextlib import suppress
 from typing import Any
 
 from perfmodel.errors import InputError
-from perfmodel.hardware.spec import Hardware
+from perfmodel.kernels.legality import check_fields
+from perfmodel.kernels.units import Units
+from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
 from perfmodel.run.report import Record, Report, Viewable
 from perfmodel.run.simulate import check_arguments, resolve_machine, time_plan
-from perfmodel.schedule.legality import check_fields
-from perfmodel.schedule.units import Units
+from perfmodel.targets.rules import target_named
 from perfmodel.tiler.default import tile
 from perfmodel.tuner.search import Search
 from perfmodel.tuner.space import Space
-from perfmodel.tuner.targets import target_named
 from perfmodel.tuner.trials import OutOfTime, Trial, Trials
 
 DEFAULT_BUDGET = 30.0  # seconds; an ordinary search ends long before

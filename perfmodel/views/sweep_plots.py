@@ -14,12 +14,12 @@ from matplotlib.ticker import PercentFormatter
 
 from perfmodel.arithmetic import round_up
 from perfmodel.errors import InputError
-from perfmodel.hardware import units
-from perfmodel.hardware.spec import Hardware
+from perfmodel.kernels.units import Units
+from perfmodel.machine import units
+from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
 from perfmodel.run.simulate import simulate
-from perfmodel.schedule.units import Units
 from perfmodel.views import style
 
 _LARGEST_SIDE = 512

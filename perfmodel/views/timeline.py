@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from perfmodel.analysis.recording import Recording, record
+from perfmodel.explanation.recording import Recording, record
 from perfmodel.program import isa
 from perfmodel.run.report import Report
 from perfmodel.views import style

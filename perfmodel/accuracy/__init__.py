@@ -1,0 +1,1 @@
+"""Holding the model against measurements: validation, calibration and the fit."""

@@ -1,0 +1,88 @@
+"""Measurements made ready to predict: each with its chip and its program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from perfmodel.errors import InputError
+from perfmodel.files import PathLike
+from perfmodel.formats.measurements import Measurement, published_files, read_measurements
+from perfmodel.machine.loader import load_hardware
+from perfmodel.machine.spec import Hardware
+from perfmodel.problem.vocabulary import split_fields
+from perfmodel.run.report import Report
+from perfmodel.run.simulate import simulate
+from perfmodel.timing.clock import time_program
+
+
+@dataclass
+class Measured:
+    """A measurement and the report that predicts it."""
+
+    measurement: Measurement
+    report: Report
+
+    @property
+    def generation(self) -> str:
+        """The spec that this row's chip takes its cores from."""
+        return self.report.hw.entries["cube.fractal_rows"].owner
+
+    @property
+    def family(self) -> tuple[str, bool, str]:
+        """Errors are averaged within each of these. Its middle says whether the tiling is known."""
+        return self.generation, "base_m" in self.measurement.fields, self.measurement.family
+
+    def seen_us(self, report: Report) -> float:
+        """What this row's timer shows. Kernels start no faster than a host queues them."""
+        return max(report.time_us, report.hw.launch.host_interval * self.measurement.from_host)
+
+    def retimed(self, values: Mapping[str, Any]) -> Report:
+        """The same program on a chip with other speeds."""
+        old = self.report
+        timing = time_program(old.program, old.l2_state, old.launch, hw=old.hw.with_values(values))
+        return Report(timing, old.flops, old.problem.a_type.family, old.l2_state, old.launch)
+
+
+def predict_files(
+    files: Iterable[PathLike],
+    hw: Hardware | str | None = None,
+    values: Mapping[str, Any] | None = None,
+    **machine: Any,
+) -> tuple[list[Measured], list[Measurement], dict[str, int]]:
+    """The rows that ran, those that could not, and the counts of those skipped.
+
+    `hw`, `values` and `machine` override what the rows say of the chip.
+    """
+    chip = cache(lambda soc: load_hardware(soc, values))
+    if hw is not None:
+        chip(hw)  # a bad spec is refused here, not row by row
+    measured, failed, skipped = [], [], dict[str, int]()
+    for path in list(files) or published_files():
+        measurements, counts = read_measurements(path)
+        skipped |= {reason: skipped.get(reason, 0) + count for reason, count in counts.items()}
+        for row in measurements:
+            try:
+                if not row.error:
+                    measured.append(
+                        Measured(row, _predict(row, chip(hw or row.fields.get("soc")), machine))
+                    )
+            except InputError as error:
+                row.error = str(error)
+            if row.error:
+                failed.append(row)
+    if not measured:
+        raise InputError(f"no row could be predicted; {failed[0].id}: {failed[0].error}")
+    return measured, failed, skipped
+
+
+def _predict(row: Measurement, hw: Hardware, overrides: Mapping[str, Any]) -> Report:
+    fields = dict(row.fields)
+    if "blocks" in fields:  # a profiler's blocks may outnumber the cores, which then take turns
+        fields["cores_used"] = min(fields["blocks"], hw.cores.cube)
+    if row.from_host and hw.launch.queued is not None:
+        fields["launch"] = "queued"
+    problem, tiling, machine = split_fields(fields)
+    return simulate(problem, tiling, hw, **machine | dict(overrides))

@@ -1,0 +1,137 @@
+"""Predicted against measured time."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from perfmodel.accuracy.measured import Measured, predict_files
+from perfmodel.files import PathLike
+from perfmodel.machine.spec import Hardware
+from perfmodel.run.report import Record, Report, Viewable
+
+T = TypeVar("T")
+LADDER_SPREAD = 1.1  # a ladder tests the ranking only if its times differ by more than this
+
+
+class Validation(Viewable, Record):
+    """Errors in all, by `groups` and `families`, for `pipes` and `ladders`, and of all `rows`."""
+
+    view = "accuracy.validation_view"
+
+
+def validate(
+    *files: PathLike,
+    hw: Hardware | str | None = None,
+    values: Mapping[str, Any] | None = None,
+    **machine: Any,
+) -> Validation:
+    """The model's error on measurement or profiler files, or on the published timings.
+
+    Errors are absolute and relative, and means are taken within each family and then over them.
+    """
+    measured, failed, skipped = predict_files(files, hw, values, **machine)
+    errors = [Record(id=row.id, error=row.error) for row in failed]
+    return Validation(
+        summarise(measured, [row.report for row in measured]), failed=errors, skipped=skipped
+    )
+
+
+def summarise(measured: Sequence[Measured], reports: Sequence[Report]) -> Validation:
+    rows = [_row(row, report) for row, report in zip(measured, reports, strict=True)]
+    groups = _grouped(rows, lambda row: (row.chip, row.tiling_known))
+    families = _grouped(rows, lambda row: (row.chip, row.tiling_known, row.family))
+    return Validation(
+        _statistics(rows),
+        groups=[Record(chip=c, tiling_known=t, **_statistics(g)) for (c, t), g in groups.items()],
+        families=[
+            Record(chip=chip, tiling_known=known, family=name, **_statistics(group))
+            for (chip, known, name), group in families.items()
+        ],
+        pipes=_pipe_errors(rows),
+        ladders=_ladders(rows),
+        worst=sorted(rows, key=lambda row: -abs(row.error))[:5],
+        rows=rows,
+    )
+
+
+def roofline_us(report: Report) -> float:
+    """The textbook estimate: a launch, then the cube's peak or each byte once over HBM."""
+    problem = report.problem
+    (a, b, c), m, n, k = problem.planes, problem.m, problem.n, problem.k
+    bits = (a * m + b * n) * k * problem.a_type.bits
+    bits += c * m * problem.c_columns * problem.c_type.bits
+    compute, memory = report.flops / report.peak_tflops / 1e6, bits / 8e3 / report.hbm_peak_gbps
+    return report.launch_us + max(compute, memory)
+
+
+def _row(measured: Measured, report: Report) -> Record:
+    row, (chip, known, _) = measured.measurement, measured.family
+    return Record(
+        id=row.id,
+        chip=chip,
+        soc=measured.report.hw.name,
+        family=row.family,
+        ladder=row.ladder,
+        tiling_known=known,
+        measured_us=row.duration_us,
+        predicted_us=measured.seen_us(report),
+        error=measured.seen_us(report) / row.duration_us - 1,
+        roofline_error=roofline_us(measured.report) / row.duration_us - 1,
+        pipe_errors={p: report.pipes[p].busy_us / time - 1 for p, time in row.pipes_us.items()},
+    )
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def _statistics(rows: Sequence[Record]) -> Record:
+    families = _grouped(rows, lambda row: (row.chip, row.tiling_known, row.family)).values()
+
+    def mean(name: str) -> float:
+        return float(np.mean([np.mean([abs(row[name]) for row in group]) for group in families]))
+
+    errors = [abs(row.error) for row in rows]
+    return Record(
+        count=len(rows),
+        mean_error=mean("error"),
+        median_error=float(np.median(errors)),
+        p90_error=float(np.percentile(errors, 90)),
+        roofline_error=mean("roofline_error"),
+    )
+
+
+def _pipe_errors(rows: Sequence[Record]) -> list[Record]:
+    errors = [(row.chip, pipe, abs(e)) for row in rows for pipe, e in row.pipe_errors.items()]
+    return [
+        Record(chip=chip, pipe=pipe, count=len(g), median_error=float(np.median([e[2] for e in g])))
+        for (chip, pipe), g in _grouped(errors, lambda error: error[:2]).items()
+    ]
+
+
+def _ladders(rows: Sequence[Record]) -> list[Record]:
+    """For each ladder, how fast the row that the model would pick really is."""
+    ladders = []
+    for (_, name), group in _grouped(rows, lambda row: (row.chip, row.ladder)).items():
+        times = sorted(row.measured_us for row in group)
+        if name and len(group) > 1:
+            # Of rows that the model cannot tell apart, it is charged with the slowest.
+            pick = min(group, key=lambda row: (row.predicted_us, -row.measured_us))
+            ladders.append(
+                Record(
+                    ladder=name,
+                    count=len(group),
+                    decisive=times[-1] > LADDER_SPREAD * times[0],
+                    pick=pick.id,
+                    rank=times.index(pick.measured_us) + 1,
+                    share_of_best=times[0] / pick.measured_us,
+                )
+            )
+    return ladders

@@ -1,1 +1,0 @@
-"""What stands on the simulator: explain, trace, compare, export, validate and calibrate."""

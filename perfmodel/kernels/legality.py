@@ -1,0 +1,159 @@
+"""What a tiling must satisfy besides fitting the buffers. Each refusal says why."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from perfmodel.arithmetic import ceil_div
+from perfmodel.errors import InputError
+from perfmodel.kernels.units import Units
+from perfmodel.problem.dtypes import SCALE_BLOCK
+
+MAX_TILES = 1 << 20
+_DEPTHS = ("l1_k", "l1_k_a", "l1_k_b")
+
+
+def refuse(name: str, value: Any, limit: str) -> InputError:
+    return InputError(f"{name} = {value}: {limit}")
+
+
+def check_fields(given: Mapping[str, Any], units: Units) -> None:
+    """The rules that fields break on their own."""
+    problem, hw = units.problem, units.hw
+    multiples = {"base_m": units.m, "l1_m": units.m, "base_n": units.n, "l1_n": units.n}
+    for name, value in given.items():
+        unit = multiples.get(name)
+        if name in ("base_k", "segment_k", *_DEPTHS) or (name == "scale_l1_k" and units.mx):
+            unit = units.k
+        if unit and value % unit:
+            raise refuse(name, value, f"must be a multiple of {unit} for {problem.describe()}")
+    if given.get("cores_used", 0) > hw.cores.cube:
+        raise refuse("cores_used", given["cores_used"], f"{hw.name} has {hw.cores.cube} cube cores")
+    if given.get("output") == "ub" and hw.paths.l0c_to_ub is None:
+        raise refuse("output", "ub", f"{hw.name} has no path from L0C to UB; use gm")
+    if given.get("fold_batch") and not problem.foldable:
+        raise refuse("fold_batch", True, "needs batches of an untransposed A that share one B")
+    if problem.c_type.bits <= 8 and problem.c_dtype != "int8":
+        rates: Mapping[Any, float] = hw.cube.rate
+        if problem.c_type.family not in rates:
+            raise refuse("c_dtype", problem.c_dtype, f"{hw.name} has only {', '.join(rates)}")
+
+
+def check_tiling(t: Any, units: Units) -> None:
+    """The rules between the fields of a complete tiling."""
+    _check_nesting(t, units)
+    _check_distribution(t, units)
+    _check_output(t, units)
+    if t.iter_batch_l1 > 1 or t.iter_batch_l0 > 1:
+        _check_iterbatch(t, units)
+
+
+def _check_nesting(t: Any, units: Units) -> None:
+    axes = (
+        ("base_m", t.base_m, "l1_m", t.l1_m, units.m_max),
+        ("base_n", t.base_n, "l1_n", t.l1_n, units.problem.n),
+        ("base_k", t.base_k, "l1_k", t.l1_k, units.k_max),
+        ("base_k", t.base_k, "l1_k_a", t.l1_k_a, units.k_max),
+        ("base_k", t.base_k, "l1_k_b", t.l1_k_b, units.k_max),
+        ("base_k", t.base_k, "scale_l1_k", t.scale_l1_k if units.mx else t.l1_k, units.k_max),
+    )
+    largest = units.hw.cube.max_extent
+    for inner_name, inner, name, outer, extent in axes:
+        if outer < inner and outer < extent:
+            raise refuse(name, outer, f"must be at least {inner_name}, {inner}")
+        if inner > largest < extent:
+            raise refuse(inner_name, inner, f"one MMAD takes at most {largest}")
+    if units.per_block and units.k_max > SCALE_BLOCK:
+        if SCALE_BLOCK % t.base_k:
+            raise refuse("base_k", t.base_k, f"must divide {SCALE_BLOCK}, a per_block scale's K")
+        for name in _DEPTHS:
+            if t[name] % t.base_k and t[name] < units.k_max:
+                raise refuse(name, t[name], f"must be a multiple of base_k, {t.base_k}")
+
+
+def _check_distribution(t: Any, units: Units) -> None:
+    tiles = units.tile_count(t.l1_m, t.l1_n)
+    last_wave, pieces = tiles % t.cores_used, t.tail_m * t.tail_n
+    calls = tiles * (1 if t.scheduler == "streamk" else t.split_k)
+    calls *= (units.k_max // t.segment_k or 1) if t.segment_k else 1
+    if t.full_load != "none" or t.iter_batch_l1 > 1:
+        calls *= ceil_div(min(t.l1_m, units.m_max), t.base_m)
+        calls *= ceil_div(min(t.l1_n, units.problem.n), t.base_n)
+    if calls // t.iter_batch_l0 > MAX_TILES:
+        problem = units.problem
+        raise InputError(
+            f"m = {problem.m}, n = {problem.n}, k = {problem.k}, batch = {problem.batch} in tiles "
+            f"of {t.base_m}×{t.base_n} make {calls} tasks; the limit is {MAX_TILES}"
+        )
+    if t.split_k > 1:
+        most = ceil_div(units.k_max, units.slice_unit)
+        if t.scheduler == "streamk" and last_wave * t.split_k > t.cores_used:
+            limit = f"{last_wave} tiles of the last wave share {t.cores_used} cores"
+            raise refuse("split_k", t.split_k, f"at most {t.cores_used // last_wave}, as {limit}")
+        if t.split_k > most and (last_wave or t.scheduler != "streamk"):
+            raise refuse("split_k", t.split_k, f"k = {units.k_max} has at most {most} slices")
+    if t.scheduler == "block" and t.grid_m > t.cores_used:
+        raise refuse("grid_m", t.grid_m, f"must be at most cores_used, {t.cores_used}")
+    if pieces > 1:
+        name, value = "tail_m × tail_n", f"{t.tail_m} × {t.tail_n}"
+        if not t.tail_split:
+            raise refuse(name, value, "must be 1 × 1 without tail_split")
+        if t.scheduler in ("block", "streamk") or t.split_k > 1:
+            raise refuse(name, value, "block, streamk and split_k leave no last wave to cut up")
+        if last_wave * pieces > t.cores_used and not cuts_each_batch(t, units):
+            limit = f"{last_wave} tiles of the last wave share {t.cores_used} cores"
+            raise refuse(name, value, f"at most {t.cores_used // last_wave} pieces, as {limit}")
+        if (t.full_load == "a" and t.tail_m > 1) or (t.full_load == "b" and t.tail_n > 1):
+            raise refuse(name, value, f"full_load = {t.full_load} cannot cut its own stripe")
+
+
+def cuts_each_batch(t: Any, units: Units) -> bool:
+    """Pieces too many for the last wave of all batches may suit each batch's own last wave."""
+    tiles, pieces = units.tile_count(t.l1_m, t.l1_n), t.tail_m * t.tail_n
+    own = tiles // units.problem.batch % t.cores_used
+    return tiles % t.cores_used * pieces > t.cores_used >= own * pieces
+
+
+def _check_output(t: Any, units: Units) -> None:
+    problem = units.problem
+    if t.output == "direct" and not units.fixpipe_finishes and not all_split(t, units):
+        work = f"epilogue = {problem.epilogue}, descale = {problem.descale}"
+        limit = f"{work} and c_dtype = {problem.c_dtype} need the vector cores; use ub or gm"
+        raise refuse("output", "direct", limit)
+    if units.per_block and t.epilogue_p_tiles > 1:
+        raise refuse("epilogue_p_tiles", t.epilogue_p_tiles, "per_block hands over each K step")
+    if t.segment_k and not adds_atomically(t, units):
+        limit = "atomic adds need an fp32 or int32 C, written directly, with no epilogue or descale"
+        raise refuse("segment_k", t.segment_k, f"{limit}, and no split_k or full_load")
+
+
+def all_split(t: Any, units: Units) -> bool:
+    """Whether every tile goes through the workspace, so that `output` has nothing to write."""
+    if t.split_k == 1 or units.per_block:
+        return False
+    return t.scheduler != "streamk" or units.tile_count(t.l1_m, t.l1_n) < t.cores_used
+
+
+def adds_atomically(t: Any, units: Units) -> bool:
+    problem = units.problem
+    return (
+        (t.output, t.full_load, t.split_k, t.iter_batch_l1) == ("direct", "none", 1, 1)
+        and (problem.epilogue, problem.descale) == ("none", "none")
+        and problem.c_dtype == units.a_type.accumulator
+    )
+
+
+def _check_iterbatch(t: Any, units: Units) -> None:
+    problem = units.problem
+    if t.iter_batch_l0 > t.iter_batch_l1:
+        raise refuse("iter_batch_l0", t.iter_batch_l0, f"at most iter_batch_l1, {t.iter_batch_l1}")
+    name, value = "iter_batch_l1", t.iter_batch_l1
+    if problem.groups:
+        raise refuse(name, value, "groups are not batches of one shape")
+    if t.l1_m < problem.m or t.l1_n < problem.n or min(t.l1_k_a, t.l1_k_b) < problem.k:
+        raise refuse(name, value, "l1_m, l1_n and l1_k must cover a whole matrix")
+    if t.split_k * t.tail_m * t.tail_n > 1 or t.full_load != "none" or t.scheduler == "block":
+        raise refuse(name, value, "whole batches leave nothing for block, full_load or a split")
+    if t.iter_batch_l0 > 1 and (t.base_m < problem.m or t.base_n < problem.n):
+        raise refuse("iter_batch_l0", t.iter_batch_l0, "base_m and base_n must cover a matrix")

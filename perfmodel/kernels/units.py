@@ -1,0 +1,89 @@
+"""The multiples that a problem's tiles must keep to, and what follows from them."""
+
+from __future__ import annotations
+
+from math import lcm
+
+from perfmodel.arithmetic import ceil_div, round_up
+from perfmodel.machine.spec import Hardware
+from perfmodel.problem.dtypes import MX_BLOCK, MX_PAIR, SCALE_BLOCK
+from perfmodel.problem.matmul import Matmul
+from perfmodel.program.storage import fractal_columns
+
+_STREAMK_SLICE_BYTES = 256  # the vendor's quantised StreamK cuts K at multiples of this
+_UNEVEN = 1.125  # how much longer than an even share a slice may be, to be aligned
+
+
+class Units:
+    """A problem's extents and granularities on one chip, whatever the tiling."""
+
+    def __init__(self, problem: Matmul, hw: Hardware) -> None:
+        self.problem, self.hw = problem, hw
+        self.a_type = a_type = problem.a_type
+        hw.mac_rate(a_type.family)
+        self.mx, self.mx_out = a_type.is_mx, problem.c_type.is_mx
+        self.per_block = problem.descale == "per_block"
+        self.windows = 2 if problem.function.gated else 1  # of B's columns, for one tile of C
+        self.c0 = fractal_columns(a_type, hw)
+        self.m = hw.cube.fractal_rows
+        self.n = self.windows * max(self.m, MX_BLOCK * self.mx_out)
+        self.k = max(self.c0, MX_PAIR * self.mx)
+        self.rows = problem.group_sizes if problem.split_on == "m" else (problem.m,)
+        self.depths = problem.group_sizes if problem.split_on == "k" else (problem.k,)
+        self.m_max, self.k_max = max(self.rows), max(self.depths)
+        self.columns = problem.n // self.windows
+        self.matrices = problem.batch * len(self.depths)  # for each entry of `rows`
+        self.fixpipe_finishes = (
+            problem.function.exact
+            and not self.mx_out
+            and problem.descale not in ("per_token", "per_block")
+            and (problem.descale == "none" or problem.c_dtype in hw.fixpipe.descale_outputs)
+        )
+
+    def tile_grid(self, tile_m: int, tile_n: int) -> tuple[int, int]:
+        """The rows of tiles in all matrices together, and the columns."""
+        rows = sum([(m + tile_m - 1) // tile_m for m in self.rows]) * self.matrices
+        return rows, ceil_div(self.columns, max(tile_n // self.windows, 1))
+
+    def tile_count(self, tile_m: int, tile_n: int) -> int:
+        rows, columns = self.tile_grid(tile_m, tile_n)
+        return rows * columns
+
+    @property
+    def slice_unit(self) -> int:
+        """The least K of a slice."""
+        if self.per_block:
+            return SCALE_BLOCK
+        if self.a_type.bits <= 8:
+            return self.k
+        if self.problem.b_format == "NZ":
+            return self.c0 if self.problem.trans_b else self.m
+        return 1
+
+    def slice_k(self, slices: int, streamk: bool) -> int:
+        """The K of each slice but the last."""
+        even = ceil_div(self.k_max, slices)
+        coarse = _STREAMK_SLICE_BYTES * 8 // self.a_type.bits
+        if streamk and self.a_type.bits <= 8 and even >= coarse:
+            return round_up(even, coarse)
+        if not streamk:  # other kernels cut K between L1 steps, so aligned where K allows it
+            unit = ceil_div(self.hw.l2.alignment * 8, self.a_type.bits)
+            aligned = round_up(even, lcm(self.slice_unit, unit))
+            if aligned * (slices - 1) < self.k_max and aligned <= even * _UNEVEN:
+                return aligned
+        return round_up(even, self.slice_unit)
+
+    @property
+    def piece(self) -> tuple[int, int]:
+        """The multiples of rows and columns of C in a piece of the last wave."""
+        problem, packed = self.problem, 2 if self.a_type.bits == 4 else 1
+        columns = 1 if problem.trans_b else packed
+        if problem.b_format == "NZ":
+            columns = self.m if problem.trans_b else self.c0
+        return packed if problem.trans_a else 1, max(columns, MX_BLOCK * self.mx_out)
+
+    def scale_count(self, unit: int) -> int:
+        """Scales along K, one for each `unit`. Each group on K starts on a scale of its own."""
+        if self.problem.split_on == "k":
+            return self.problem.k // unit + len(self.depths)
+        return ceil_div(self.problem.k, unit)

@@ -1,0 +1,1 @@
+"""The libraries that build tilings: what each can run, and how it is written down."""
