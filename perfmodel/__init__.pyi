@@ -20,7 +20,7 @@ from .run.report import Report as Report
 from .run.simulate import simulate as simulate
 from .run.values import execute as execute
 from .sweeps.compare import compare as compare
-from .sweeps.sweep import model_rows as model_rows
+from .sweeps.models import model_rows as model_rows
 from .sweeps.sweep import sweep as sweep
 from .targets.export import export as export
 from .tuner.tune import tune as tune

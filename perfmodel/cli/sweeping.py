@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import json
 import time
-from collections import Counter
 from typing import Any
 
 import click
 
-from perfmodel.cli import options
+from perfmodel.cli import models, options
 from perfmodel.errors import InputError
-from perfmodel.files import check_output
 
 _SHOWN_ROWS, _SHOWN_ERRORS, _QUIET_SECONDS = 60, 5, 10
 _RESULTS = ("time_us", "tflops", "mac_utilization", "bound", "speedup", "error")
@@ -21,12 +19,11 @@ _picture = options.several(
 
 
 class _Tally:
-    """What is printed of a sweep: progress, the first rows and errors, and a model's totals."""
+    """What is printed of a sweep: progress, and the first rows and errors."""
 
     def __init__(self, total: int, as_json: bool) -> None:
         self.total, self.as_json, self.count, self.failed = total, as_json, 0, 0
         self.rows: list[Any] = []
-        self.by_tokens = Counter[Any]()
         self.bar: Any = None
         self.said = time.monotonic()
 
@@ -40,8 +37,6 @@ class _Tally:
             self.failed += 1
             if self.failed <= _SHOWN_ERRORS:
                 click.echo(f"row {self.count}: {row.error}", err=True)
-        elif isinstance(row.get("count"), int):
-            self.by_tokens[row.tokens] += row["count"] * row.time_us
         if self.as_json:
             click.echo(("[" if self.count == 1 else ",") + json.dumps(row))
         elif self.count <= _SHOWN_ROWS:
@@ -57,10 +52,7 @@ class _Tally:
     metavar="NAME=LIST",
     help="sweep a field or a spec key: m=1,16,128:4096:128 or m=1:4096:x2; repeatable",
 )
-@click.option("--model", metavar="config.json", help="sweep a Hugging Face model's matmuls")
-@click.option("--tokens", default="1", metavar="LIST", help="token counts for --model")
-@click.option("--tp", default=1, help="tensor-parallel degree for --model")
-@click.option("--ep", default=1, help="expert-parallel degree for --model")
+@models.flags
 @click.option("--tune", is_flag=True, help="tune each row")
 @options.target
 @click.option("--jobs", type=int, help="processes [default: one for each core]")
@@ -71,10 +63,6 @@ def sweep(
     file: str | None,
     out: str | None,
     grid: tuple[str, ...],
-    model: str | None,
-    tokens: str,
-    tp: int,
-    ep: int,
     tune: bool,
     target: str | None,
     jobs: int | None,
@@ -85,25 +73,16 @@ def sweep(
 ) -> int:
     """Time the rows of a CSV, a grid, or a model's matmuls. Flags hold for every row."""
     from perfmodel.sweeps.rows import parse_axis
-    from perfmodel.sweeps.sweep import Sweep, model_rows
+    from perfmodel.sweeps.sweep import Sweep
 
-    source: Any = file
-    if file and file.lower().endswith(".json") and not model:
-        model, file = file, None
-    if model:
-        counts = parse_axis(f"tokens={tokens}")[1]
-        if file or not all(count.isdecimal() for count in counts):
-            raise InputError(f"--model takes no FILE, and whole numbers as --tokens, not {tokens}")
-        if out:
-            check_output(out, model)
-        source = model_rows(model, [int(count) for count in counts], tp, ep)
-    axes = [parse_axis(text) for text in grid]
-    if len(dict(axes)) < len(axes):
+    axes = dict(map(parse_axis, grid))
+    if len(axes) < len(grid):
         raise InputError("--grid names one field twice; list all its values in one")
+    model = models.take_model(file, out, axes, fields, settings)
     tuning = {"target": target} if tune or target else None
     job = Sweep(
-        source,
-        dict(axes),
+        model.rows if model else file,
+        axes,
         None,
         options.assignments(settings),
         tuning,
@@ -114,13 +93,13 @@ def sweep(
     if not out and not as_json and tally.total > _SHOWN_ROWS:
         raise InputError(f"the sweep has {tally.total} rows; write them to a file with -o")
     with options.progress(tally.total) as tally.bar:
-        job.run(tally.add, jobs, cluster)
+        job.run(model.watching(tally.add) if model else tally.add, jobs, cluster)
     if as_json:
         click.echo("]")
     elif not out:
         _print_rows([name for name in job.rows.columns if name != "groups"], tally.rows)
-    for count, total in tally.by_tokens.items() if model and not grid and not tally.failed else ():
-        click.echo(f"tokens = {count}: {total / 1e3:.3f} ms of matmuls in one pass", err=True)
+    if model:
+        model.finish(as_json)
     click.echo(
         f"{tally.count} rows, {tally.failed} with errors" + f", in {out}" * bool(out),
         err=True,

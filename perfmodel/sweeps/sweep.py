@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import lru_cache
 from itertools import chain, islice
@@ -200,15 +200,3 @@ def sweep(
     tuning = {"target": target} if tune else None
     Sweep(source, grid, hw, values, tuning, out, **fields).run(result.append, jobs, cluster)
     return result
-
-
-def model_rows(
-    config: PathLike, tokens: Sequence[int] | int = 1, tp: int = 1, ep: int = 1
-) -> list[dict[str, Any]]:
-    """One device's matmuls of a Hugging Face model, with tensor- and expert-parallel degrees."""
-    from perfmodel.formats.models import Model
-
-    model = Model(config, tp, ep)
-    for assumption in model.assumptions:
-        logging.getLogger("perfmodel").warning(f"assumed: {assumption}")
-    return list(model.rows([tokens] if isinstance(tokens, int) else tokens))
