@@ -97,6 +97,7 @@ l2:
   aliasing_pitch: {value: 32 KiB, source: "measured: the published rows with K of 16384 in fp16"}
   aliasing_efficiency: {value: 0.7718, start: 1.0, range: [0.6, 1.0], source: fitted}
 hbm:
+  capacity: {value: 64 GiB, source: "documented: INI"}
   bandwidth: {value: 1.8 TB/s, source: "documented: PROF"}
   efficiency: {value: 0.845, range: [0.6, 1.0], source: "measured: COPY, 1.49 TB/s for rows of 2 KiB"}
   write_efficiency: {value: 0.8846, start: 0.9, range: [0.7, 1.0], source: fitted}

@@ -8,4 +8,5 @@ l2:
   read_bandwidth: {value: 2.45 TB/s, start: 2.45 TB/s, range: [1.75 TB/s, 4.0 TB/s], source: fitted}
   write_bandwidth: {value: 1.9 TB/s, source: "assumed: half of INI's 3.8 TB/s, as PROF's total is half the 910B1's"}
 hbm:
+  capacity: {value: 32 GiB, source: "documented: INI"}
   bandwidth: {value: 0.8 TB/s, source: "documented: PROF"}

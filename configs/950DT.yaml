@@ -2,6 +2,7 @@
 format: 1
 extends: 950PR
 hbm:
+  capacity: {value: 96 GiB, source: "documented: INI"}
   bandwidth: {value: 4.0 TB/s, source: "documented: WP"}
   efficiency: {value: 0.8997, start: 0.73, range: [0.63, 0.9], source: fitted}
 library:

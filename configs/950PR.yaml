@@ -108,6 +108,7 @@ l2:
   aliasing_pitch: {value: 32 KiB, source: "assumed: as the 910B"}
   aliasing_efficiency: {value: 1.0, source: "assumed: no loss has been seen"}
 hbm:
+  capacity: {value: 128 GiB, source: "documented: INI"}
   bandwidth: {value: 1.6 TB/s, source: "documented: WP"}
   efficiency: {value: 0.9488, start: 1.0, range: [0.85, 1.0], source: fitted}
   write_efficiency: {value: 0.9333, start: 0.9, range: [0.7, 1.0], source: fitted}

@@ -139,6 +139,7 @@ class L2(Section):
 
 
 class Hbm(Section):
+    capacity: Size | None = None
     bandwidth: Bandwidth
     efficiency: Share
     write_efficiency: Share
