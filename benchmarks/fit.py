@@ -13,11 +13,12 @@ import numpy as np
 from perfmodel.accuracy.calibrate import calibrate
 from perfmodel.accuracy.fitting import Fit
 from perfmodel.accuracy.measured import predict_files
+from perfmodel.accuracy.predictor import Predictor
 from perfmodel.accuracy.validate import summarise
 from perfmodel.files import bundled
 from perfmodel.formats.measurements import published_files
 
-ROUNDS = 12
+ROUNDS = 6
 
 
 def rewrite(spec: str, key: str, value: str) -> None:
@@ -40,12 +41,14 @@ def refit(path: Path) -> None:
 
 def leave_families_out(path: Path) -> None:
     rows, _, _ = predict_files([path])
-    fit, families = Fit(rows, from_start=True), np.array([row.measurement.family for row in rows])
-    reports = {}
+    predictor = Predictor(rows, from_start=True)
+    Fit(predictor, predictor.everything).solve(ROUNDS)  # measures the slopes that folds share
+    families, reports = np.array([row.measurement.family for row in rows]), {}
     for family in dict.fromkeys(families):
-        print(f"fitting without {family}", file=sys.stderr)
-        position = fit.solve(np.flatnonzero(families != family), ROUNDS)
-        reports |= {row: fit.report(position, row) for row in np.flatnonzero(families == family)}
+        fold = Fit(predictor, np.flatnonzero(families != family))
+        position = fold.solve(2 * ROUNDS, explore=False)
+        for row in np.flatnonzero(families == family):
+            reports[row] = predictor.report(position, row)
     print(summarise(rows, [reports[row] for row in range(len(rows))]))
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from perfmodel.accuracy.fitting import Fit
 from perfmodel.accuracy.measured import predict_files
+from perfmodel.accuracy.predictor import Predictor
 from perfmodel.accuracy.validate import summarise
 from perfmodel.errors import InputError
 from perfmodel.files import PathLike, check_output, whole_file
@@ -53,16 +54,15 @@ def calibrate(
     base = load_hardware(hw or origin, values)
     if out:
         check_output(out, *files, *([base.origin] if os.path.isabs(base.origin) else []))
-    fit = Fit(measured, from_start)
+    predictor = Predictor(measured, from_start)
     shuffled = np.random.default_rng(0).permutation(len(measured))
     left_out, kept = np.split(shuffled, [len(measured) // _FOLDS or min(len(measured) - 1, 1)])
-    trial = fit.solve(kept, rounds)
-    begin = np.where(fit.constrained(fit.everything), trial, fit.start)
-    position = fit.solve(fit.everything, (rounds + 1) // 2, begin=begin)
-    position = np.where(abs(position - fit.start) < _LEAST_MOVE, fit.start, position)
+    position = Fit(predictor, predictor.everything).solve(rounds)
+    trial = Fit(predictor, kept).solve(2 * rounds, explore=False)
+    position = np.where(abs(position - predictor.start) < _LEAST_MOVE, predictor.start, position)
 
     def error(at: np.ndarray, rows: np.ndarray) -> float | None:
-        reports = [fit.report(at, row) for row in rows]
+        reports = [predictor.report(at, row) for row in rows]
         return summarise([measured[row] for row in rows], reports).mean_error if reports else None
 
     fitted = [
@@ -74,16 +74,16 @@ def calibrate(
             moved=bool(x != p.start),
             at_limit=not 0 < x < 1,
         )
-        for p, x in zip(fit.parameters, position.tolist(), strict=True)
+        for p, x in zip(predictor.parameters, position.tolist(), strict=True)
     ]
     own = [v for v in fitted if v.key in base.entries and base.entries[v.key].owner == v.spec]
     result = Calibration(
         base=base.name,
         rows=len(measured),
         rows_left_out=len(left_out),
-        error_before=error(fit.start, fit.everything),
-        error_after=error(position, fit.everything),
-        left_out_error_before=error(fit.start, left_out),
+        error_before=error(predictor.start, predictor.everything),
+        error_after=error(position, predictor.everything),
+        left_out_error_before=error(predictor.start, left_out),
         left_out_error=error(trial, left_out),
         moved=[value for value in own if value.moved],
         unconstrained=[value.key for value in own if not value.moved],
