@@ -23,6 +23,7 @@ from .sweeps.compare import compare as compare
 from .sweeps.models import model_rows as model_rows
 from .sweeps.sweep import sweep as sweep
 from .targets.export import export as export
+from .targets.reading import read_tiling as read_tiling
 from .tuner.tune import tune as tune
 from .views.roofline import plot_roofline as plot_roofline
 from .views.sweep_plots import plot_heat_map as plot_heat_map

@@ -14,7 +14,7 @@ from numba.core import event
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The packages that hold compiled code or the constants that it freezes.
-_COMPILED_PACKAGES = ("program", "timing", "hazards", "tiler/vendor")
+_COMPILED_PACKAGES = ("program", "timing", "hazards", "targets/blaze/tiler")
 # Compiled code allocates nothing, so it can do without reference counts (`_nrt`), which would
 # cost more than the simulation itself.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}

@@ -6,7 +6,7 @@ import pytest
 from perfmodel import Matmul, Tiling, load_hardware
 from perfmodel.kernels.orders import locate
 from perfmodel.kernels.tasks import deal
-from perfmodel.tiler.default import tile
+from perfmodel.targets.default import tile
 
 
 def order(rows, columns, **fields):

@@ -8,11 +8,10 @@ import pytest
 from draws import draw_problem, draw_tiling
 
 from perfmodel import InputError, Matmul, Tiling, export, load_hardware, simulate, simulate_ir, tune
-from perfmodel.kernels.units import Units
 from perfmodel.problem.tiling import Machine
+from perfmodel.targets.flags import ANY
 from perfmodel.tuner.bound import Bounds
-from perfmodel.tuner.options import fields_of, option_groups
-from perfmodel.tuner.space import Space
+from perfmodel.tuner.space import Candidate, Space
 from perfmodel.tuner.trials import Trials
 
 
@@ -24,20 +23,20 @@ def test_the_bound_is_below_the_simulated_time(seed):
         Machine(l2_state=rng.choice(["cold", "warm", "a_warm"])),
     )
     problem = draw_problem(rng, soc, rng.choice([100, 330, 2000]))
-    space = Space(Units(problem, load_hardware(soc)), {"fold_batch": False}, "any")
+    space = Space(problem, {"fold_batch": False}, load_hardware(soc), ANY)
     trials, by_shape = (
-        Trials(problem, space, machine, np.inf),
+        Trials(space, machine, np.inf),
         Bounds(space, machine, space.shapes).lower_bound(),
     )
     rows = space.with_pipelines(np.array(rng.choices(range(len(by_shape)), k=10)), usual=True)
     bounds = Bounds(space, machine, rows).lower_bound()
     for row in rng.choices(range(len(bounds)), k=10):
-        if trial := trials.attempt(fields := fields_of(space, rows, row)):
-            for group in option_groups(space, trial.tiling):
-                fields = fields | rng.choice([{}, *group])
+        if trial := trials.attempt(candidate := space.candidate(rows, row)):
+            for group in space.options(candidate, trial.plan):
+                candidate = candidate.changed(rng.choice([Candidate({}), *group]))
             assert (
                 max(bounds[row], by_shape[rows["shape"][row]])
-                <= (trials.attempt(fields) or trial).ticks
+                <= (trials.attempt(candidate) or trial).ticks
             )
     assert trials.best
 
@@ -79,7 +78,7 @@ def test_given_fields_stay_fixed(cli):
 
 
 def test_a_field_that_the_target_cannot_build_is_explained():
-    with pytest.raises(InputError, match=r"\d+ removed by: blaze has 1, 2 or 4 L1 buffers"):
+    with pytest.raises(InputError, match=r"\d+ removed by: .* takes l1_buffers = 1 or 2 or 4"):
         tune(Matmul(m=4096, n=4096, k=4096), tiling=Tiling(l1_buffers=3))
 
 

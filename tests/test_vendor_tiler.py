@@ -3,7 +3,7 @@
 import pytest
 
 from perfmodel import Matmul, load_hardware
-from perfmodel.tiler.default import tile
+from perfmodel.targets.default import tile
 
 # m n k | type, layout and extras | kernel | cores | base m n k | l1_k | slice K | tail | slots
 PLAIN = """

@@ -11,7 +11,8 @@ from perfmodel.formats.tables import fold
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
-from perfmodel.tiler.default import Tiled, tile
+from perfmodel.targets.default import tile
+from perfmodel.tiler.complete import Tiled
 
 Fields = dict[str, Any]
 _KIND = ("scheduler", "full_load", "output")

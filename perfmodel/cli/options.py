@@ -101,6 +101,14 @@ target = click.option(
 )
 
 
+completing_target = click.option(
+    "--target",
+    metavar="blaze|catlass|hivm|any",
+    help="complete the tiling as this library would, and refuse what it cannot build",
+)
+TILING_FILE = "a tiling from an export, a kernel's source, a TilingData dump or a result's JSON"
+
+
 def destination(metavar: str, help: str, required: bool = False) -> Decorator:
     """The file to write. `--output` is taken: it is a field of the tiling."""
     return click.option("-o", "--out", metavar=metavar, help=help, required=required)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
+from pathlib import Path
 from typing import Any
 
 import click
@@ -35,6 +36,8 @@ def _window(text: str | None) -> tuple[float, float] | None:
 
 
 @click.command(cls=options.Command)
+@click.option("--tiling", "file", type=Path, metavar="FILE", help=options.TILING_FILE)
+@options.completing_target
 @options.verification
 @click.option("--explain", is_flag=True, help="show the critical path, and what would help")
 @click.option("--trace", metavar="F.json", help="write a trace for Perfetto or MindStudio Insight")
@@ -46,6 +49,8 @@ def _window(text: str | None) -> tuple[float, float] | None:
 @options.as_json
 @options.everything
 def simulate(
+    file: Path | None,
+    target: str | None,
     verify: bool,
     rtol: float | None,
     atol: float | None,
@@ -71,15 +76,14 @@ def simulate(
             "--cores and --window need --trace or --timeline; --cores-used sets the cores launched"
         )
     if trace:
-        check_output(trace, hw.origin)
+        check_output(trace, hw.origin, *filter(None, [file]))
     if timeline:
         from perfmodel.views import style
 
         style.check_picture(timeline)
     verify = verify or rtol is not None or atol is not None
-    report = perfmodel.simulate(
-        problem, tiling, hw, verify=verify, rtol=rtol, atol=atol, seed=seed, **state
-    )
+    state |= tiling.given() | {"verify": verify, "rtol": rtol, "atol": atol, "seed": seed}
+    report = perfmodel.simulate(problem, file, hw, target=target, **state)
     exported, text = form and perfmodel.export(report, form), None
     if explain:
         perfmodel.explain(report)
@@ -117,9 +121,11 @@ def tune(
 ) -> int:
     """Find the best tiling. The tiling fields that are given stay fixed."""
     import perfmodel
+    from perfmodel.targets.registry import target_of_form
 
     problem, tiling, hw, state = options.problem_tiling_chip(fields, settings)
-    target = target or {"vendor": "blaze", "catlass": "catlass", "hivm": "hivm"}.get(form or "")
+    if form not in (None, "flags"):
+        target = target or target_of_form(form).name
     perfmodel.simulate(perfmodel.Matmul(m=1, n=1, k=1))  # compiling is not part of the search
     usual, interrupts.grace = interrupts.grace, 10  # time to print the best so far
     tuned = perfmodel.tune(
@@ -144,12 +150,18 @@ def tune(
 
 
 @click.command(cls=options.Command)
-@click.argument("variants", nargs=-1, required=True)
+@click.argument("variants", nargs=-1)
+@click.option(
+    "--tiling", "files", multiple=True, type=Path, metavar="FILE", help=options.TILING_FILE
+)
+@options.completing_target
 @click.option("--cumulative", is_flag=True, help="each variant builds on the one before")
 @options.as_json
 @options.everything
 def compare(
     variants: tuple[str, ...],
+    files: tuple[Path, ...],
+    target: str | None,
     cumulative: bool,
     as_json: bool,
     settings: tuple[str, ...],
@@ -158,7 +170,9 @@ def compare(
     """Show tilings or chips side by side.
 
     Each VARIANT is a quoted list of fields or spec keys, such as "base_m=128 l1_buffers=4",
-    "hw=950DT name=DT" or "l2.capacity=64MiB". "default" changes nothing.
+    "hw=950DT name=DT" "tiling=kernel.cpp", "target=catlass" or "l2.capacity=64MiB". "default"
+    changes nothing. One --tiling holds for every variant. Several, or one without a VARIANT, are
+    variants themselves.
     """
     import perfmodel
 
@@ -167,18 +181,23 @@ def compare(
         words = [shlex.split(text) for text in variants]
     except ValueError as error:
         raise InputError(f"a variant's quotes do not match: {error}") from None
-    listed = [
+    listed: list[dict[str, Any]] = [
         {"name": "default"} if each == ["default"] else options.assignments(each, "variant")
         for each in words
     ]
+    common = options.given({"target": target}) | tiling.given() | state
+    if len(files) == 1 and listed:
+        common["tiling"] = files[0]
+    else:
+        others = [{"name": "default"}] if len(files) == 1 else listed
+        listed = [*({"name": file.name, "tiling": file} for file in files), *others]
     comparison = perfmodel.compare(
         problem,
         listed,
         fields["soc"],
         cumulative=cumulative,
         values=options.assignments(settings),
-        **tiling.given(),
-        **state,
+        **common,
     )
     options.show(comparison, as_json)
 

@@ -19,6 +19,16 @@ FOLLOWS = {
 }
 
 
+def with_changes(fields: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Changed fields, with those that followed them."""
+    following = {
+        name: changes[leader]
+        for name, leader in FOLLOWS.items()
+        if leader in changes and name in fields and fields[name] == fields.get(leader)
+    }
+    return fields | following | changes
+
+
 class Tiling(Fields):
     """A field that is not given is chosen by the default tiler to suit those that are."""
 

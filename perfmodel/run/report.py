@@ -84,6 +84,7 @@ class Report(Viewable):
         self.tiling: Any = tiling
         self.tiling_source = tiling_source
         self.given: Tiling | None = None  # the fields that the user chose
+        self.target: str | None = None  # the library that completed them, if one was named
         self.operation: Record | None = None  # where in an IR file it came from
         self.verify: Record | None = None
         self.explain: Record | None = None

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
+import os
+from os.path import isfile
+from typing import Any, cast
 
 import numpy as np
 
 from perfmodel.errors import InputError
+from perfmodel.files import PathLike
 from perfmodel.kernels.build import build_program
 from perfmodel.kernels.plan import Plan
 from perfmodel.machine.loader import load_hardware
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
-from perfmodel.problem.tiling import Machine, Tiling
+from perfmodel.problem.tiling import Machine, Tiling, with_changes
 from perfmodel.run.report import Report
-from perfmodel.tiler.default import tile
+from perfmodel.targets.default import tile
+from perfmodel.tiler.complete import Tiled
 from perfmodel.timing.clock import time_program
 
 # Once glibc has freed a block this large, it keeps as much for reuse. Otherwise it may hand a
@@ -47,30 +51,66 @@ def resolve_machine(hw: Hardware | str | None, fields: dict[str, Any]) -> tuple[
 
 def simulate(
     problem: Matmul,
-    tiling: Tiling | None = None,
+    tiling: Tiling | PathLike | None = None,
     hw: Hardware | str | None = None,
     *,
+    target: str | None = None,
     verify: bool = False,
     rtol: float | None = None,
     atol: float | None = None,
     seed: int = 0,
-    **machine: Any,
+    **fields: Any,
 ) -> Report:
     """Time one problem with one tiling, whose open fields the default tiler fills.
 
-    `machine` takes `l2_state`, `launch`, `soc`, `cube_cores` and `freq_mhz`. With `verify`, the
-    same program is also run on random data and checked for hazards.
+    With a `target`, that library fills them, and what it cannot build is refused. `tiling` may be
+    the path of an export, of a kernel's source or of a result's JSON. `fields` are those of the
+    machine, and any of the tiling's to change. With `verify`, the same program is also run on
+    random data and checked for hazards.
     """
-    check_arguments(problem, tiling)
-    chip, state = resolve_machine(hw, machine)
-    plan, source = tile(problem, tiling, chip)
+    from_file = isinstance(tiling, os.PathLike) or (isinstance(tiling, str) and isfile(tiling))
+    check_arguments(problem, None if from_file else tiling)
+    changes = take_tiling_fields(fields)
+    chip, state = resolve_machine(hw, fields)
+    if from_file or changes or target:
+        given, target = _stated(problem, tiling, chip, changes, target)
+    else:
+        given = cast(Tiling | None, tiling)
+    plan, source = tile_for(target, problem, given, chip)
     report = time_plan(problem, plan, state, source)
-    report.given = tiling
+    report.given, report.target = given, target
     if verify:
         from perfmodel.run import verify as verifier
 
         report.verify = verifier.verify(problem, report.program, rtol, atol, seed)
     return report
+
+
+def take_tiling_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    """Remove a tiling's fields from keyword arguments, and return them checked."""
+    own = [name for name in fields if name in Tiling.model_fields]
+    return Tiling(**{name: fields.pop(name) for name in own}).given() if own else {}
+
+
+def _stated(
+    problem: Matmul, tiling: Any, hw: Hardware, changes: dict[str, Any], target: str | None
+) -> tuple[Tiling, str | None]:
+    from perfmodel.targets.reading import fields_in
+    from perfmodel.targets.registry import target_named
+
+    if tiling is None or isinstance(tiling, Tiling):
+        fields = with_changes(tiling.given() if tiling else {}, changes)
+        return Tiling(**fields), target and target_named(target, hw).name
+    fields, library = fields_in(tiling, problem, hw, changes, target)
+    return Tiling(**fields), library.name
+
+
+def tile_for(target: str | None, problem: Matmul, tiling: Tiling | None, hw: Hardware) -> Tiled:
+    if target is None:  # the libraries' rules take a while to import
+        return tile(problem, tiling, hw)
+    from perfmodel.targets.registry import target_named
+
+    return target_named(target, hw).complete(problem, tiling.given() if tiling else {}, hw)
 
 
 def time_plan(problem: Matmul, plan: Plan, machine: Machine, source: str) -> Report:

@@ -18,7 +18,7 @@ from perfmodel.program.order import Order
 from perfmodel.program.program import Program
 from perfmodel.run.arrays import logical_arrays
 from perfmodel.run.simulate import check_arguments
-from perfmodel.tiler.default import tile
+from perfmodel.targets.default import tile
 
 
 def execute(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from perfmodel.errors import InputError
@@ -28,6 +29,10 @@ def _stated(variant: Tiling | Hardware | Mapping[str, Any]) -> dict[str, Any]:
     return variant.given() if isinstance(variant, Tiling) else dict(variant)
 
 
+def _key(name: str) -> str:
+    return name.lower() if name.lower() in ("tiling", "target") else field_named(name)
+
+
 def compare(
     problem: Matmul,
     variants: Iterable[Tiling | Hardware | Mapping[str, Any]],
@@ -38,18 +43,21 @@ def compare(
     **fields: Any,
 ) -> Comparison:
     """Each variant is a tiling, a chip, or a dict of any fields and spec keys with an optional
-    `name`. `fields` hold for all. With `cumulative`, each variant builds on the one before."""
+    `name`, `target` and `tiling`, which is a file's path. `fields` hold for all. With
+    `cumulative`, each variant builds on the one before."""
     common = problem.given() | fields | ({"soc": hw} if hw is not None else {})
     names, reports, settings = [], [], []
     for number, variant in enumerate(variants, 1):
         stated = _stated(variant)
         names.append(str(stated.pop("name", number)))
         try:
-            own = overridden(common, {field_named(name): value for name, value in stated.items()})
+            own = overridden(common, {_key(name): value for name, value in stated.items()})
             spec = {name: value for name, value in own.items() if is_spec_key(name)}
             chip = load_hardware(own.get("soc"), {**(values or {}), **spec})
             changed, tiling, machine = split_fields(own)
-            reports.append(report := simulate(changed, tiling, chip, **machine))
+            file = Path(own["tiling"]) if own.get("tiling") else None
+            machine |= tiling.given() | {"target": own.get("target")}
+            reports.append(report := simulate(changed, file, chip, **machine))
         except InputError as error:
             raise InputError(f"variant {names[-1]}: {error}") from None
         settings.append(

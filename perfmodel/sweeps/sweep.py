@@ -24,7 +24,7 @@ from perfmodel.sweeps import executors
 from perfmodel.sweeps.journal import Journal
 from perfmodel.sweeps.rows import Job, Rows
 from perfmodel.sweeps.worker import RESOLVED, RESULTS, TUNED_RESULTS, Work, code_digest, run_batch
-from perfmodel.targets.rules import target_named
+from perfmodel.targets.registry import target_named
 
 _BATCH = 64
 _WORTH_WORKERS = 200  # rows

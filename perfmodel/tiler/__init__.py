@@ -1,1 +1,1 @@
-"""The default tiler: the vendor's rules, and the completion of a partial tiling."""
+"""Completing a tiling around a library's choice, and making it fit the buffers."""

@@ -1,4 +1,4 @@
-"""Filling in the fields that neither the user nor the vendor's tiler has chosen."""
+"""Filling in the fields that neither the user nor a library's tiler has chosen."""
 
 from __future__ import annotations
 
@@ -6,9 +6,8 @@ from math import gcd, lcm
 
 from perfmodel.arithmetic import ceil_div, round_down, round_up
 from perfmodel.problem.dtypes import SCALE_BLOCK
-from perfmodel.tiler.vendor import matmul, quant_l1
-from perfmodel.tiler.vendor.quant_tile import QuantShape, Tile
-from perfmodel.tiler.vendor.shape import Choice, Shape
+from perfmodel.tiler import usual
+from perfmodel.tiler.shape import Choice, QuantShape, Shape, Tile
 
 BLAZE_WINDOW, HIVM_BAND = 4, 3
 _DEPTHS = ("l1_k", "l1_k_a", "l1_k_b", "scale_l1_k")
@@ -32,7 +31,7 @@ def derive(shape: Shape, chosen: Choice) -> Choice:
     _order(shape, t)
     _cores(shape, t)
     if "l2_bypass" not in t:
-        t["l2_bypass"] = matmul.l2_bypass(shape, t)
+        t["l2_bypass"] = usual.l2_bypass(shape, t)
     return t
 
 
@@ -40,7 +39,7 @@ def _depths(shape: Shape, t: Choice) -> None:
     units, m, n = shape.units, min(t["base_m"], shape.m), min(t["base_n"], shape.n)
     stated = [t[name] for name in _DEPTHS[: 3 + units.mx] if name in t]
     if "base_k" not in t:
-        k = matmul.l0_step(shape, round_up(m, units.m), round_up(n, units.m))
+        k = usual.l0_step(shape, round_up(m, units.m), round_up(n, units.m))
         k = min(k, round_down(shape.hw.cube.max_extent, units.k), *stated)
         short = [depth for depth in stated if depth < units.k_max]
         if units.per_block:
@@ -50,10 +49,10 @@ def _depths(shape: Shape, t: Choice) -> None:
     tile = Tile(round_up(rows, units.m), round_up(columns, units.m), t["base_k"])
     if "l1_k" not in t:
         if isinstance(shape, QuantShape) and shape.mx:
-            k = tile.k * quant_l1.mx_streaming_depth(shape, tile, t["l1_buffers"])
+            k = tile.k * usual.mx_streaming_depth(shape, tile, t["l1_buffers"])
         else:
             streamed = (tile.m * (t["full_load"] != "a"), tile.n * (t["full_load"] != "b"))
-            k = matmul.basic_l1_step(shape, *streamed, tile.k, t["l1_buffers"])
+            k = usual.basic_l1_step(shape, *streamed, tile.k, t["l1_buffers"])
         common = gcd(k, *(depth for depth in stated if depth < units.k_max))
         t["l1_k"] = common if common >= tile.k else min(stated)
     t.setdefault("l1_k_a", t["l1_k"])
@@ -62,7 +61,7 @@ def _depths(shape: Shape, t: Choice) -> None:
         t["scale_l1_k"] = t["l1_k"]
         if isinstance(shape, QuantShape) and shape.mx:
             step = lcm(t["l1_k_a"], t["l1_k_b"])
-            t["scale_l1_k"] = quant_l1.mx_scale_step(shape, tile, step, t["l1_buffers"])
+            t["scale_l1_k"] = usual.mx_scale_step(shape, tile, step, t["l1_buffers"])
 
 
 def _output(shape: Shape, t: Choice) -> None:
@@ -98,11 +97,11 @@ def _cores(shape: Shape, t: Choice) -> None:
         slices = ceil_div(units.k_max, max(units.slice_unit, units.k))
         t["split_k"] = min(cores // last_wave, slices) if splits and not t["segment_k"] else 1
     if "tail_m" not in t and "tail_n" not in t:
-        usual = scheduler == "serpentine" and tiles > cores and shape.problem.batch == 1
+        wanted = scheduler == "serpentine" and tiles > cores and shape.problem.batch == 1
         possible = scheduler not in ("block", "streamk") and t["split_k"] == t["iter_batch_l1"] == 1
-        if last_wave and possible and t.get("tail_split", usual):
+        if last_wave and possible and t.get("tail_split", wanted):
             tile = (min(t["l1_m"], units.m_max), min(t["l1_n"], shape.n))
-            t |= matmul.tail_counts(shape, tile, last_wave, t["full_load"])
+            t |= usual.tail_counts(shape, tile, last_wave, t["full_load"])
     pieces = t.setdefault("tail_m", 1) * t.setdefault("tail_n", 1)
     t.setdefault("tail_split", pieces > 1)
     if scheduler == "block" and "grid_m" not in t:

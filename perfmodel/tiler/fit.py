@@ -9,7 +9,7 @@ from perfmodel.problem.tiling import Tiling
 from perfmodel.program import isa
 from perfmodel.program.storage import describe_overflow
 from perfmodel.tiler.derive import derive
-from perfmodel.tiler.vendor.shape import Choice, Shape
+from perfmodel.tiler.shape import Choice, Shape
 
 FIELDS = tuple(Tiling.model_fields)
 _L0 = ("iter_batch_l0", "base_k", "l0_buffers")

@@ -16,7 +16,8 @@ from perfmodel.problem.tiling import Machine
 from perfmodel.program import isa
 from perfmodel.timing.figures import LEVEL_COUNT, figures, launch_us
 from perfmodel.timing.records import TICKS
-from perfmodel.tuner.space import Columns, Space, tile_rows
+from perfmodel.tuner.columns import Columns, tile_rows
+from perfmodel.tuner.space import Space
 
 
 class Bounds:

@@ -6,7 +6,8 @@ import numpy as np
 
 from perfmodel.problem.tiling import Machine
 from perfmodel.tuner.bound import Bounds
-from perfmodel.tuner.space import Columns, Space, concatenate, select
+from perfmodel.tuner.columns import Columns, concatenate, select
+from perfmodel.tuner.space import Space
 
 _PAIRS_AT_ONCE = 100_000
 _RIDGE = 0.3
@@ -85,29 +86,4 @@ class Pool:
         return untried[np.argsort(scores, kind="stable")]
 
     def _traits(self, at: np.ndarray) -> np.ndarray:
-        c, sector = select(self.rows, at), self.space.hw.l2.sector / self.space.size
-        sizes = (
-            "base_m",
-            "base_n",
-            "base_k",
-            "l1_k",
-            "l1_buffers",
-            "cores_used",
-            "split_k",
-            "tail_m",
-            "tail_n",
-        )
-        return np.stack(
-            [
-                *(np.log(c[name].astype(np.float32)) for name in sizes),
-                *(c[name] % sector != 0 for name in ("base_m", "base_n", "l1_k")),
-                c["l1_k"] % (4 * sector) != 0,
-                c["full_load"] == 1,
-                c["full_load"] == 2,
-                c["split_k"] > 1,
-                c["l0_buffers"] == 1,
-                c["tiles"] > c["cores_used"],
-                8 * c["base_m"] * c["base_n"] > self.space.hw.buffers.l0c,
-            ],
-            axis=1,
-        )
+        return self.space.traits(select(self.rows, at))

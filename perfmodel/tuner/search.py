@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import reduce
 from itertools import product
 from math import prod
-from typing import Any
 
 import numpy as np
 
 from perfmodel.errors import InputError
-from perfmodel.tuner.options import OPTIONS, fields_of, iterbatch_candidates, option_groups
 from perfmodel.tuner.pool import Pool
+from perfmodel.tuner.space import Candidate
 from perfmodel.tuner.trials import Trial, Trials
 
 MAX_EXHAUSTIVE = 10**7  # pairs of a shape and a pipeline
@@ -35,7 +35,7 @@ class Search:
         """The size of the space: counted for the expanded shapes, in proportion for the rest."""
         pool, best = self.pool, self.trials.best
         pipelines = pool.pipelines_seen / max(int(pool.entered[1].sum()), 1)
-        options = prod(map(len, option_groups(self.space, best.tiling))) if best else 1
+        options = prod(map(len, self.space.options(best.candidate, best.plan))) if best else 1
         count = round(len(pool.shape_bounds) * max(pipelines, 1) * options)
         return max(count, len(self.trials.by_tiling))
 
@@ -46,15 +46,12 @@ class Search:
 
     def run(self, patient: bool) -> None:
         """Search with an effort that suits the problem; or, if `patient`, until time runs out."""
-        trials, problem = self.trials, self.space.problem
-        elements = problem.batch * (problem.m + problem.n) * problem.k
-        # A small problem's time turns on details that the estimate misses, and is quick to try.
-        small = problem.flops <= 1 << 29 and elements <= 1 << 21
+        trials, small = self.trials, self.space.small
         effort = _SMALL_EFFORT if small else _EFFORT
         effort = min(max(effort, _LEAST_SIMULATIONS * trials.effort), _MOST_EFFORT)
         pairs = round(_PAIRS_PER_EFFORT * (_SMALL_EFFORT if small else _EFFORT))
-        for fields in iterbatch_candidates(self.space):
-            trials.attempt(fields)
+        for seed in self.space.seeds():
+            trials.attempt(seed)
         while True:
             before, start = len(trials.asked), trials.effort
             stages = (
@@ -76,12 +73,12 @@ class Search:
             if not patient and trials.effort > effort:
                 break
 
-    def _attempt(self, row: int, options: dict[str, Any] | None = None) -> Trial | None:
+    def _attempt(self, row: int, like: Trial | None = None) -> Trial | None:
         rows = self.pool.rows
         if rows["bound"][row] >= self.limit:
             return None
-        fields = fields_of(self.space, rows, row) | (options or {})
-        trial = self.trials.attempt(fields, int(rows["shape"][row]))
+        candidate = self.space.candidate(rows, row, like.candidate if like else None)
+        trial = self.trials.attempt(candidate, int(rows["shape"][row]))
         rows["ticks"][row] = trial.ticks if trial else np.inf
         return trial
 
@@ -112,9 +109,7 @@ class Search:
         batch = 8
         while len(rows := pool.ranked(self.limit)[:batch]):
             for row in rows:
-                leader = leaders.get(int(pool.rows["shape"][row]))
-                options = {k: v for k, v in leader.fields.items() if k in OPTIONS} if leader else {}
-                yield self._attempt(row, options)
+                yield self._attempt(row, leaders.get(int(pool.rows["shape"][row])))
             batch = min(2 * batch, 256)
 
     def _leaders(self) -> dict[int, Trial]:
@@ -130,9 +125,9 @@ class Search:
             start = None
             while trial is not start:
                 start = trial
-                for group in option_groups(self.space, trial.tiling):
+                for group in self.space.options(trial.candidate, trial.plan):
                     for option in group:
-                        other = self.trials.attempt(trial.fields | option, trial.shape)
+                        other = self.trials.attempt(trial.candidate.changed(option), trial.shape)
                         trial = other if other and other.ticks < trial.ticks else trial
                         yield other
 
@@ -158,8 +153,9 @@ class Search:
         rows = self.pool.rows
         for row in np.lexsort((rows["estimate"], np.where(rows["ticks"], rows["ticks"], np.inf))):
             if trial := self._attempt(row):
-                groups = option_groups(self.space, trial.tiling)
-                for picks in product(*([{}, *group] for group in groups)):
-                    yield self._attempt(
-                        row, {name: v for pick in picks for name, v in pick.items()}
-                    )
+                plain = self.space.candidate(rows, row)
+                groups = self.space.options(plain, trial.plan)
+                for picks in product(*([Candidate({}), *group] for group in groups)):
+                    if rows["bound"][row] < self.limit:
+                        candidate = reduce(Candidate.changed, picks, plain)
+                        yield self.trials.attempt(candidate, trial.shape)

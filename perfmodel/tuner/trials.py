@@ -1,21 +1,17 @@
-"""Trying tilings: each is completed, held to the target's rules, simulated once, and remembered."""
+"""The search's runner: each candidate is completed, simulated once, and remembered."""
 
 from __future__ import annotations
 
 import time
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from perfmodel.errors import InputError
 from perfmodel.kernels.build import build_program
 from perfmodel.kernels.plan import Plan
-from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Machine, Tiling
-from perfmodel.program import isa
-from perfmodel.targets.rules import HIVM_CLAUSES, broken_rule
-from perfmodel.tiler.default import shape_of, tile
-from perfmodel.tiler.fit import fit
 from perfmodel.timing.clock import time_program
-from perfmodel.tuner.space import Space
+from perfmodel.tuner.space import Candidate, Space, Unbuildable
 
 # What a simulation costs, in seconds on a typical laptop. Counting effort this way and not by the
 # clock makes a search give the same result on every machine.
@@ -26,49 +22,38 @@ class OutOfTime(Exception):
     pass
 
 
-class Trial(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Trial:
     ticks: int
-    tiling: Any
-    fields: dict[str, Any]  # those that were chosen; the rest follow from them
+    plan: Plan
+    candidate: Candidate
     shape: int = -1
 
 
 class Trials:
-    def __init__(self, problem: Matmul, space: Space, machine: Machine, deadline: float) -> None:
-        self.problem, self.space, self.machine, self.deadline = problem, space, machine, deadline
-        self.shape = shape_of(space.problem, space.hw, space.cores)
+    def __init__(self, space: Space, machine: Machine, deadline: float) -> None:
+        self.space, self.machine, self.deadline = space, machine, deadline
         self.by_tiling: dict[Tiling, Trial] = {}
         self.asked: dict[frozenset[Any], Trial | None] = {}
         self.best: Trial | None = None
         self.effort = 0.0
 
-    def attempt(self, fields: dict[str, Any], shape: int = -1) -> Trial | None:
-        """The result for these fields; None if they are illegal or not for the target."""
-        key = frozenset(fields.items())
+    def attempt(self, candidate: Candidate, shape: int = -1) -> Trial | None:
+        """None if the candidate is illegal, or not for the target."""
+        key = candidate.key()
         if key not in self.asked:
             if time.monotonic() > self.deadline and self.best:
                 raise OutOfTime
             self.effort += _PER_TRIAL
             try:
-                self.asked[key] = self.run(self._complete(fields), fields, shape)
+                self.asked[key] = self.run(self.space.plan(candidate), candidate, shape)
             except InputError as error:
                 self.space.removed[_constraint(error)] += 1
                 self.asked[key] = None
         return self.asked[key]
 
-    def _complete(self, fields: dict[str, Any]) -> Plan:
-        if self.space.target == "hivm":
-            fields = {name: fields[name] for name in (*HIVM_CLAUSES, "scheduler") if name in fields}
-        stated = fields | self.space.given
-        if "base_m" not in stated or "base_n" not in stated:
-            return tile(self.problem, Tiling(**stated), self.space.hw).plan
-        return fit(self.shape, {}, stated)[0]
-
-    def run(self, plan: Plan, fields: dict[str, Any], shape: int = -1) -> Trial | None:
+    def run(self, plan: Plan, candidate: Candidate, shape: int = -1) -> Trial:
         if plan.tiling not in self.by_tiling:
-            if rule := broken_rule(self.space.target, plan):
-                self.space.removed[rule] += 1
-                return None
             program = build_program(plan)
             timing = time_program(program, self.machine.l2_state, self.machine.launch)
             runs = 2 if self.machine.l2_state == "warm" else 1
@@ -76,7 +61,7 @@ class Trials:
             self.effort += _PER_INSTRUCTION * (
                 runs * program.instruction_count + 8 * len(program.instructions)
             )
-            trial = self.by_tiling[plan.tiling] = Trial(timing.end, plan.tiling, fields, shape)
+            trial = self.by_tiling[plan.tiling] = Trial(timing.end, plan, candidate, shape)
             if not self.best or trial.ticks < self.best.ticks:
                 self.best = trial
         return self.by_tiling[plan.tiling]
@@ -86,7 +71,10 @@ class Trials:
 
 
 def _constraint(error: InputError) -> str:
-    word = str(error).split()[0]
-    return (
-        f"the buffers fit {word}" if word.lower() in isa.LEVELS else f"{word.rstrip(',')} is legal"
-    )
+    """A refusal without its figures, so that those of one kind are counted together."""
+    if isinstance(error, Unbuildable):
+        return str(error)
+    word, _, rest = str(error).partition(" ")
+    if rest.startswith("needs"):
+        return f"the buffers fit {word}"
+    return str(error) if rest.startswith("cannot") else f"{word.rstrip(',')} is legal"

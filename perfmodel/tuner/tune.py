@@ -13,11 +13,11 @@ from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
 from perfmodel.run.report import Record, Report, Viewable
-from perfmodel.run.simulate import check_arguments, resolve_machine, time_plan
-from perfmodel.targets.rules import target_named
-from perfmodel.tiler.default import tile
+from perfmodel.run.simulate import check_arguments, resolve_machine, take_tiling_fields, time_plan
+from perfmodel.targets.default import tile
+from perfmodel.targets.registry import target_named
 from perfmodel.tuner.search import Search
-from perfmodel.tuner.space import Space
+from perfmodel.tuner.space import Candidate, Space
 from perfmodel.tuner.trials import OutOfTime, Trial, Trials
 
 DEFAULT_BUDGET = 30.0  # seconds; an ordinary search ends long before
@@ -51,25 +51,24 @@ def tune(
         if value is not None and not value > 0:
             raise InputError(f"{name} = {value}: must be above 0")
     deadline = time.monotonic() + (budget or (float("inf") if exhaustive else DEFAULT_BUDGET))
-    fixed = {name: machine.pop(name) for name in list(machine) if name in Tiling.model_fields}
-    tiling = (tiling or Tiling()).replace(**fixed)
+    tiling = (tiling or Tiling()).replace(**take_tiling_fields(machine))
     chip, state = resolve_machine(hw, machine)
-    target, given = target_named(target, chip), tiling.given()
+    library, given = target_named(target, chip), tiling.given()
     check_fields(given, Units(problem, chip))
+    library.kernels_for(Units(problem, chip))
     start = refusal = None
     try:
-        start = tile(problem, tiling, chip)
+        start = library.complete(problem, given, chip)
     except InputError as error:
         refusal = error
     folds = start.plan.tiling.fold_batch if start else given.get("fold_batch", False)
-    units = Units(problem.folded() if folds else problem, chip)
-    space = Space(units, given | {"fold_batch": folds}, target)
-    trials = Trials(problem, space, state, deadline)
+    space = Space(problem, given | {"fold_batch": folds}, chip, library)
+    trials = Trials(space, state, deadline)
     default = time_plan(problem, start.plan, state, start.source) if start else None
     search, partial, interrupted = Search(trials), False, False
     try:
         if start:
-            trials.run(start.plan, start.plan.tiling.given())
+            trials.run(start.plan, Candidate(start.plan.tiling.given()))
         if exhaustive:
             search.run_exhaustive()
         else:
@@ -83,17 +82,14 @@ def tune(
             f"\n  {n} removed by: {rule}" for rule, n in space.removed.most_common() if n
         )
         why = f"\nThe default tiler says: {refusal}" if refusal else ""
-        raise InputError(f"no tiling is legal for the target {target}:{removed}{why}")
+        raise InputError(f"no tiling is legal for the target {library.name}:{removed}{why}")
 
     ranked = trials.ranked()
     ties = [trial for trial in ranked if trial.ticks <= _NEAR_TIE * ranked[0].ticks]
     best = min(ties, key=lambda trial: _preference(trial, default))
     slow = interrupted and default and default.instructions > 10**7
     chosen = [best, *_runners_up(ranked, best, 0 if slow else top - 1)]
-    reports = [
-        time_plan(problem, tile(problem, trial.tiling, chip).plan, state, "tuned")
-        for trial in chosen
-    ]
+    reports = [time_plan(problem, trial.plan, state, "tuned") for trial in chosen]
     if default is None:
         with suppress(InputError):
             unfixed = tile(problem, None, chip)
@@ -107,7 +103,7 @@ def tune(
         changed={name: value for name, value in reports[0].tiling if value != default.tiling[name]},
         flags=_fewest_fields(problem, reports[0], given),
         gap=max(1 - float(search.least_possible) / best.ticks, 0.0),
-        target=target,
+        target=library.name,
         candidates=search.candidates,
         simulated=len(ranked),
         partial=partial,
@@ -119,7 +115,7 @@ def _runners_up(ranked: list[Trial], best: Trial, count: int) -> list[Trial]:
     """The best of other tiles, rather than the winner over again in other orders."""
     leaders: dict[Any, Trial] = {}
     for trial in (best, *ranked):
-        t = trial.tiling
+        t = trial.plan.tiling
         leaders.setdefault((t.base_m, t.base_n, t.split_k, t.full_load, t.iter_batch_l1), trial)
     preferred = {id(trial): trial for trial in (*leaders.values(), *ranked[: count + 1])}
     return sorted(list(preferred.values())[1 : count + 1], key=lambda trial: trial.ticks)
@@ -141,7 +137,7 @@ def _fewest_fields(problem: Matmul, best: Report, given: dict[str, Any]) -> dict
 
 def _preference(trial: Trial, default: Report | None) -> tuple[bool, int, int]:
     """Among near ties: the default, then the tiling with the fewest special features."""
-    t = trial.tiling
+    t = trial.plan.tiling
     special = (
         *(t.split_k > 1, t.tail_m * t.tail_n > 1, t.full_load != "none", t.output != "direct"),
         *(t.l2_bypass != "none", t.l1_k_a != t.l1_k_b, t.l1_buffers != 2, t.iter_batch_l1 > 1),

@@ -11,13 +11,14 @@ from math import isqrt
 import numpy as np
 
 from perfmodel.arithmetic import round_down
-from perfmodel.tiler.vendor.shape import Choice, Shape
+from perfmodel.tiler.complete import Tiler
+from perfmodel.tiler.shape import Choice, Shape
 from perfmodel.timing.transfers import span
 
 _NEAR_TIE = 1.05  # among tiles this close to the best, the fewest win: each has costs of its own
 
 
-def square_tile(shape: Shape) -> Choice:
+def _square_tile(shape: Shape, given: Choice) -> Choice:
     hw, units = shape.hw, shape.units
     area, unit = max(shape.l0c // 4, 1), max(units.m, units.c0)
     short = max(1 << isqrt(area).bit_length() - 1, unit)
@@ -41,3 +42,10 @@ def _loaded(shape: Shape, sides: np.ndarray, extent: int, contiguous: bool) -> n
     size = shape.bytes(np.minimum(sides, extent))
     steps = size | shape.bytes(extent)  # a row starts some tiles and some rows into the matrix
     return span(0, size, steps, shape.hw.l2.alignment) if contiguous else size
+
+
+def _order(shape: Shape, given: Choice) -> Choice:
+    return {} if given.get("grid_m", 1) > 1 else {"scheduler": "swizzle"}
+
+
+TILER = Tiler(_square_tile, _order, published=lambda plan: False)

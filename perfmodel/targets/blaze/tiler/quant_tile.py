@@ -2,45 +2,11 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from perfmodel.arithmetic import ceil_div, round_up
-from perfmodel.kernels.units import Units
 from perfmodel.problem.dtypes import SCALE_BLOCK
-from perfmodel.tiler.vendor.shape import START, Shape, raise_in_turn
-
-
-class QuantShape(Shape):
-    """Adds the family of kernel, and the units in which each axis is cut."""
-
-    def __init__(self, units: Units, cores: int) -> None:
-        super().__init__(units, cores)
-        self.mx, self.block = units.mx, units.per_block
-        self.mix = not (self.mx or self.block) and not units.fixpipe_finishes
-        self.all_batches = self.batch
-        if self.mix and not self.problem.groups:
-            self.batch = 1
-        self.lengths = (self.m, self.n)
-        self.contiguous = (self.trans_a, not self.trans_b)
-        self.fine = tuple(self.elements(32) if c else 16 for c in self.contiguous)
-        self.coarse = tuple(self.elements(128) if c else 16 for c in self.contiguous)
-        self.quota = max(cores // self.batch, 1)  # cores to each batch
-        self.nt = not self.trans_a and self.trans_b
-        self.tn = self.trans_a and not self.trans_b
-
-    def side(self, axis: int, count: int) -> int:
-        """The side that cuts an axis into `count` tiles, in coarse units."""
-        return round_up(ceil_div(self.lengths[axis], max(count, 1)), self.coarse[axis])
-
-    def count(self, axis: int, side: int) -> int:
-        return ceil_div(self.lengths[axis], side)
-
-
-class Tile(NamedTuple):
-    m: int
-    n: int
-    k: int
-    filled: bool = False  # it was shrunk to fill the cores
+from perfmodel.targets.blaze.tiler.start import START
+from perfmodel.tiler.shape import QuantShape, Tile
+from perfmodel.tiler.usual import raise_in_turn
 
 
 def start_tile(shape: QuantShape) -> Tile:

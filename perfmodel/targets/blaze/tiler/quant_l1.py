@@ -3,15 +3,8 @@
 from __future__ import annotations
 
 from perfmodel.arithmetic import ceil_div, round_down, round_up
-from perfmodel.tiler.vendor.quant_tile import QuantShape, Tile
-from perfmodel.tiler.vendor.shape import Choice
-
-
-def free_l1(shape: QuantShape, tile: Tile) -> int:
-    """L1 less the bias and the per-channel scales."""
-    problem = shape.problem
-    scaled = problem.descale in ("per_channel", "per_token") and problem.c_dtype != "int32"
-    return shape.l1 - 2 * tile.n * (shape.bias_size + scaled * (4 if shape.mix else 8))
+from perfmodel.tiler.shape import Choice, QuantShape, Tile
+from perfmodel.tiler.usual import free_l1, mx_scale_step, mx_streaming_depth
 
 
 def stripe_bytes(shape: QuantShape, height: int) -> int:
@@ -91,24 +84,6 @@ def _ping_pong(shape: QuantShape) -> bool:
     out_rate = 5.2 if first + out < 0.8 * shape.hw.l2.capacity else 1.4
     cube_bound = 2 * m * n * k / shape.elements(864) > first / 1.4 + again / 5.2 + out / out_rate
     return cube_bound and out <= 128 << 20
-
-
-def mx_streaming_depth(shape: QuantShape, tile: Tile, buffers: int = 2) -> int:
-    """In L0 steps."""
-
-    def fits(steps: int) -> bool:
-        k = steps * tile.k
-        row = buffers * shape.bytes(k) + 2 * shape.scale_bytes(max(k, min(shape.k, 4096)))
-        return (tile.m + tile.n) * row <= free_l1(shape, tile)
-
-    return min(next((steps for steps in (4, 2) if fits(steps)), 1), ceil_div(shape.k, tile.k))
-
-
-def mx_scale_step(shape: QuantShape, tile: Tile, k: int, buffers: int = 2) -> int:
-    """As many scales as fit beside the data."""
-    width = tile.m + tile.n
-    room = free_l1(shape, tile) - buffers * width * shape.bytes(k)
-    return max(round_down(min(64 * (room // (4 * width)), round_up(shape.k, k)), k), k)
 
 
 def mx_steps(shape: QuantShape, tile: Tile, full_load: bool) -> Choice:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from perfmodel.arithmetic import round_down, round_up
 from perfmodel.compiled import compiled, inlined
-from perfmodel.tiler.vendor.shape import START, Shape
+from perfmodel.targets.blaze.tiler.start import START
+from perfmodel.tiler.shape import Shape
 
 
 class Tile(NamedTuple):

@@ -1,16 +1,16 @@
-"""A problem and a platform as the vendor's tilers see them, and the steps that both share."""
+"""A problem and a platform as a tiler sees them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from perfmodel.arithmetic import ceil_div, round_down, round_up
 from perfmodel.kernels.units import Units
+from perfmodel.machine.spec import Hardware
 from perfmodel.problem.dtypes import DTYPES, MX_PAIR
+from perfmodel.problem.matmul import Matmul
 
 Choice = dict[str, Any]
-START = 256  # the side of the tile from which the tilers set out
 
 
 class Shape:
@@ -55,32 +55,39 @@ class Shape:
         return 2 if 8 * base_m * base_n <= self.l0c else 1
 
 
-def streamk_tile(shape: Shape, start: tuple[int, int], units: tuple[int, int]) -> tuple[int, ...]:
-    """For fewer tiles than cores: the even tile, and how many tiles the plan counts."""
-    half = shape.cores // 2
-    counts = [ceil_div(shape.m, start[0]), ceil_div(shape.n, start[1])]
-    rows, columns = (half if shape.cores // 3 < count < half else count for count in counts)
-    base_m = round_up(ceil_div(shape.m, rows), units[0])
-    return base_m, round_up(ceil_div(shape.n, columns), units[1]), rows * columns
+class QuantShape(Shape):
+    """Adds the family of kernel, and the units in which each axis is cut."""
+
+    def __init__(self, units: Units, cores: int) -> None:
+        super().__init__(units, cores)
+        self.mx, self.block = units.mx, units.per_block
+        self.mix = not (self.mx or self.block) and not units.fixpipe_finishes
+        self.all_batches = self.batch
+        if self.mix and not self.problem.groups:
+            self.batch = 1
+        self.lengths = (self.m, self.n)
+        self.contiguous = (self.trans_a, not self.trans_b)
+        self.fine = tuple(self.elements(32) if c else 16 for c in self.contiguous)
+        self.coarse = tuple(self.elements(128) if c else 16 for c in self.contiguous)
+        self.quota = max(cores // self.batch, 1)  # cores to each batch
+        self.nt = not self.trans_a and self.trans_b
+        self.tn = self.trans_a and not self.trans_b
+
+    def side(self, axis: int, count: int) -> int:
+        """The side that cuts an axis into `count` tiles, in coarse units."""
+        return round_up(ceil_div(self.lengths[axis], max(count, 1)), self.coarse[axis])
+
+    def count(self, axis: int, side: int) -> int:
+        return ceil_div(self.lengths[axis], side)
 
 
-def raise_in_turn(
-    last_wave: int, cores: int, may_rise: Callable[[int, int], bool], first: int, stubborn: bool
-) -> list[list[int]]:
-    """Cut the last wave's tiles into one more piece along each axis in turn, while cores last.
+class Tile(NamedTuple):
+    m: int
+    n: int
+    k: int
+    filled: bool = False  # it was shrunk to fill the cores
 
-    `may_rise(axis, pieces)` may refuse an axis. Unless `stubborn`, the first refusal of the first
-    axis ends it. Returns the counts that M and N went through.
-    """
-    reached = [[1], [1]]
-    rose = True
-    while rose:
-        rose = False
-        for axis in (first, 1 - first):
-            pieces, other = reached[axis][-1], reached[1 - axis][-1]
-            if (pieces + 1) * other * last_wave <= cores and may_rise(axis, pieces):
-                reached[axis].append(pieces + 1)
-                rose = True
-            elif axis == first and not stubborn:
-                return reached
-    return reached
+
+def shape_of(problem: Matmul, hw: Hardware, cores: int | None = None) -> Shape:
+    units = Units(problem, hw)
+    return (QuantShape if units.a_type.bits <= 8 else Shape)(units, cores or hw.cores.cube)

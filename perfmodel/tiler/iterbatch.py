@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from perfmodel.arithmetic import ceil_div, round_up
-from perfmodel.tiler.vendor.shape import Choice, Shape
+from perfmodel.tiler.shape import Choice, Shape
 
 
 def iterbatch(shape: Shape, in_l1: int | None = None) -> Choice | None:

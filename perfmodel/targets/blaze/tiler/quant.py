@@ -4,16 +4,16 @@ its Mix-NZ family."""
 from __future__ import annotations
 
 from perfmodel.arithmetic import ceil_div, round_up
-from perfmodel.tiler.vendor import quant_l1
-from perfmodel.tiler.vendor.quant_tile import (
-    QuantShape,
-    Tile,
+from perfmodel.targets.blaze.tiler import quant_l1
+from perfmodel.targets.blaze.tiler.quant_tile import (
     choose_tile,
     pieces_as_tile,
     start_tile,
     tail_counts,
 )
-from perfmodel.tiler.vendor.shape import Choice, streamk_tile
+from perfmodel.targets.blaze.tiler.start import streamk_tile
+from perfmodel.tiler.shape import Choice, QuantShape, Tile
+from perfmodel.tiler.usual import free_l1
 
 
 def data_parallel(shape: QuantShape, full_load: str | None) -> Choice:
@@ -145,7 +145,7 @@ def _least_traffic(shape: QuantShape) -> int:
 
 def streamk(shape: QuantShape) -> Choice:
     tile, tiles, slice_k = _streamk_plan(shape)
-    width, room = tile.m + tile.n, quant_l1.free_l1(shape, tile)
+    width, room = tile.m + tile.n, free_l1(shape, tile)
 
     def scale_factor(steps: int) -> int:
         """Data steps to each load of scales; under 1 if the steps do not fit."""

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from perfmodel.arithmetic import ceil_div, round_down, round_up
-from perfmodel.tiler.vendor.shape import START, Choice, Shape, raise_in_turn, streamk_tile
-from perfmodel.tiler.vendor.tile_search import Tile, search_tile
+from perfmodel.targets.blaze.tiler.start import START, streamk_tile
+from perfmodel.targets.blaze.tiler.tile_search import Tile, search_tile
+from perfmodel.tiler.shape import Choice, Shape
+from perfmodel.tiler.usual import l0_step
 
 _SMALL_LOAD = 48 * 1024
 _SEGMENT_K = 1024
@@ -54,36 +56,6 @@ def l1_step(shape: Shape, base_m: int, base_n: int, base_k: int) -> int:
         if (small or size % 256 == 0) if choice % unit else (small and depth % unit == 0):
             choice = depth
     return min(choice, 4 * base_k)
-
-
-def l0_step(shape: Shape, base_m: int, base_n: int) -> int:
-    unit = max(shape.units.k, 16)
-    deepest, whole = shape.deepest_k(base_m, base_n), round_up(shape.k, unit)
-    if whole <= deepest:
-        return whole
-    if not shape.k_inner:
-        return max(round_down(deepest, unit), shape.units.k)
-    if shape.bytes(deepest) >= 256:
-        return round_down(deepest, shape.elements(256))
-    return max(next((k for k in (256, 128, 64, 32, 16) if k <= deepest), 0), shape.units.k)
-
-
-def basic_l1_step(shape: Shape, base_m: int, base_n: int, base_k: int, buffers: int = 2) -> int:
-    room = shape.l1 - (1024 if shape.bias_size else 0)
-    return base_k * max(min(4, room // (buffers * (base_m + base_n) * shape.bytes(base_k))), 1)
-
-
-def tail_counts(shape: Shape, tile: tuple[int, int], last_wave: int, fixed: str) -> Choice:
-    """Pieces of the last wave. The axis of a `fixed` (fully loaded) operand is not cut."""
-    contiguous = (shape.trans_a, not shape.trans_b)
-
-    def may_rise(axis: int, pieces: int) -> bool:
-        piece = ceil_div(tile[axis], pieces)
-        long_enough = shape.bytes(piece) > 128 if contiguous[axis] else piece > 1
-        return long_enough and fixed != "ab"[axis]
-
-    along_m, along_n = raise_in_turn(last_wave, shape.cores, may_rise, int(fixed == "a"), False)
-    return {"tail_m": along_m[-1], "tail_n": along_n[-1]}
 
 
 def through_ub(shape: Shape, tiles: int) -> bool:
@@ -163,21 +135,3 @@ def _retune_for_full_load(shape: Shape, tile: Tile, base_k: int, side: str) -> C
         "l1_k": base_k * min(depth, ceil_div(round_up(shape.k, 16), base_k)),
         "l1_buffers": 4 if four else 2,
     }
-
-
-def l2_bypass(shape: Shape, t: Choice) -> str:
-    """An operand that is read once skips L2, if the matrices would not all fit there."""
-    m, n, k, problem = shape.m, shape.n, shape.k, shape.problem
-    a_planes, b_planes, c_planes = problem.planes
-    inputs = shape.bytes((a_planes * problem.m + b_planes * n) * problem.k)
-    if inputs + c_planes * problem.m * n * problem.c_type.bits // 8 < shape.hw.l2.capacity:
-        return "none"
-
-    def aligned(*extents: int) -> bool:
-        return all(shape.bytes(extent) % 128 == 0 for extent in extents)
-
-    a = t["base_n"] >= n and t["tail_n"] == 1 and problem.batch_a == problem.batch
-    b = t["base_m"] >= shape.units.m_max and t["tail_m"] == 1 and problem.batch_b == problem.batch
-    a = a and (aligned(m, t["l1_m"]) if shape.trans_a else aligned(k, t["l1_k_a"]))
-    b = b and (aligned(k, t["l1_k_b"]) if shape.trans_b else aligned(n, t["l1_n"]))
-    return ("none", "a", "b", "both")[a + 2 * b]

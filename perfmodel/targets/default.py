@@ -1,0 +1,27 @@
+"""The default tiling: that of the chip's own library, whether or not a library can build it."""
+
+from __future__ import annotations
+
+from perfmodel.machine.spec import Hardware
+from perfmodel.problem.matmul import Matmul
+from perfmodel.problem.tiling import Tiling
+from perfmodel.targets.blaze.tiler.choose import TILER as VENDOR
+from perfmodel.targets.catlass.square import TILER as SQUARE
+from perfmodel.tiler.complete import Tiled, Tiler, complete
+from perfmodel.tiler.shape import Choice, Shape
+
+
+def _square_or_streamk(shape: Shape, given: Choice) -> Choice:
+    """The square tile is for whole sums. For StreamK only the vendor has a rule."""
+    return (VENDOR if given.get("scheduler") == "streamk" else SQUARE).choose(shape, given)
+
+
+_UNPUBLISHED = SQUARE._replace(choose=_square_or_streamk)
+
+
+def tiler_of(hw: Hardware) -> Tiler:
+    return VENDOR if hw.library.vendor_rules else _UNPUBLISHED
+
+
+def tile(problem: Matmul, tiling: Tiling | None, hw: Hardware) -> Tiled:
+    return complete(problem, tiling.given() if tiling else {}, hw, tiler_of(hw))

@@ -1,0 +1,1 @@
+"""The matmul operations of the HIVM dialect, and their tiling clauses."""

@@ -1,0 +1,29 @@
+"""The targets by name. A new one is a package beside this file, and a word in `TARGETS`."""
+
+from __future__ import annotations
+
+from perfmodel.errors import InputError
+from perfmodel.machine.spec import Hardware
+from perfmodel.targets.blaze.kernels import BLAZE
+from perfmodel.targets.catlass.kernels import CATLASS
+from perfmodel.targets.flags import ANY
+from perfmodel.targets.hivm.kernels import HIVM
+from perfmodel.targets.target import Target
+
+TARGETS = {target.name: target for target in (BLAZE, CATLASS, HIVM, ANY)}
+FORMS = {target.form: target for target in TARGETS.values()}
+
+
+def target_named(name: str | None, hw: Hardware) -> Target:
+    """Without a name, the chip's own library."""
+    target = TARGETS.get(hw.library.target if name is None else str(name).strip().lower())
+    if target is None:
+        raise InputError(f"target = {name!r}: must be one of {', '.join(TARGETS)}")
+    return target
+
+
+def target_of_form(form: str) -> Target:
+    target = (TARGETS | FORMS).get(str(form).strip().lower())
+    if target is None:
+        raise InputError(f"export = {form!r}: must be one of {', '.join(FORMS)}")
+    return target

@@ -1,0 +1,144 @@
+"""A target is a list of a library's kernels. Each states once what it can run; refusals, the
+tuner's space and exports all read that. Conditions are named, so that a refusal can give one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from perfmodel.errors import InputError
+from perfmodel.kernels.plan import Plan
+from perfmodel.kernels.units import Units
+from perfmodel.machine.spec import Hardware
+from perfmodel.problem.matmul import Matmul
+from perfmodel.tiler.complete import Tiled, Tiler, complete
+from perfmodel.tiler.shape import Choice
+
+Choices = dict[str, tuple[Any, ...]]
+
+
+@dataclass(frozen=True, eq=False)
+class LibraryKernel:
+    """One kernel. The name of each condition completes a sentence that begins with `name`."""
+
+    name: str
+    source: str  # its file in the library's repository
+    write: Callable[[Plan], str]  # the export
+    # Of the problem and the chip.
+    needs: Mapping[str, Callable[[Units], bool]] = field(default_factory=dict)
+    # The values that fields may have, the usual one first. A field that is not listed is free.
+    choices: Callable[[Units], Choices] = lambda units: {}
+    # Of a tiling's tile, dealing, depths and buffer counts. The tuner passes arrays for these, to
+    # prune its space, so they are written with & and |.
+    limits: Mapping[str, Callable[[Any, Units], Any]] = field(default_factory=dict)
+    # Of a complete tiling and its plan.
+    rules: Mapping[str, Callable[[Any, Plan], bool]] = field(default_factory=dict)
+    # Its own values for open fields, where they follow from the others.
+    settle: Callable[[Choice, Units], Choice] = lambda fields, units: {}
+    own_depths: Callable[[Units], bool] = lambda units: False  # l1_k_a may differ from l1_k_b
+    left_to_library: frozenset[str] = frozenset()  # fields that its user has no way to set
+
+    def unmet_need(self, units: Units) -> str | None:
+        return next((need for need, holds in self.needs.items() if not holds(units)), None)
+
+    def broken_rules(self, plan: Plan) -> list[str]:
+        """All that stands between a plan and this kernel, given that its needs are met."""
+        t, units = plan.tiling, plan.units
+        broken = _refused_values(self.choices(units), vars(t))
+        if t.l1_k_a != t.l1_k_b and not self.own_depths(units):
+            broken.append("has one L1 depth for A and B")
+        broken += [name for name, holds in self.limits.items() if not holds(t, units)]
+        return broken or [name for name, holds in self.rules.items() if not holds(t, plan)]
+
+    def conform(self, given: Choice, units: Units, tile: Callable[[Choice], Tiled]) -> Tiled:
+        """Complete `given` with `tile`, steering the open fields to values that this kernel has."""
+        choices = self.choices(units)
+        fixed = {name: values[0] for name, values in choices.items() if len(values) == 1}
+        stated = fixed | self.settle(fixed | given, units) | given
+        tiled = tile(stated)
+        chosen = vars(tiled.plan.tiling)
+        strays = {
+            name: values[0]
+            for name, values in choices.items()
+            if chosen[name] not in values and name not in stated
+        }
+        return tile(stated | strays) if strays else tiled
+
+
+def describe_choice(name: str, values: tuple[Any, ...]) -> str:
+    return f"takes {name} = {' or '.join(str(value).lower() for value in values)}"
+
+
+def _refused_values(choices: Choices, fields: Choice) -> list[str]:
+    return [
+        describe_choice(name, values)
+        for name, values in choices.items()
+        if name in fields and fields[name] not in values
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    name: str
+    form: str  # of its export
+    kernels: tuple[LibraryKernel, ...]  # in the order in which the library prefers them
+    tiler: Callable[[Hardware], Tiler]
+    # Its stock examples' fields, which the tuner tries first.
+    examples: Callable[[Units], Iterable[Choice]] = lambda units: ()
+    # The fields in a text of its form, or None for another form. It refuses a text that is for
+    # another problem or chip. `complete` then gives the tiling that the text describes.
+    read: Callable[[str, Matmul, Hardware], Choice | None] = lambda text, problem, hw: None
+
+    def kernels_for(self, units: Units) -> list[LibraryKernel]:
+        """Those that take the problem on this chip. It is refused if none does."""
+        unmet = {kernel: kernel.unmet_need(units) for kernel in self.kernels}
+        if serving := [kernel for kernel, need in unmet.items() if not need]:
+            return serving
+        # The kernel that comes nearest is the one whose unmet needs are fewest.
+        nearest = min(unmet, key=lambda k: sum(not holds(units) for holds in k.needs.values()))
+        raise InputError(
+            f"{self.name} has no kernel for {units.problem.describe()} on {units.hw.name}: "
+            f"{nearest.name} {unmet[nearest]}. Try another target; any is for a kernel of your own"
+        )
+
+    def kernel_of(self, plan: Plan) -> LibraryKernel:
+        """The kernel that runs a plan. It is refused, with the nearest one's reasons, if none."""
+        reasons = {}
+        for kernel in self.kernels_for(plan.units):
+            reasons[kernel] = kernel.broken_rules(plan)
+            if not reasons[kernel]:
+                return kernel
+        raise self._refusal(reasons)
+
+    def complete(self, problem: Matmul, given: Choice, hw: Hardware) -> Tiled:
+        """The tiling that the library would run: its tiler's, or else the first kernel's that
+        can have the given fields."""
+        tiler, units = self.tiler(hw), Units(problem, hw)
+
+        def tile(fields: Choice) -> Tiled:
+            return complete(problem, fields, hw, tiler)
+
+        try:
+            tiled = tile(given)
+            self.kernel_of(tiled.plan)
+            return tiled
+        except InputError as error:
+            refusal = error
+        reasons = {}
+        for kernel in self.kernels_for(units):
+            if not (broken := _refused_values(kernel.choices(units), given)):
+                try:
+                    plan = kernel.conform(given, units, tile).plan
+                except InputError as error:
+                    refusal = error
+                    continue
+                if not (broken := kernel.broken_rules(plan)):
+                    return Tiled(plan, "completed" if given else "ours")
+                reasons[kernel] = broken
+        raise self._refusal(reasons) if reasons else refusal
+
+    def _refusal(self, reasons: dict[LibraryKernel, list[str]]) -> InputError:
+        nearest = min(reasons, key=lambda kernel: len(reasons[kernel]))
+        why = ", and ".join(reasons[nearest][:3])
+        return InputError(f"{self.name} cannot build this tiling: {nearest.name} {why}")

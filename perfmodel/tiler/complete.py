@@ -1,0 +1,141 @@
+"""Completing a tiling. A field that is given is obeyed or refused; the rest are chosen to suit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import product
+from typing import NamedTuple
+
+from perfmodel.arithmetic import ceil_div, round_up
+from perfmodel.errors import InputError
+from perfmodel.kernels.legality import check_fields
+from perfmodel.kernels.plan import Plan
+from perfmodel.machine.spec import Hardware
+from perfmodel.problem.dtypes import SCALE_BLOCK
+from perfmodel.problem.matmul import Matmul
+from perfmodel.tiler.fit import FIELDS, fit
+from perfmodel.tiler.iterbatch import iterbatch
+from perfmodel.tiler.shape import Choice, Shape, shape_of
+
+TILE = ("base_m", "base_n", "l1_m", "l1_n")
+DEPTHS = ("base_k", "l1_k", "l1_k_a", "l1_k_b", "scale_l1_k")
+TAIL = ("tail_m", "tail_n")
+_RESIZINGS = (1, 2, 0.75, 4, 0.5, 8, 0.25)
+
+
+class Tiler(NamedTuple):
+    """A library's own way of choosing. Each function takes the shape and the given fields."""
+
+    choose: Callable[[Shape, Choice], Choice]  # a tile at least, and whatever goes with it
+    order: Callable[[Shape, Choice], Choice]  # how it deals a tile that the user chose
+    published: Callable[[Plan], bool]  # whether its choice is the one that the library makes
+
+
+class Tiled(NamedTuple):
+    plan: Plan
+    source: str  # vendor, ours, completed (some fields were given) or given
+
+
+def complete(problem: Matmul, given: Choice, hw: Hardware, tiler: Tiler) -> Tiled:
+    shape = shape_of(problem, hw, given.get("cores_used"))
+    check_fields(given, shape.units)
+    folds = given.get("fold_batch")
+    if folds is None and problem.foldable:
+        by_row = problem.descale == "per_token" or problem.scale_block_m > 1
+        folds = not by_row and given.keys().isdisjoint((*TILE, "iter_batch_l1", "iter_batch_l0"))
+    stated = len(given)
+    if folds:
+        shape, given = shape_of(problem.folded(), hw, shape.cores), given | {"fold_batch": True}
+    proposal, adapted = _propose(shape, given, tiler)
+    plan, shrunk = _fit_or_retile(shape, proposal, given)
+    if stated:
+        return Tiled(plan, "given" if stated == len(FIELDS) else "completed")
+    return Tiled(plan, "ours" if adapted or shrunk or not tiler.published(plan) else "vendor")
+
+
+def _propose(shape: Shape, given: Choice, tiler: Tiler) -> tuple[Choice, bool]:
+    """The tiler's choice, less whatever the given fields outdate; and whether it was adapted."""
+    units = shape.units
+    in_l1 = given.get("iter_batch_l1") or given.get("iter_batch_l0", 1)
+    if in_l1 > 1 and (choice := iterbatch(shape, in_l1)):
+        if not given.keys().isdisjoint(("base_m", "base_n")):
+            choice = {name: choice[name] for name in ("iter_batch_l1", "l1_m", "l1_n", "l1_k")}
+            choice |= {"base_m": min(choice["l1_m"], 128), "base_n": min(choice["l1_n"], 256)}
+        return choice, False
+
+    sides = {f"base_{a}": given.get(f"base_{a}") or given.get(f"l1_{a}") for a in "mn"}
+    if all(sides.values()):
+        return sides | tiler.order(shape, given), False
+    choice = tiler.choose(shape, given)
+    if "iter_batch_l1" in choice:
+        return choice, False
+    rounded = {
+        "base_m": round_up(choice["base_m"], units.m),
+        "base_n": round_up(choice["base_n"], units.n),
+    }
+    adapted = any(choice[name] != side for name, side in rounded.items())
+    adapted = adapted or choice.get("l1_n", 0) % units.n != 0
+    if adapted or any(sides.values()):
+        layout = {name: choice[name] for name in ("scheduler",) if name in choice}
+        return layout | rounded | {name: side for name, side in sides.items() if side}, adapted
+    return _outdate(shape, choice, given), False
+
+
+def _fit_or_retile(shape: Shape, proposal: Choice, given: Choice) -> tuple[Plan, bool]:
+    """Pieces of the last wave that are given may need another count of tiles than was proposed."""
+    try:
+        return fit(shape, proposal, given)
+    except InputError:
+        units = {"base_m": shape.units.m, "base_n": shape.units.n}
+        sides = [name for name in units if name not in given]
+        if not sides or given.keys().isdisjoint((*TAIL, "split_k")):
+            raise
+        layout = {name: proposal[name] for name in ("scheduler", *units) if name in proposal}
+        for factors in product(_RESIZINGS, repeat=len(sides)):
+            resized = {
+                name: round_up(int(proposal[name] * factor), units[name])
+                for name, factor in zip(sides, factors, strict=True)
+            }
+            with suppress(InputError):
+                return fit(shape, layout | resized, given)[0], True
+        raise
+
+
+def _outdate(shape: Shape, choice: Choice, given: Choice) -> Choice:
+    """Drop the choices that were made for other values than the given ones, or cannot run."""
+    units, stale = shape.units, set[str]()
+    differs = {name for name, value in given.items() if choice.get(name) != value}
+    if not differs.isdisjoint(DEPTHS):
+        stale.update(DEPTHS)
+    if "full_load" in differs and given["full_load"] != choice.get("full_load", "none"):
+        stale.update((*DEPTHS, *TAIL, "l1_buffers", "l1_m", "l1_n"))
+    if not differs.isdisjoint((*TAIL, "tail_split", "split_k", "grid_m", "cores_used")):
+        stale.update((*TAIL, "cores_used"))
+    if given.get("grid_m", 1) > 1:
+        stale.add("scheduler")
+    if given.get("scheduler") in ("block", "streamk"):
+        stale.update((*TAIL, "cores_used"))
+    if units.per_block and SCALE_BLOCK % choice.get("base_k", 1):
+        stale.update(DEPTHS)
+    problem = shape.problem
+    plain = (problem.epilogue, problem.descale, problem.c_dtype) == ("none", "none", "fp32")
+    direct = (choice | given).get("output", "direct") == "direct"
+    whole = given.get("split_k", 1) == given.get("epilogue_p_tiles", 1) == 1
+    if not (plain and direct and whole and given.get("full_load", "none") == "none"):
+        stale.add("segment_k")
+    if given.get("segment_k"):
+        stale.update(("output", "split_k", "full_load", "l1_m", "l1_n"))
+
+    tiles = units.tile_count(
+        choice.get("l1_m") or choice["base_m"], choice.get("l1_n") or choice["base_n"]
+    )
+    if "cores_used" in choice:  # planned for one batch
+        tiles //= problem.batch
+    last_wave = tiles % choice.get("cores_used", shape.cores)
+    pieces = choice.get("tail_m", 1) * choice.get("tail_n", 1) * choice.get("split_k", 1)
+    if last_wave * pieces > choice.get("cores_used", shape.cores):
+        stale.update((*TAIL, "split_k", "cores_used"))
+    if not last_wave or choice.get("split_k", 1) > ceil_div(units.k_max, units.k):
+        stale.add("split_k")
+    return {name: value for name, value in choice.items() if name not in stale}

@@ -1,0 +1,163 @@
+"""Shapes: every tile that fits, with each way of dealing tiles to the cores."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from perfmodel.arithmetic import ceil_div, round_up
+from perfmodel.tuner.columns import FULL_LOADS, Columns, concatenate, occurring, select, tile_counts
+from perfmodel.tuner.freedom import Freedom
+
+_SLICES = (2, 3, 4, 6, 8, 12, 16, 24, 32)
+_FEW_SLICES = 4  # more never pay where there are several waves
+_TAIL_ROWS = (1, 2, 3, 4, 6, 8, 16)
+_HELD_SHARE = 0.9  # of L1, past which a full load leaves the other operand no room
+
+
+def all_shapes(freedom: Freedom) -> Columns:
+    return freedom.admit(_Dealer(freedom).deal(_tiles(freedom)))
+
+
+def _tiles(freedom: Freedom) -> Columns:
+    units, given = freedom.units, freedom.given
+    problem, buffers = units.problem, units.hw.buffers
+
+    def sides(name: str, extent: int, unit: int) -> np.ndarray:
+        most = min(round_up(extent, unit), given.get(f"l1_{name}", units.hw.cube.max_extent))
+        stated = given.get(f"base_{name}")
+        return np.array([stated]) if stated else np.arange(unit, max(most, unit) + 1, unit)
+
+    m, n = np.meshgrid(sides("m", units.m_max, units.m), sides("n", problem.n, units.n))
+    tiles = {"base_m": m.ravel(), "base_n": n.ravel()}
+    m, n = occurring(units, tiles["base_m"], tiles["base_n"])
+    least_k = min(given.get("base_k", units.k), round_up(units.k_max, units.k))
+    least = least_k * units.a_type.bits / 8 * given.get("l0_buffers", 1)
+    constraints = {
+        "the tile fits L0C": 4 * m * n * given.get("l0c_buffers", 1) <= buffers.l0c,
+        "A's tile fits L0A": m * least <= buffers.l0a,
+        "B's tile fits L0B": n * least <= buffers.l0b,
+    }
+    if problem.bias:
+        constraints["the bias fits its table"] = 4 * n <= buffers.bias_table
+    if problem.descale == "per_channel" and units.fixpipe_finishes:
+        constraints["the descale fits FixPipe's buffer"] = 8 * n <= buffers.fixpipe
+    return freedom.keep(tiles, constraints)
+
+
+class _Dealer:
+    """The column `fewer_cores` is 0 for all the cores that can have work, 1 for as few as need no
+    more waves, 2 for as few as need one more, and so on."""
+
+    def __init__(self, freedom: Freedom) -> None:
+        self.freedom, self.units, self.cores = freedom, freedom.units, freedom.cores
+        given = freedom.given
+        names = ("l1_m", "l1_n", "split_k", "tail_m", "tail_n")
+        self.fixed: dict[str, int] = {name: given[name] for name in names if name in given}
+        if "full_load" in given:
+            self.fixed["full_load"] = FULL_LOADS.index(given["full_load"])
+        if "scheduler" in given:
+            self.fixed["streamk"] = int(given["scheduler"] == "streamk")
+        if not freedom.may_set("cores_used"):
+            self.fixed["fewer_cores"] = 0
+        if given.get("tail_split") is False:
+            self.fixed |= {"tail_m": 1, "tail_n": 1}
+
+    def deal(self, tiles: Columns) -> Columns:
+        ones = np.ones(len(tiles["base_m"]), np.int64)
+        plain = tiles | {"l1_m": tiles["base_m"], "l1_n": tiles["base_n"]}
+        plain |= dict.fromkeys(("split_k", "tail_m", "tail_n"), ones)
+        plain |= dict.fromkeys(("streamk", "full_load", "fewer_cores"), 0 * ones)
+        plain |= {name: value * ones for name, value in self.fixed.items()}
+        plain["tiles"] = tile_counts(self.units, plain["l1_m"], plain["l1_n"])
+        held = [plain, *self._full_loads(plain)]
+        parts = list(held)
+        for base in held:
+            parts += self._fewer_cores(base) + self._tail_splits(base)
+            if base is plain and not self.freedom.given.get("segment_k"):
+                parts += self._k_splits(base)
+        shapes = concatenate(parts)
+        shapes["cores_used"] = self._cores_used(shapes, shapes.pop("fewer_cores"))
+        return shapes
+
+    def _vary(self, base: Columns, where: Any, **changes: Any) -> Columns:
+        """The rows where a change applies and does not go against a given field."""
+        changed = base | {name: value + 0 * base["base_m"] for name, value in changes.items()}
+        for name in changes.keys() & self.fixed.keys():
+            where = where & (changed[name] == self.fixed[name])
+        return select(changed, np.broadcast_to(where, len(base["base_m"])))
+
+    def _sharers(self, base: Columns) -> np.ndarray:
+        """The cores that each tile of a partial last wave could have."""
+        last_wave = base["tiles"] % self.cores
+        return self.cores // np.maximum(last_wave, 1) * (last_wave > 0)
+
+    def _full_loads(self, plain: Columns) -> list[Columns]:
+        """One stripe of an operand in L1, or all of it."""
+        units, variants = self.units, []
+        room = _HELD_SHARE * units.hw.buffers.l1 * 8 / (units.k_max * units.a_type.bits)
+        wholes = (round_up(units.m_max, units.m), round_up(units.problem.n, units.n))
+        for side, name, whole in zip((1, 2), ("l1_m", "l1_n"), wholes, strict=True):
+            if not self.freedom.allows(full_load=FULL_LOADS[side]):
+                continue
+            stripe, forced = plain[name], self.fixed.get("full_load") == side
+            reused = (plain["tiles"] > self.cores) | forced
+            if not forced:  # or else `plain` holds the stripes already
+                variants.append(self._vary(plain, reused & (stripe < room), full_load=side))
+            where = reused & (stripe != whole) & (whole < room)
+            rows = self._vary(plain, where, **{"full_load": side, name: whole})
+            variants.append(rows | {"tiles": tile_counts(units, rows["l1_m"], rows["l1_n"])})
+        return variants
+
+    def _fewer_cores(self, base: Columns) -> list[Columns]:
+        tiles, unsplit = base["tiles"], (base["split_k"] == 1) & (base["streamk"] == 0)
+        waves = ceil_div(tiles, self.cores)
+        idle = unsplit & (waves > 1) & (ceil_div(tiles, waves) < self.cores)
+        parts = [self._vary(base, idle, fewer_cores=1)]
+        for more in (1, 2, 3, 7) if self.freedom.tiny else ():
+            fewer = ceil_div(tiles, waves + more) < ceil_div(tiles, waves + more - 1)
+            parts.append(self._vary(base, unsplit & fewer & (waves == 1), fewer_cores=1 + more))
+        return parts
+
+    def _tail_splits(self, base: Columns) -> list[Columns]:
+        given, sharers, parts = self.freedom.given, self._sharers(base), []
+        if given.get("scheduler") == "block" or not self.freedom.allows(tail_split=True):
+            return []
+        cuts = (base["split_k"] == 1) & (base["streamk"] == 0) & (sharers > 1)
+        cuts &= (base["tiles"] > self.cores) | bool(given.get("tail_split"))
+        most_columns = np.where(base["full_load"] == 2, 1, base["l1_n"] // self.units.m)
+        for rows in _TAIL_ROWS:
+            columns = np.minimum(sharers // rows, most_columns)
+            fits = (rows <= base["l1_m"] // self.units.m) & ((base["full_load"] != 1) | (rows == 1))
+            where = cuts & fits & (rows * columns > 1)
+            parts.append(self._vary(base, where, tail_m=rows, tail_n=columns))
+        return parts
+
+    def _k_splits(self, base: Columns) -> list[Columns]:
+        """StreamK slices the last wave's tiles; a plain split slices every tile."""
+        units, freedom, tiles = self.units, self.freedom, base["tiles"]
+        most = ceil_div(units.k_max, max(units.slice_unit, units.k))
+        filling, one_wave = np.minimum(self._sharers(base), most), tiles <= self.cores
+        counts = sorted(s for s in {*_SLICES, freedom.given.get("split_k", 2)} if 1 < s <= most)
+        parts = []
+        if freedom.allows(scheduler="streamk", split_k=2):
+            parts.append(self._vary(base, filling > 1, streamk=1, split_k=filling))
+            for slices in counts:
+                where = (slices < filling) & (one_wave | (slices <= _FEW_SLICES))
+                parts.append(self._vary(base, where, streamk=1, split_k=slices))
+        if freedom.allows(split_k=2):
+            parts.append(self._vary(base, (filling > 1) & one_wave, streamk=0, split_k=filling))
+            for slices in counts:
+                more_waves = (tiles * slices > self.cores) & (tiles < 2 * self.cores)
+                where = (slices < filling) & one_wave | more_waves & (slices <= _FEW_SLICES)
+                parts.append(self._vary(base, where, streamk=0, split_k=slices))
+        return parts
+
+    def _cores_used(self, shapes: Columns, fewer_cores: np.ndarray) -> np.ndarray:
+        given, tiles = self.freedom.given, shapes["tiles"]
+        if "cores_used" in given or given.get("scheduler") == "block":
+            return np.full(len(tiles), self.cores)
+        tasks = tiles * shapes["tail_m"] * shapes["tail_n"] * shapes["split_k"]
+        waves = ceil_div(tiles, self.cores) + np.maximum(fewer_cores - 1, 0)
+        return np.where(fewer_cores, ceil_div(tiles, waves), np.minimum(tasks, self.cores))
