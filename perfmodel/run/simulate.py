@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from os.path import isfile
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -72,10 +72,9 @@ def simulate(
     check_arguments(problem, None if from_file else tiling)
     changes = take_tiling_fields(fields)
     chip, state = resolve_machine(hw, fields)
+    given = tiling if isinstance(tiling, Tiling) else None
     if from_file or changes or target:
         given, target = _stated(problem, tiling, chip, changes, target)
-    else:
-        given = cast(Tiling | None, tiling)
     plan, source = tile_for(target, problem, given, chip)
     report = time_plan(problem, plan, state, source)
     report.given, report.target = given, target

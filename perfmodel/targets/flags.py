@@ -22,9 +22,12 @@ def _write(plan: Plan) -> str:
 
 
 def _read(text: str, problem: Matmul, hw: Hardware) -> Choice | None:
-    words = re.sub(r"#.*|\\$", "", text, flags=re.M).strip().removeprefix("Flags:").strip()
-    if not words.startswith("--"):
+    """The flags may follow a command's other output."""
+    text = re.sub(r"#.*|\\\s*$", "", text, flags=re.M)
+    start = re.search(r"^\s*(?=--[a-z])", text, re.M | re.I) or re.search("^Flags:", text, re.M)
+    if not start:
         return None
+    words = text[start.end() :]
     if stray := _FLAG.sub("", words).split():
         raise InputError(f"{stray[0]!r} is neither a flag nor its value")
     fields: Choice = {}

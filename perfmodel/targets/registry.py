@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from perfmodel.errors import InputError
+from perfmodel.kernels.family import Family
 from perfmodel.machine.spec import Hardware
 from perfmodel.targets.blaze.kernels import BLAZE
 from perfmodel.targets.catlass.kernels import CATLASS
@@ -19,6 +20,16 @@ def target_named(name: str | None, hw: Hardware) -> Target:
     target = TARGETS.get(hw.library.target if name is None else str(name).strip().lower())
     if target is None:
         raise InputError(f"target = {name!r}: must be one of {', '.join(TARGETS)}")
+    return target
+
+
+def target_for(name: str | None, family: Family) -> Target:
+    """A named target must have a kernel for the problem. Without a name it is the chip's own
+    library, or `any` if that has none."""
+    target = target_named(name, family.hw)
+    if name is None and all(kernel.unmet_need(family) for kernel in target.kernels):
+        return ANY
+    target.kernels_for(family)
     return target
 
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from perfmodel.errors import InputError
+from perfmodel.kernels.catalogue import family_of
+from perfmodel.kernels.family import Family
 from perfmodel.kernels.plan import Plan
-from perfmodel.kernels.units import Units
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.tiler.complete import Tiled, Tiler, complete
@@ -26,20 +27,20 @@ class LibraryKernel:
     source: str  # its file in the library's repository
     write: Callable[[Plan], str]  # the export
     # Of the problem and the chip.
-    needs: Mapping[str, Callable[[Units], bool]] = field(default_factory=dict)
+    needs: Mapping[str, Callable[[Family], bool]] = field(default_factory=dict)
     # The values that fields may have, the usual one first. A field that is not listed is free.
-    choices: Callable[[Units], Choices] = lambda units: {}
+    choices: Callable[[Family], Choices] = lambda units: {}
     # Of a tiling's tile, dealing, depths and buffer counts. The tuner passes arrays for these, to
     # prune its space, so they are written with & and |.
-    limits: Mapping[str, Callable[[Any, Units], Any]] = field(default_factory=dict)
+    limits: Mapping[str, Callable[[Any, Family], Any]] = field(default_factory=dict)
     # Of a complete tiling and its plan.
     rules: Mapping[str, Callable[[Any, Plan], bool]] = field(default_factory=dict)
     # Its own values for open fields, where they follow from the others.
-    settle: Callable[[Choice, Units], Choice] = lambda fields, units: {}
-    own_depths: Callable[[Units], bool] = lambda units: False  # l1_k_a may differ from l1_k_b
+    settle: Callable[[Choice, Family], Choice] = lambda fields, units: {}
+    own_depths: Callable[[Family], bool] = lambda units: False  # l1_k_a may differ from l1_k_b
     left_to_library: frozenset[str] = frozenset()  # fields that its user has no way to set
 
-    def unmet_need(self, units: Units) -> str | None:
+    def unmet_need(self, units: Family) -> str | None:
         return next((need for need, holds in self.needs.items() if not holds(units)), None)
 
     def broken_rules(self, plan: Plan) -> list[str]:
@@ -51,7 +52,7 @@ class LibraryKernel:
         broken += [name for name, holds in self.limits.items() if not holds(t, units)]
         return broken or [name for name, holds in self.rules.items() if not holds(t, plan)]
 
-    def conform(self, given: Choice, units: Units, tile: Callable[[Choice], Tiled]) -> Tiled:
+    def conform(self, given: Choice, units: Family, tile: Callable[[Choice], Tiled]) -> Tiled:
         """Complete `given` with `tile`, steering the open fields to values that this kernel has."""
         choices = self.choices(units)
         fixed = {name: values[0] for name, values in choices.items() if len(values) == 1}
@@ -85,12 +86,12 @@ class Target:
     kernels: tuple[LibraryKernel, ...]  # in the order in which the library prefers them
     tiler: Callable[[Hardware], Tiler]
     # Its stock examples' fields, which the tuner tries first.
-    examples: Callable[[Units], Iterable[Choice]] = lambda units: ()
+    examples: Callable[[Family], Iterable[Choice]] = lambda units: ()
     # The fields in a text of its form, or None for another form. It refuses a text that is for
     # another problem or chip. `complete` then gives the tiling that the text describes.
     read: Callable[[str, Matmul, Hardware], Choice | None] = lambda text, problem, hw: None
 
-    def kernels_for(self, units: Units) -> list[LibraryKernel]:
+    def kernels_for(self, units: Family) -> list[LibraryKernel]:
         """Those that take the problem on this chip. It is refused if none does."""
         unmet = {kernel: kernel.unmet_need(units) for kernel in self.kernels}
         if serving := [kernel for kernel, need in unmet.items() if not need]:
@@ -114,7 +115,7 @@ class Target:
     def complete(self, problem: Matmul, given: Choice, hw: Hardware) -> Tiled:
         """The tiling that the library would run: its tiler's, or else the first kernel's that
         can have the given fields."""
-        tiler, units = self.tiler(hw), Units(problem, hw)
+        tiler, units = self.tiler(hw), family_of(problem, hw)
 
         def tile(fields: Choice) -> Tiled:
             return complete(problem, fields, hw, tiler)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from perfmodel.arithmetic import ceil_div, round_down, round_up
-from perfmodel.kernels.units import Units
+from perfmodel.kernels.catalogue import family_of
+from perfmodel.kernels.family import Family
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.dtypes import DTYPES, MX_PAIR
 from perfmodel.problem.matmul import Matmul
@@ -14,7 +15,7 @@ Choice = dict[str, Any]
 
 
 class Shape:
-    def __init__(self, units: Units, cores: int) -> None:
+    def __init__(self, units: Family, cores: int) -> None:
         self.units, self.cores = units, cores
         self.problem, self.hw = problem, hw = units.problem, units.hw
         self.m, self.n, self.k, self.batch = problem.m, problem.n, problem.k, problem.batch
@@ -58,7 +59,7 @@ class Shape:
 class QuantShape(Shape):
     """Adds the family of kernel, and the units in which each axis is cut."""
 
-    def __init__(self, units: Units, cores: int) -> None:
+    def __init__(self, units: Family, cores: int) -> None:
         super().__init__(units, cores)
         self.mx, self.block = units.mx, units.per_block
         self.mix = not (self.mx or self.block) and not units.fixpipe_finishes
@@ -89,5 +90,5 @@ class Tile(NamedTuple):
 
 
 def shape_of(problem: Matmul, hw: Hardware, cores: int | None = None) -> Shape:
-    units = Units(problem, hw)
+    units = family_of(problem, hw)
     return (QuantShape if units.a_type.bits <= 8 else Shape)(units, cores or hw.cores.cube)

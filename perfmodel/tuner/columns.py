@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from perfmodel.arithmetic import ceil_div, round_up
-from perfmodel.kernels.units import Units
+from perfmodel.kernels.family import Family
 
 Columns = dict[str, np.ndarray]
 FULL_LOADS = ("none", "a", "b")  # the column `full_load` holds places in this
@@ -21,7 +21,7 @@ def concatenate(parts: list[Columns]) -> Columns:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def tile_rows(units: Units, tile_m: np.ndarray) -> np.ndarray:
+def tile_rows(units: Family, tile_m: np.ndarray) -> np.ndarray:
     """For each height, the rows of tiles in all groups together."""
     if len(units.rows) == 1:
         return ceil_div(units.rows[0] + 0 * tile_m, tile_m)
@@ -29,13 +29,13 @@ def tile_rows(units: Units, tile_m: np.ndarray) -> np.ndarray:
     return ceil_div(np.array(units.rows)[:, None], heights).sum(axis=0)[place]
 
 
-def tile_counts(units: Units, tile_m: np.ndarray, tile_n: np.ndarray) -> np.ndarray:
-    """`Units.tile_count` for arrays."""
+def tile_counts(units: Family, tile_m: np.ndarray, tile_n: np.ndarray) -> np.ndarray:
+    """`Family.tile_count` for arrays."""
     rows = tile_rows(units, tile_m) * units.matrices
     return rows * ceil_div(units.columns, tile_n // units.windows)
 
 
-def occurring(units: Units, m: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def occurring(units: Family, m: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A tile's sides, less what lies beyond the problem."""
     most_m, most_n = round_up(units.m_max, units.m), round_up(units.problem.n, units.m)
     return np.minimum(m, most_m), np.minimum(n, most_n)

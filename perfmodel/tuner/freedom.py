@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.kernels.units import Units
+from perfmodel.kernels.family import Family
 from perfmodel.targets.target import LibraryKernel, describe_choice
 from perfmodel.tiler.shape import Choice
 from perfmodel.tuner.columns import AsTiling, Columns, select
 
 
 class Freedom:
-    def __init__(self, units: Units, given: Choice, kernels: list[LibraryKernel]) -> None:
+    def __init__(self, units: Family, given: Choice, kernels: list[LibraryKernel]) -> None:
         self.units, self.given, self.kernels = units, given, kernels
         self.choices = [kernel.choices(units) for kernel in kernels]
         self.cores: int = given.get("cores_used", units.hw.cores.cube)

@@ -7,15 +7,15 @@ from contextlib import suppress
 from typing import Any
 
 from perfmodel.errors import InputError
+from perfmodel.kernels.catalogue import family_of
 from perfmodel.kernels.legality import check_fields
-from perfmodel.kernels.units import Units
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
 from perfmodel.run.report import Record, Report, Viewable
 from perfmodel.run.simulate import check_arguments, resolve_machine, take_tiling_fields, time_plan
 from perfmodel.targets.default import tile
-from perfmodel.targets.registry import target_named
+from perfmodel.targets.registry import target_for
 from perfmodel.tuner.search import Search
 from perfmodel.tuner.space import Candidate, Space
 from perfmodel.tuner.trials import OutOfTime, Trial, Trials
@@ -53,9 +53,9 @@ def tune(
     deadline = time.monotonic() + (budget or (float("inf") if exhaustive else DEFAULT_BUDGET))
     tiling = (tiling or Tiling()).replace(**take_tiling_fields(machine))
     chip, state = resolve_machine(hw, machine)
-    library, given = target_named(target, chip), tiling.given()
-    check_fields(given, Units(problem, chip))
-    library.kernels_for(Units(problem, chip))
+    family = family_of(problem, chip)
+    library, given = target_for(target, family), tiling.given()
+    check_fields(given, family)
     start = refusal = None
     try:
         start = library.complete(problem, given, chip)

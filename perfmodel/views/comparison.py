@@ -59,6 +59,8 @@ def tuned_view(tuned: Any) -> Group:
         if changes
         else "The default is the best tiling found."
     ]
+    if tuned.target == "any":
+        lines.append("This is for a kernel of your own: no library is known to build it.")
     if tuned.speedup < 1:
         lines.append(f"The default is faster, but {tuned.target} cannot build it.")
     lines.append(

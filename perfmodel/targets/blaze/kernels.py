@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from perfmodel.kernels.family import Family
 from perfmodel.kernels.plan import Plan
-from perfmodel.kernels.units import Units
 from perfmodel.problem.dtypes import DTYPES, MX_BLOCK
 from perfmodel.targets.blaze.export import tiling_data
 from perfmodel.targets.blaze.tiler.choose import TILER
@@ -42,14 +42,14 @@ def _unit_flag(t: Any, plan: Plan) -> bool:
     return t.unit_flag == (not fused and not plan.iterbatch)
 
 
-def _full_load(t: Any, units: Units) -> Any:
+def _full_load(t: Any, units: Family) -> Any:
     if units.a_type.bits <= 8:
         return (t.full_load == "none") | (t.full_load == "a") & (t.l1_m == t.base_m)
     whole_a, whole_b = t.l1_m >= units.m_max, t.l1_n >= units.problem.n
     return ((t.full_load != "a") | whole_a) & ((t.full_load != "b") | whole_b)
 
 
-def _shared_choices(units: Units) -> Choices:
+def _shared_choices(units: Family) -> Choices:
     to_vector_cores = "ub" if units.hw.paths.l0c_to_ub else "gm"
     return {
         "swizzle_direction": (0,),
@@ -60,7 +60,7 @@ def _shared_choices(units: Units) -> Choices:
     }
 
 
-def _streamk_choices(units: Units) -> Choices:
+def _streamk_choices(units: Family) -> Choices:
     own: Choices = {"scheduler": ("streamk",), "full_load": ("none",)}
     return _shared_choices(units) | own | ({"l0c_buffers": (1,)} if units.a_type.bits > 8 else {})
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from perfmodel.kernels.family import Family
 from perfmodel.kernels.plan import Plan
-from perfmodel.kernels.units import Units
 from perfmodel.problem.dtypes import DTYPES, MX_BLOCK
 from perfmodel.targets.catlass.export import using_lines
 from perfmodel.targets.catlass.square import TILER
@@ -38,7 +38,7 @@ def _whole_rows(t: Any, plan: Plan) -> bool:
     return plan.hw.paths.l0c_to_ub is not None or t.l1_m % c0 == t.l1_n % c0 == 0
 
 
-def _choices(units: Units) -> Choices:
+def _choices(units: Family) -> Choices:
     return {
         "scheduler": ("swizzle",),
         "tail_split": (False,),
@@ -50,7 +50,7 @@ def _choices(units: Units) -> Choices:
     }
 
 
-def _settle(fields: Choice, units: Units) -> Choice:
+def _settle(fields: Choice, units: Family) -> Choice:
     l0c_buffers = fields.get("l0c_buffers", 2 if units.per_block else 1)
     settled = {"l2_bypass": "none", "l0c_buffers": l0c_buffers, "unit_flag": l0c_buffers == 1}
     return settled | ({"scale_l1_k": fields["l1_k"]} if "l1_k" in fields else {})

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from perfmodel.errors import InputError
+from perfmodel.kernels.family import Family
 from perfmodel.kernels.plan import Plan
-from perfmodel.kernels.units import Units
 from perfmodel.problem.tiling import Tiling
 from perfmodel.targets.default import tile, tiler_of
 from perfmodel.targets.target import Choices, LibraryKernel, Target
@@ -25,7 +25,7 @@ def _only_clauses(t: Any, plan: Plan) -> bool:
         return False
 
 
-def _choices(units: Units) -> Choices:
+def _choices(units: Family) -> Choices:
     return {
         "scheduler": ("swizzle",),
         "split_k": (1,),
