@@ -6,8 +6,8 @@ from math import gcd
 from typing import Any
 
 from perfmodel.arithmetic import ceil_div, round_up
+from perfmodel.kernels.family import Family
 from perfmodel.kernels.legality import all_split, check_tiling, refuse
-from perfmodel.kernels.units import Units
 from perfmodel.problem.dtypes import DTYPES, MX_BLOCK, MX_PAIR
 from perfmodel.problem.tiling import Tiling
 from perfmodel.program import isa
@@ -21,7 +21,7 @@ _PASSES = 4  # a vector core works in at least so many, to overlap its loads and
 class Plan:
     """What the kernel for one problem and one complete tiling holds on chip."""
 
-    def __init__(self, units: Units, tiling: Tiling) -> None:
+    def __init__(self, units: Family, tiling: Tiling) -> None:
         t: Any = tiling
         check_tiling(t, units)
         self.units, self.tiling = units, t
