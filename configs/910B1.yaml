@@ -1,4 +1,4 @@
-# Ascend910B1 (dav-2201). It has no path from L0C to UB, and no 8- or 4-bit floats.
+# Ascend910B1 (dav-2201). It has no path from L0C to UB or from UB to L1, and no 8- or 4-bit floats.
 # docs/spec.md explains each key and names the sources.
 # calibrate may move a value that has a range. benchmarks/fit.py fitted those that have a start.
 format: 1
@@ -38,6 +38,13 @@ vector:
     transcendental: {value: 32 elements/cycle, source: "documented: THEO"}
     cast: {value: 64 elements/cycle, source: "documented: THEO"}
     narrow_cast: {value: 64 elements/cycle, source: "assumed: as a 16-bit cast"}
+    reduction: {value: 64 elements/cycle, source: "assumed: as a simple operation"}
+  tanh:
+    simple: {value: 5, source: "assumed: as the 950"}
+    transcendental: {value: 2, source: "assumed: an exp and a division"}
+  erf:
+    simple: {value: 24, source: "assumed: a rational function"}
+    transcendental: {value: 1, source: "assumed: its division"}
   issue_width: {value: 1, source: "documented: THEO"}
   ub_rate: {value: 768 B/cycle, source: "documented: THEO, two inputs and an output a cycle"}
   call_overhead: {value: 14 cycles, source: "assumed: TSIM"}

@@ -43,6 +43,13 @@ vector:
     transcendental: {value: 16 elements/cycle, source: "documented: THEO"}
     cast: {value: 64 elements/cycle, source: "documented: THEO"}
     narrow_cast: {value: 32 elements/cycle, source: "documented: THEO"}
+    reduction: {value: 64 elements/cycle, source: "documented: THEO, issued alone"}
+  tanh:
+    simple: {value: 5, source: "documented: API"}
+    transcendental: {value: 2, source: "documented: API, an exp and a division"}
+  erf:
+    simple: {value: 24, source: "assumed: a rational function"}
+    transcendental: {value: 1, source: "assumed: its division"}
   issue_width: {value: 2, source: "documented: THEO"}
   ub_rate: {value: 512 B/cycle, source: "documented: ARCH"}
   call_overhead: {value: 35 cycles, source: "assumed: VF"}
@@ -66,6 +73,10 @@ paths:
   l0c_to_ub:
     rate: {value: 128 B/cycle, source: "documented: THEO, to each vector core"}
     latency: {value: 26 cycles, source: "documented: PERF"}
+  ub_to_l1:
+    rate: {value: 128 B/cycle, source: "documented: ARCH, INI; assumed for each vector core"}
+    plain_rate: {value: 32 B/cycle, source: "assumed: ASCR"}
+    latency: {value: 30 cycles, source: "assumed: as the loads from L1"}
   gm_to_l1:
     rate: {value: 121 B/cycle, range: [80 B/cycle, 121 B/cycle], source: "documented: KPP"}
     latency: {value: 292.4 cycles, start: 300 cycles, range: [140 cycles, 500 cycles], source: fitted}

@@ -103,7 +103,7 @@ class _Run:
     def _rounds(self) -> list[list[tuple[np.ndarray, bool]]]:
         """For each round and cube core: its work, and whether that is its last."""
         order, cube_cores = self.order, self.program.cube_cores
-        is_work = self.program.instructions[:, isa.OP] < isa.SET_FLAG
+        is_work = isa.is_work(self.program.instructions[:, isa.OP])
         rounds = []
         for start, stop in pairwise(order.rounds):
             steps = order.sequence[start:stop]

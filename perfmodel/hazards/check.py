@@ -145,7 +145,7 @@ def _follow(program: Program, order: Order) -> np.ndarray:
     active = np.bincount(pipes, minlength=1) > 0
     lanes, lane_count = (active.cumsum(dtype=np.int16) - np.int16(1))[pipes], int(active.sum())
     copies = np.where(storages[:, isa.LEVEL] == isa.GM, 1, program.core_count)
-    cells = storages[:, isa.GRID :].prod(axis=1) * copies * storages[:, isa.IS_WRITTEN]
+    cells = storages[:, isa.GRID : isa.GRID + 3].prod(axis=1) * copies * storages[:, isa.IS_WRITTEN]
     found, held = np.empty((_MOST_FOUND, 5), np.int64), np.empty(len(order.rows), np.int32)
     room = 1
     while True:

@@ -14,6 +14,7 @@ import yaml
 
 from perfmodel.errors import InputError, suggestion
 from perfmodel.files import MIB, PathLike, bundled, read_text
+from perfmodel.machine.schema import LATER_KEYS
 from perfmodel.machine.spec import FORMAT, Entry, Hardware, check_key
 
 DEFAULT_SOC = "950PR"
@@ -95,7 +96,8 @@ def _build(
         raise InputError(f"format = {version!r}: this release reads format {FORMAT}")
     name = str(sections.pop("name", name))
     entries: dict[str, Entry] = {}
-    if "extends" in sections:
+    stands_alone = "extends" not in sections
+    if not stands_alone:
         base = str(sections.pop("extends"))
         known = _bundled_name(base)
         entries |= (_load_bundled(known) if known else _load_file(folder / base, chain)).entries
@@ -107,7 +109,21 @@ def _build(
         check_key(key, entry.value, entries)
         inherited = entries[key].range if key in entries and not entry.source else None
         entries[key] = replace(entry, range=entry.range or inherited, owner=name)
+    if stands_alone and chain:
+        chip = _chip_of(name, entries).entries
+        entries |= {k: chip[k] for k in chip if k.startswith(LATER_KEYS) and k not in entries}
     return Hardware(name, entries, origin)
+
+
+def _chip_of(name: str, entries: Mapping[str, Entry]) -> Hardware:
+    """The bundled chip that a whole spec is named after, or else has most values in common with."""
+    if known := _bundled_name(name):
+        return _load_bundled(known)
+    stated = {(key, str(entry.value)) for key, entry in entries.items()}
+    return max(
+        map(_load_bundled, chip_names()),
+        key=lambda chip: sum((key, str(e.value)) in stated for key, e in chip.entries.items()),
+    )
 
 
 def _flatten(section: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Entry]]:

@@ -8,6 +8,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from perfmodel.machine import units
 
 MAX_CUBE_CORES, MAX_FLAG_IDS, MAX_QUEUE_DEPTH = 512, 16, 64
+# Keys and sections that the first specs of format 1 lack. Such a spec takes them from its chip.
+LATER_KEYS = ("vector.rate.reduction", "vector.tanh", "vector.erf", "paths.ub_to_l1")
 
 
 def _in(kind: str) -> BeforeValidator:
@@ -87,10 +89,20 @@ class VectorRates(Section):
     transcendental: Elements
     cast: Elements
     narrow_cast: Elements
+    reduction: Elements
+
+
+class LibraryFunction(Section):
+    """The operations of each class in one of the vendor's routines."""
+
+    simple: Annotated[int, Field(ge=0, le=2**16)]
+    transcendental: Annotated[int, Field(ge=0, le=2**16)]
 
 
 class Vector(Section):
     rate: VectorRates
+    tanh: LibraryFunction
+    erf: LibraryFunction
     issue_width: Count
     ub_rate: Rate
     call_overhead: Cycles
@@ -100,6 +112,10 @@ class Vector(Section):
 class Path(Section):
     rate: Rate
     latency: Cycles
+
+
+class FractalPath(Path):
+    plain_rate: Rate  # where it converts rows to fractals
 
 
 class MemoryPath(Path):
@@ -117,6 +133,7 @@ class Paths(Section):
     l1_to_fixpipe: Path
     l1_to_scale: Path | None = None
     l0c_to_ub: Path | None = None
+    ub_to_l1: FractalPath | None = None
     gm_to_l1: MemoryPath
     l0c_to_gm: MemoryPath
     gm_to_ub: MemoryPath

@@ -21,6 +21,10 @@ class DType(NamedTuple):
         return self.family.startswith("mx")
 
     @property
+    def is_integer(self) -> bool:
+        return self.element.startswith(("int", "uint"))
+
+    @property
     def accumulator(self) -> str:
         return "int32" if self.name == "int8" else "fp32"
 
@@ -41,12 +45,17 @@ DTYPES = {
         DType("mxfp8_e5m2", 8, "mxfp8", "float8_e5m2"),
         DType("mxfp4", 4, "mxfp4", "float4_e2m1fn"),
         DType("mxfp4_e1m2", 4, "mxfp4", "float4_e1m2"),
+        DType("int4", 4, "", "int4"),
+        DType("uint8", 8, "", "uint8"),
+        DType("int16", 16, "", "int16"),
+        DType("uint16", 16, "", "uint16"),
         DType("e8m0", 8, "", "float8_e8m0fnu"),
         # A FixPipe descale factor: an fp32 number in a 64-bit word.
         DType("descale64", 64, "", "float32"),
     )
 }
-PROBLEM_DTYPES = tuple(name for name in DTYPES if name not in ("e8m0", "descale64"))
+_KERNELS_ONLY = ("int4", "uint8", "int16", "uint16", "e8m0", "descale64")
+PROBLEM_DTYPES = tuple(name for name in DTYPES if name not in _KERNELS_ONLY)
 
 _SPELLINGS = {
     "fp16": "float16 half f16",
@@ -54,6 +63,8 @@ _SPELLINGS = {
     "fp32": "float32 float f32 single",
     "hf32": "hfloat32 hifloat32 tf32",
     "int8": "i8 si8 s8 w8a8 a8w8",
+    "int4": "i4 si4 s4 int4b",
+    "uint8": "u8 ui8",
     "int32": "i32 si32 s32",
     "fp8_e4m3": "fp8 e4m3 fp8e4m3fn float8e4m3 float8e4m3fn f8e4m3 f8e4m3fn",
     "fp8_e5m2": "e5m2 float8e5m2 f8e5m2",

@@ -41,7 +41,7 @@ def host_type(dtype: DType) -> np.dtype[Any]:
     """The numpy type in which arrays of this type are given and returned."""
     if dtype.element in _TABLES:
         return np.dtype(np.float32)
-    if dtype.element in ("float16", "float32", "int8", "int32"):
+    if dtype.element in ("float16", "float32", "int8", "uint8", "int16", "uint16", "int32"):
         return np.dtype(dtype.element)
     import ml_dtypes
 
@@ -51,6 +51,11 @@ def host_type(dtype: DType) -> np.dtype[Any]:
 def chip_type(dtype: DType) -> type:
     """The numpy type that carries this type's values through the executor."""
     return np.int32 if dtype.name == "int32" else np.float32
+
+
+def lane_type(dtype: DType) -> np.dtype[Any]:
+    """The numpy type of one lane of a vector register. A load unpacks int4 to int8."""
+    return np.dtype(np.int8) if dtype.name == "int4" else host_type(dtype)
 
 
 @cache
@@ -69,10 +74,16 @@ def _ladder(dtype: DType) -> tuple[np.ndarray, np.ndarray]:
     return values[codes], codes.astype(np.uint8)
 
 
+def integer_range(dtype: DType) -> tuple[int, int]:
+    """The least and the greatest value of an integer type."""
+    least = 0 if dtype.name.startswith("u") else -(1 << (dtype.bits - 1))
+    return least, least + (1 << dtype.bits) - 1
+
+
 @cache
 def largest(dtype: DType) -> float:
-    if host_type(dtype).kind == "i":
-        return float(np.iinfo(host_type(dtype)).max)
+    if dtype.is_integer:
+        return float(integer_range(dtype)[1])
     if dtype.element in _TABLES:
         return float(_ladder(dtype)[0][-1])
     import ml_dtypes
@@ -95,9 +106,8 @@ def narrow(values: np.ndarray, dtype: DType, saturate: bool = False) -> np.ndarr
     if values.dtype == target and dtype.element not in _TABLES:
         return values
     with np.errstate(over="ignore", invalid="ignore"):
-        if target.kind == "i":
-            limits = np.iinfo(target)
-            return np.rint(values.astype(np.float64)).clip(limits.min, limits.max).astype(target)
+        if dtype.is_integer:
+            return np.rint(values.astype(np.float64)).clip(*integer_range(dtype)).astype(target)
         values = values.astype(np.float32, copy=False)
         if dtype.element in _TABLES:
             rounded = np.copysign(_ladder(dtype)[0][_nearest_rung(values, dtype)], values)

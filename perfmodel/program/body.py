@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from perfmodel.errors import InputError
+from perfmodel.machine.topology import CUBE_CORE, OWNERS, PIPES_OF, ROUTES, VECTOR_CORE, Route
 from perfmodel.program import isa
 from perfmodel.program.control import Control
 from perfmodel.program.scalars import Value, encode
@@ -19,8 +20,7 @@ from perfmodel.program.vector import VectorFunction, vector_function
 if TYPE_CHECKING:
     from perfmodel.program.kernel import Kernel
 
-_CUBE_PIPES = {name: isa.PIPES.index(name) for name in ("mte2", "mte1", "cube", "fixpipe")}
-_VECTOR_PIPES = {name: isa.PIPES.index(name) for name in ("mte2", "vector", "mte3")}
+_PIPES = {owner: {isa.PIPES[pipe]: pipe for pipe in pipes} for owner, pipes in PIPES_OF.items()}
 _HERE = str(Path(__file__).parent)
 
 
@@ -30,13 +30,14 @@ class Body(Control):
     def __init__(self, kernel: Kernel, cores: np.ndarray, on_vector: bool) -> None:
         super().__init__(cores)
         self.kernel, self.on_vector = kernel, on_vector
-        self.pipes = _VECTOR_PIPES if on_vector else _CUBE_PIPES
+        self.owner = VECTOR_CORE if on_vector else CUBE_CORE
+        self.pipes = _PIPES[self.owner]
         self.lines: dict[int, str] = {}  # where in the user's source each row was written
 
     def copy(self, destination: View, source: View) -> None:
         """Move a box along one of the chip's paths. Its extents are the GM side's, else the
         source's. A copy from GM to L1 converts to fractals and zero-fills the inner axis."""
-        pipe = self._path(isa.COPY_PATHS, "copy", destination, source)
+        pipe = self._route("copy", destination, source).pipe
         if destination.storage.dtype.bits != source.storage.dtype.bits and pipe != isa.MTE1:
             raise InputError(f"a copy cannot convert {source.storage} to {destination.storage}")
         extent = destination.extent if destination.storage.level == isa.GM else source.extent
@@ -87,7 +88,7 @@ class Body(Control):
         """Move a box of the destination's extents out of L0C, to GM or to a vector core's UB,
         scaling it, applying ReLU and casting on the way. With `second`, the rows that follow go
         to the second vector core in the same instruction, which then converts nothing."""
-        pipe = self._path(isa.FIXPIPE_PATHS, "fixpipe", destination, source)
+        pipe = self._route("fixpipe", destination, source).pipe
         operands = destination.at + destination.extent
         if second:
             if scale or relu or destination.storage.dtype.bits != source.storage.dtype.bits:
@@ -169,8 +170,7 @@ class Body(Control):
     def _pipe(self, name: str) -> int:
         pipe = self.pipes.get(name)
         if pipe is None and (pipe := self.pipes.get(str(name).lower())) is None:
-            kind = "vector" if self.on_vector else "cube"
-            raise InputError(f"pipe {name!r}: a {kind} core has {', '.join(self.pipes)}")
+            raise InputError(f"pipe {name!r}: a {OWNERS[self.owner]} has {', '.join(self.pipes)}")
         return pipe
 
     def _unit(self, op: int, source: str, destination: str) -> int:
@@ -187,17 +187,18 @@ class Body(Control):
             raise InputError(f"vector_core = {vector_core}: must be below {len(peers)}")
         return peers if vector_core is None else (vector_core,)
 
-    def _path(
-        self, paths: dict[tuple[int, int], tuple[int, str]], op: str, to: View, source: View
-    ) -> int:
+    def _route(self, op: str, to: View, source: View) -> Route:
         levels = source.storage.level, to.storage.level
-        pipe, name = paths.get(levels, (0, ""))
-        here = self.on_vector == (op == "copy" and isa.UB in levels)
-        if not name or not here or getattr(self.kernel.hw.paths, name) is None:
-            route = " to ".join(isa.LEVELS[level].upper() for level in levels)
-            kind = "vector" if self.on_vector else "cube"
-            raise InputError(f"a {kind} core of {self.kernel.hw.name} has no {op} from {route}")
-        return pipe
+        route, hw = ROUTES.get(levels), self.kernel.hw
+        if (
+            not route
+            or route.instruction != op
+            or route.issuer != self.owner
+            or not route.figures(hw)
+        ):
+            between = " to ".join(isa.LEVELS[level].upper() for level in levels)
+            raise InputError(f"a {OWNERS[self.owner]} of {hw.name} has no {op} from {between}")
+        return route
 
     def _expect(self, op: str, view: View, level: int) -> None:
         if view.storage.level != level:

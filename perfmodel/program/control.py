@@ -9,7 +9,7 @@ import numpy as np
 
 from perfmodel.errors import InputError
 from perfmodel.program import isa
-from perfmodel.program.scalars import Scalar, Value, encode
+from perfmodel.program.scalars import Scalar, Span, Value, encode
 
 
 class Counter(NamedTuple):
@@ -19,11 +19,7 @@ class Counter(NamedTuple):
     slots: int
 
 
-class Step(NamedTuple):
-    """One pass of a `repeat`: where it starts, and its size, which is short in the last."""
-
-    offset: Value
-    size: Value
+Step = Span  # one pass of a `repeat`
 
 
 class Control:
@@ -58,18 +54,19 @@ class Control:
         self.code += (op, register, left, right, 0, 0, 0)
         return Scalar(self, register, origin)
 
-    def repeat(self, total: Value, size: int) -> Iterator[Step]:
-        """Walk `total` in steps of `size`. The `for` block is written once and runs many times."""
+    def repeat(self, total: Value, size: int) -> Iterator[Span]:
+        """Walk `total` in steps of `size`. The last is short. The `for` block is written once
+        and runs many times."""
         if type(size) is Scalar or size < 1:
             raise InputError("the step of a repeat is a positive int")
         if type(total) is int and 0 < total <= size:
-            yield Step(0, total)
+            yield Span(0, total)
             return
         register = self.registers
         self.registers += 2
         start = self._open(isa.REPEAT, register, encode(total), encode(size))
         whole = type(total) is int and total % size == 0
-        yield Step(Scalar(self, register), size if whole else Scalar(self, register + 1))
+        yield Span(Scalar(self, register), size if whole else Scalar(self, register + 1))
         self.code += (isa.AGAIN, (len(self.code) - start) // isa.CODE_WIDTH, 0, 0, 0, 0, 0)
         self._close()
 

@@ -119,7 +119,8 @@ def _lay_blocks(
     for row in range(rows):
         for index in range(instructions[row, isa.COUNT]):
             at = instructions[row, isa.FIRST] + index
-            tensor, written = operands[at, isa.STORAGE], index < instructions[row, isa.WRITES]
+            tensor = storages[operands[at, isa.STORAGE], isa.BASE]
+            written = index < instructions[row, isa.WRITES]
             if written and not storages[tensor, isa.IS_WRITTEN]:
                 storages[tensor, isa.IS_WRITTEN] = 1
                 for axis in range(3):
@@ -130,9 +131,13 @@ def _lay_blocks(
                     storages[tensor, isa.BLOCK + axis] = max(
                         storages[tensor, isa.BLOCK + axis], extent
                     )
+    for view in range(len(storages)):  # what a step skips must lie in other blocks
+        for axis in range(3):
+            if storages[view, isa.STEP + axis] > 1:
+                storages[storages[view, isa.BASE], isa.BLOCK + axis] = 1
     for tensor in range(len(storages)):
         layout, cached = storages[tensor, isa.LAYOUT], not storages[tensor, isa.BYPASS]
-        if layout < isa.NZ and cached and not storages[tensor, isa.IS_WRITTEN]:
+        if not isa.is_fractal(layout) and cached and not storages[tensor, isa.IS_WRITTEN]:
             inner = isa.BLOCK + (2 if layout == isa.ND else 1)
             bits = max(storages[tensor, inner] * storages[tensor, isa.BITS], 1)
             storages[tensor, isa.READS_TO_A_FILL] = max(8 * fill // bits, 1)
@@ -197,7 +202,7 @@ def expand(
             at = bodies[body, 0]
             while at < bodies[body, 1]:
                 steps += 1
-                if code[at, isa.OP] >= isa.REPEAT:
+                if isa.is_control(code[at, isa.OP]):
                     at = _control(code, at, registers)
                     if steps > MAX_STEPS:
                         return OUT_OF_ROOM, 0, 0

@@ -11,8 +11,8 @@ def flags_per_core(ids: int) -> int:
 @inlined
 def flag_number(op: int, pipe: int, other: int, id: int, ids: int) -> int:
     """A flag's number within its core, from 1."""
-    source, destination = (pipe, other) if op <= isa.SET_UNIT else (other, pipe)
-    if op == isa.SET_UNIT or op == isa.WAIT_UNIT:
+    source, destination = (pipe, other) if isa.is_set(op) else (other, pipe)
+    if isa.is_unit(op):
         return 1 + (isa.PIPE_COUNT**2 + (source == isa.CUBE)) * ids + id
     return 1 + (source * isa.PIPE_COUNT + destination) * ids + id
 

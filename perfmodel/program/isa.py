@@ -1,29 +1,22 @@
 """The instruction set, and the columns of the integer tables that hold a program."""
 
-PIPES = ("mte2", "mte1", "cube", "fixpipe", "vector", "mte3")
-MTE2, MTE1, CUBE, FIXPIPE, VECTOR, MTE3 = range(6)
-PIPE_COUNT = len(PIPES)
+from typing import Any
 
-# Named as in the spec's `buffers`.
-LEVELS = ("gm", "l1", "l0a", "l0b", "l0c", "ub", "bias_table", "fixpipe", "l0a_scale", "l0b_scale")
-GM, L1, L0A, L0B, L0C, UB, BIAS_TABLE, FIXPIPE_BUFFER, L0A_SCALE, L0B_SCALE = range(10)
+from numba.extending import register_jitable
+
+from perfmodel.machine import topology
+
+PIPES, PIPE_COUNT = topology.PIPES, len(topology.PIPES)
+MTE2, MTE1, MTE3 = topology.MTE2, topology.MTE1, topology.MTE3
+CUBE, FIXPIPE, VECTOR = topology.CUBE, topology.FIXPIPE, topology.VECTOR
+LEVELS = tuple(memory.name for memory in topology.MEMORIES)
+GM, L1, UB = topology.GM, topology.L1, topology.UB
+L0A, L0B, L0C = topology.L0A, topology.L0B, topology.L0C
+BIAS_TABLE, FIXPIPE_BUFFER = topology.BIAS_TABLE, topology.FIXPIPE_BUFFER
+L0A_SCALE, L0B_SCALE = topology.L0A_SCALE, topology.L0B_SCALE
 
 LAYOUTS = ("ND", "DN", "NZ", "ZN")
 ND, DN, NZ, ZN = range(4)
-
-# (source, destination) of a copy: its pipe, and its name in the spec's `paths`.
-COPY_PATHS = {
-    (GM, L1): (MTE2, "gm_to_l1"),
-    (L1, L0A): (MTE1, "l1_to_l0a"),
-    (L1, L0B): (MTE1, "l1_to_l0b"),
-    (L1, BIAS_TABLE): (MTE1, "l1_to_bias_table"),
-    (L1, L0A_SCALE): (MTE1, "l1_to_scale"),
-    (L1, L0B_SCALE): (MTE1, "l1_to_scale"),
-    (L1, FIXPIPE_BUFFER): (FIXPIPE, "l1_to_fixpipe"),
-    (GM, UB): (MTE2, "gm_to_ub"),
-    (UB, GM): (MTE3, "ub_to_gm"),
-}
-FIXPIPE_PATHS = {(L0C, GM): (FIXPIPE, "l0c_to_gm"), (L0C, UB): (FIXPIPE, "l0c_to_ub")}
 
 # Work, then synchronisation: these reach the pipes.
 COPY, FILL, MMAD, FIX, COMPUTE = range(5)
@@ -37,15 +30,15 @@ REPEAT, AGAIN, WHEN, ADVANCE = range(12, 16)
 ADD, SUBTRACT, MULTIPLY, DIVIDE, MODULO, MINIMUM, MAXIMUM, EQUAL, LESS = range(16, 25)
 
 # An instruction.
-#   work:    VALUE is "start afresh" for an MMAD and "add atomically" for a fixpipe. DETAIL is a
-#            vector function's index, or a fixpipe's RELU and SECOND_CORE bits. Of its COUNT
-#            operands, which start at FIRST, the first WRITES are destinations.
+#   work:    VALUE is "start afresh" for an MMAD and "add atomically" for a move. DETAIL is a
+#            vector function's index, or a move's RELU, SECOND_CORE and TRANSPOSE bits. Of its
+#            COUNT operands, which start at FIRST, the first WRITES are destinations.
 #   flags:   VALUE is the id and DETAIL the other pipe.
 #   signals: VALUE is the id and DETAIL the vector core, 0 or 1, or OWN_CUBE on a vector core.
 # In a body VALUE may name a register, as ~index. SOURCE is the row in the body that it came from.
 OP, PIPE, VALUE, DETAIL, FIRST, COUNT, WRITES, SOURCE = range(8)
 CODE_WIDTH, INSTRUCTION_WIDTH = 7, 8
-RELU, SECOND_CORE = 1, 2
+RELU, SECOND_CORE, TRANSPOSE = 1, 2, 4
 OWN_CUBE = -1
 
 # An operand: a box in a storage. The plane is a batch in GM and a slot on chip. To each offset in
@@ -57,9 +50,67 @@ OPERAND_WIDTH = 10
 # A storage. Its SHAPE, the shape of its blocks and their count on each axis take three columns
 # each. Blocks are the grid on which L2 and the race checker keep their books. Where rows are
 # read in pieces shorter than what L2 fetches on a miss, one block holds READS_TO_A_FILL of them.
-LEVEL, BITS, LAYOUT, IS_INPUT, BYPASS, IS_WRITTEN, FIRST_BLOCK, READS_TO_A_FILL = range(8)
-SHAPE, BLOCK, GRID = 8, 11, 14
-STORAGE_WIDTH = 17
+# STRIDE is the elements from one plane, row and column to the next. A slice with steps has a
+# storage of its own, whose boxes take every STEP-th place of its BASE, from a corner in that.
+LEVEL, BITS, LAYOUT, IS_INPUT, BYPASS, IS_WRITTEN, FIRST_BLOCK, READS_TO_A_FILL, BASE = range(9)
+SHAPE, STRIDE, STEP, BLOCK, GRID = range(9, 24, 3)
+STORAGE_WIDTH = 24
 
 # Registers: the slot counters, which run on across calls; a call's arguments; then the rest.
 MAX_COUNTERS, MAX_ARGUMENTS = 32, 48
+
+
+def _set_of(*members: int) -> int:
+    return sum(1 << member for member in members)
+
+
+# The predicates take a number or an array, in Python and in compiled code.
+_predicate = register_jitable(forceinline=True, _nrt=False)
+_WORK = _set_of(COPY, FILL, MMAD, FIX, COMPUTE)
+_SETS, _WAITS = _set_of(SET_FLAG, SET_UNIT, SIGNAL), _set_of(WAIT_FLAG, WAIT_UNIT, WAIT_SIGNAL)
+_ISSUED = _WORK | _SETS | _WAITS | _set_of(BARRIER)
+SET_OF_WAIT = {WAIT_FLAG: SET_FLAG, WAIT_UNIT: SET_UNIT, WAIT_SIGNAL: SIGNAL}
+
+
+@_predicate
+def is_work(op: Any) -> Any:
+    return _WORK >> op & 1 == 1
+
+
+@_predicate
+def is_set(op: Any) -> Any:
+    """Sets a flag or a unit flag, or sends a signal."""
+    return _SETS >> op & 1 == 1
+
+
+@_predicate
+def is_wait(op: Any) -> Any:
+    """Waits for one of those. A barrier is neither a set nor a wait."""
+    return _WAITS >> op & 1 == 1
+
+
+@_predicate
+def is_unit(op: Any) -> Any:
+    return (op == SET_UNIT) | (op == WAIT_UNIT)
+
+
+@_predicate
+def is_signal(op: Any) -> Any:
+    """Either end of a flag between two cores."""
+    return (op == SIGNAL) | (op == WAIT_SIGNAL)
+
+
+@_predicate
+def is_control(op: Any) -> Any:
+    """Stays in the scalar unit."""
+    return _ISSUED >> op & 1 == 0
+
+
+@_predicate
+def is_fractal(layout: Any) -> Any:
+    return (layout == NZ) | (layout == ZN)
+
+
+@_predicate
+def is_transposed(layout: Any) -> Any:
+    return (layout == DN) | (layout == ZN)

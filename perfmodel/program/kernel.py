@@ -9,16 +9,16 @@ import numpy as np
 from perfmodel.errors import InputError
 from perfmodel.machine.loader import load_hardware
 from perfmodel.machine.spec import Hardware
+from perfmodel.machine.topology import MEMORIES
 from perfmodel.problem.dtypes import dtype_named
 from perfmodel.program import isa
 from perfmodel.program.body import Body
 from perfmodel.program.control import Counter
 from perfmodel.program.program import Program, link
-from perfmodel.program.storage import Allocation, Storage, capacity, describe_overflow
+from perfmodel.program.storage import Allocation, Storage, Triple, capacity, describe_overflow
 from perfmodel.program.vector import VectorFunction
 
 _ROLES = ("input", "output", "workspace")
-_USUAL_LAYOUT = {isa.L1: "NZ", isa.L0A: "NZ", isa.L0B: "ZN", isa.L0C: "NZ"}
 
 
 class Kernel:
@@ -46,16 +46,19 @@ class Kernel:
         layout: str = "ND",
         role: str = "input",
         l2_bypass: bool = False,
+        strides: tuple[int, ...] | None = None,
     ) -> Storage:
-        """A matrix, or a batch of them, in global memory. DN and ZN are stored transposed."""
+        """A matrix, or a batch of them, in global memory. DN and ZN are stored transposed.
+        `strides` are the elements from one batch, row and column to the next, if not dense."""
         if role not in _ROLES:
             raise InputError(f"role = {role!r}: must be one of {', '.join(_ROLES)}")
         if any(other.name == name and other.level == isa.GM for other in self.storages):
             raise InputError(f"there is already a tensor named {name}")
-        box, kind = _box(name, shape), dtype_named(dtype)
-        index, order = len(self.storages), _index(isa.LAYOUTS, "layout", layout.upper())
-        self.storages.append(Storage(index, name, isa.GM, box, kind, order, role, l2_bypass))
-        return self.storages[-1]
+        box, order = _box(name, shape), _index(isa.LAYOUTS, "layout", layout.upper())
+        stated = None if strides is None else _strides(name, box, order, strides)
+        tensor = Storage(self.storages, name, isa.GM, box, dtype_named(dtype), order)
+        tensor.role, tensor.bypass, tensor.strides = role, l2_bypass, stated or tensor.strides
+        return tensor
 
     def buffer(
         self,
@@ -65,22 +68,40 @@ class Kernel:
         dtype: Any,
         slots: int = 1,
         layout: str | None = None,
+        address: int | None = None,
     ) -> Storage:
-        """`slots` tiles in one of the buffers of every core: L1, L0A, L0B, L0C, UB and so on."""
+        """`slots` tiles in one of the buffers of every core: L1, L0A, L0B, L0C, UB and so on.
+        It lies above those so far, or at the byte `address`, where it may overlap them."""
         where = 1 + _index(isa.LEVELS[1:], "level", level.lower())
-        order = _index(isa.LAYOUTS, "layout", (layout or _USUAL_LAYOUT.get(where, "ND")).upper())
+        order = _index(isa.LAYOUTS, "layout", (layout or MEMORIES[where].layout).upper())
         kind = dtype_named(dtype)
         if where == isa.L0C and kind.name not in ("fp32", "int32"):
             raise InputError(f"{name} is {kind.name}: L0C holds fp32 or int32")
-        return self.allocate(name, Allocation(where, _box(name, (slots, *shape)), kind, order))
+        allocation = Allocation(where, _box(name, (slots, *shape)), kind, order)
+        return self.allocate(name, allocation, address)
 
-    def allocate(self, name: str, allocation: Allocation) -> Storage:
-        level = allocation.level
-        self.used[level] += allocation.size(self.hw)
-        if self.used[level] > capacity(level, self.hw):
-            raise InputError(f"{name}: {describe_overflow(level, self.used[level], self.hw)}")
-        self.storages.append(Storage(len(self.storages), name, *allocation))
-        return self.storages[-1]
+    def allocate(self, name: str, allocation: Allocation, address: int | None = None) -> Storage:
+        level, size = allocation.level, allocation.size(self.hw)
+        if address is None:
+            address = self.used[level]
+        else:
+            self._check_address(name, allocation, address)
+        if address + size > capacity(level, self.hw):
+            raise InputError(f"{name}: {describe_overflow(level, address + size, self.hw)}")
+        self.used[level] = max(self.used[level], address + size)
+        buffer = Storage(self.storages, name, *allocation)
+        buffer.address, buffer.size = address, size
+        return buffer
+
+    def _check_address(self, name: str, allocation: Allocation, address: int) -> None:
+        unit = self.hw.cube.fractal_row
+        if MEMORIES[allocation.level].whole_fractals:
+            unit = allocation._replace(shape=(1, 1, 1), layout=isa.NZ).size(self.hw)
+        if not isinstance(address, int | np.integer) or address < 0 or address % unit:
+            where = isa.LEVELS[allocation.level].upper()
+            raise InputError(
+                f"{name}: address = {address!r}: in {where} it is a multiple of {unit} bytes"
+            )
 
     def counter(self, slots: int) -> Counter:
         """A slot counter, for `body.advance`."""
@@ -113,11 +134,32 @@ class Kernel:
         return link(self)
 
 
-def _box(name: str, shape: tuple[int, ...]) -> tuple[int, int, int]:
+def _box(name: str, shape: tuple[int, ...]) -> Triple:
     if not 1 <= len(shape) <= 3 or not 0 < min(shape) <= max(shape) < 2**31:
         raise InputError(f"{name} has the shape {shape}: it needs one to three positive extents")
     planes, rows, columns = (1, 1, *shape)[-3:]
     return int(planes), int(rows), int(columns)
+
+
+def _strides(name: str, shape: Triple, layout: int, given: tuple[int, ...]) -> Triple:
+    """Strides under which no two elements share a place."""
+    stated = f"{name}: strides = {given}"
+    if isa.is_fractal(layout):
+        raise InputError(f"{stated}: a tensor in fractals is dense")
+    whole = all(isinstance(stride, int | np.integer) and 0 < stride < 2**48 for stride in given)
+    if not whole or len(given) not in (2, 3) or (len(given) == 2 and shape[0] > 1):
+        raise InputError(f"{stated}: it needs a positive integer for each axis")
+    rows, columns = int(given[-2]), int(given[-1])
+    planes = int(given[0]) if len(given) == 3 else max(rows * shape[1], columns * shape[2])
+    if (rows if layout == isa.DN else columns) != 1:
+        axis = "rows" if layout == isa.DN else "columns"
+        raise InputError(f"{stated}: in {isa.LAYOUTS[layout]} the stride of its {axis} is 1")
+    reach = 1
+    for stride, extent in sorted(zip((planes, rows, columns), shape, strict=True)):
+        if extent > 1 and stride < reach:
+            raise InputError(f"{stated}: elements would overlap; {stride} must be {reach} or more")
+        reach += stride * (extent - 1)
+    return planes, rows, columns
 
 
 def _index(names: tuple[str, ...], what: str, name: str) -> int:

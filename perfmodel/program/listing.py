@@ -21,23 +21,25 @@ def describe_operand(program: Program, at: int, call: int | None = None) -> str:
         elif origin and program.call_origins[:, origin].any():
             shift = f"x{origin}+"
         single = axis == 0 and extent == 1
-        parts.append(f"{shift}{start}" if single else f"{shift}{start}:{shift}{start + extent}")
+        step = storage.steps[axis]
+        stop = f"{shift}{start + (extent - 1) * step + 1}" + f":{step}" * (step > 1)
+        parts.append(f"{shift}{start}" if single else f"{shift}{start}:{stop}")
     flat = storage.level == isa.GM and storage.shape[0] == 1
     return f"{storage.name}[{', '.join(parts[flat:])}]"
 
 
 def describe_flag(program: Program, row: int) -> str:
     op, pipe, id, other = program.instructions[row, : isa.FIRST].tolist()
-    if op in (isa.SIGNAL, isa.WAIT_SIGNAL):
+    if isa.is_signal(op):
         peer = "the cube core" if other == isa.OWN_CUBE else f"vector core {other}"
         return f"{'to' if op == isa.SIGNAL else 'from'} {peer}, id {id}"
-    source, destination = (pipe, other) if op < isa.SIGNAL else (other, pipe)
+    source, destination = (pipe, other) if isa.is_set(op) else (other, pipe)
     return f"{isa.PIPES[source].upper()}->{isa.PIPES[destination].upper()}, id {id}"
 
 
 def describe_instruction(program: Program, row: int, call: int | None = None) -> str:
     op, _, value, detail, first, count, writes, _ = program.instructions[row].tolist()
-    if op >= isa.SET_FLAG:
+    if not isa.is_work(op):
         name = isa.MNEMONICS[op]
         return name if op == isa.BARRIER else f"{name} {describe_flag(program, row)}"
     used = [at for at in range(first, first + count) if program.operands[at, isa.PLANES] > 0]
@@ -48,8 +50,9 @@ def describe_instruction(program: Program, row: int, call: int | None = None) ->
         return f"{text} <- {program.functions[detail].name}({sources})"
     notes = {
         "init": op == isa.MMAD and value,
-        "atomic": op == isa.FIX and value,
+        "atomic": op != isa.MMAD and value,
         "relu": op == isa.FIX and detail & isa.RELU,
+        "transposed": detail & isa.TRANSPOSE,
         "to vector core 1": op == isa.FIX and detail & isa.SECOND_CORE,
     }
     return f"{text} <- {sources or 0}" + "".join(f" ({note})" for note in notes if notes[note])

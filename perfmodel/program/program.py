@@ -65,9 +65,8 @@ def link(kernel: Kernel) -> Program:
         bodies += (start, len(code) // isa.CODE_WIDTH, body.keyed)
         lines.update((start + row, line) for row, line in body.lines.items())
     storages: list[int] = []
-    for s in kernel.storages:
-        storages += (s.level, s.dtype.bits, s.layout, s.role == "input", s.bypass, 0, 0, 1)
-        storages += (*s.shape, 0, 0, 0, 0, 0, 0)
+    for storage in kernel.storages:
+        storages += storage.row()
     storage_table = _table(storages, isa.STORAGE_WIDTH)
     tables = (
         _table(code, isa.CODE_WIDTH),

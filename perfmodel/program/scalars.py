@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from perfmodel.errors import InputError
@@ -90,6 +91,26 @@ class Scalar:
 
     def __bool__(self) -> bool:
         raise InputError("a scalar is not known until the kernel runs; use `with body.when(...)`")
+
+
+class Span:
+    """`size` places from `offset`. As an index it is not clipped and costs no arithmetic, so
+    calls that differ only in where they start in GM still share their instructions."""
+
+    __slots__ = ("offset", "size")
+
+    def __init__(self, offset: Value, size: Value) -> None:
+        self.offset, self.size = offset, size
+
+    def __add__(self, shift: Value) -> Span:
+        return Span(self.offset + shift, self.size)
+
+    def __iter__(self) -> Iterator[Value]:
+        return iter((self.offset, self.size))
+
+    @property
+    def end(self) -> Value:
+        return self.offset + self.size
 
 
 def encode(value: Value) -> int:

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+from copy import copy
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from perfmodel.arithmetic import round_up
 from perfmodel.errors import InputError
+from perfmodel.machine.topology import MEMORIES
 from perfmodel.problem.dtypes import DType
 from perfmodel.program import isa
-from perfmodel.program.scalars import Scalar, Value, encode, minimum
+from perfmodel.program.scalars import Scalar, Span, Value, encode, minimum
 
 if TYPE_CHECKING:
     from perfmodel.machine.spec import Hardware
+
+Triple = tuple[int, int, int]  # for the planes, the rows and the columns
+_ALL = slice(None)
+_NO_STEPS = (1, 1, 1)
+_LARGEST = 2**31 - 1
 
 
 class View:
@@ -26,21 +33,50 @@ class View:
 class Storage:
     """Planes of rows × columns. Coordinates are the logical ones, whatever the layout."""
 
-    __slots__ = ("bypass", "dtype", "index", "layout", "level", "name", "role", "shape")
+    role = ""  # of a tensor
+    bypass = False
+    address = 0  # of a buffer's first byte
+    size = 0  # and its bytes
+    steps: Triple = _NO_STEPS  # of a slice; `base` is the index of what it is a slice of
 
     def __init__(
-        self,
-        index: int,
-        name: str,
-        level: int,
-        shape: tuple[int, int, int],
-        dtype: DType,
-        layout: int,
-        role: str = "",
-        bypass: bool = False,
+        self, table: list[Storage], name: str, level: int, shape: Triple, dtype: DType, layout: int
     ) -> None:
-        self.index, self.name, self.level, self.shape = index, name, level, shape
-        self.dtype, self.layout, self.role, self.bypass = dtype, layout, role, bypass
+        self.table, self.name, self.level, self.shape = table, name, level, shape
+        self.dtype, self.layout = dtype, layout
+        self.index = self.base = len(table)
+        _, rows, columns = shape
+        self.transposed = layout in (isa.DN, isa.ZN)
+        self.strides = (
+            (rows * columns, 1, rows) if self.transposed else (rows * columns, columns, 1)
+        )
+        table.append(self)
+
+    def row(self) -> tuple[int, ...]:
+        """Its row in a program's table of storages, before the blocks are laid."""
+        return (
+            self.level, self.dtype.bits, self.layout, self.role == "input", self.bypass, 0, 0, 1,
+            self.base, *self.shape, *self.strides, *self.steps, 0, 0, 0, 0, 0, 0,
+        )  # fmt: skip
+
+    def __getitem__(self, key: Any) -> View:
+        """`x[slot]`, `x[rows, columns]` or `x[slot, rows, columns]`. Each is a number, a `Span`
+        or a slice. Only a slice of a tensor stops at the edge."""
+        if type(key) is not tuple:
+            planes, rows, columns = key, _ALL, _ALL
+        elif len(key) == 3:
+            planes, rows, columns = key
+        elif len(key) == 2:
+            planes, (rows, columns) = 0, key
+        else:
+            raise InputError(f"{self.name} takes [slot], [rows, columns] or [slot, rows, columns]")
+        shape, in_gm = self.shape, self.level == isa.GM
+        p_origin, p, p_count, p_step = _axis(planes, shape[0], in_gm)
+        r_origin, r, r_count, r_step = _axis(rows, shape[1], in_gm)
+        c_origin, c, c_count, c_step = _axis(columns, shape[2], in_gm)
+        storage = self if p_step == r_step == c_step == 1 else self._every(p_step, r_step, c_step)
+        at = (storage.index, p_origin, r_origin, c_origin, p, r, c)
+        return View(storage, at, (p_count, r_count, c_count))
 
     def view(
         self,
@@ -52,38 +88,27 @@ class Storage:
         planes: Value = 1,
     ) -> View:
         """`rows` × `columns` from (`row`, `column`), in `planes` batches or slots from `plane`."""
-        extent = (encode(planes), encode(rows), encode(columns))
-        return View(self, self._at(plane, row, column), extent)
+        return self[Span(plane, planes), Span(row, rows), Span(column, columns)]
 
     def at(self, row: Value = 0, column: Value = 0, plane: Value = 0) -> View:
         """A place, for an operand whose extents follow from the instruction's other operands."""
-        return View(self, self._at(plane, row, column), (1, *self.shape[1:]))
+        return self[plane, Span(row, self.shape[1]), Span(column, self.shape[2])]
 
-    def _at(self, plane: Value, row: Value, column: Value) -> tuple[int, ...]:
-        if self.level != isa.GM:
-            return (self.index, 0, 0, 0, encode(plane), encode(row), encode(column))
-        (p, origin_p), (r, origin_r), (c, origin_c) = _shift(plane), _shift(row), _shift(column)
-        return (self.index, origin_p, origin_r, origin_c, p, r, c)
-
-    def __getitem__(self, key: Any) -> View:
-        """`x[slot]`, `x[rows, columns]` or `x[slot, rows, columns]`; slices stop at the edge."""
-        parts = key if isinstance(key, tuple) else (key, slice(None), slice(None))
-        if len(parts) not in (2, 3):
-            raise InputError(f"{self.name} takes [slot], [rows, columns] or [slot, rows, columns]")
-        starts, counts = [], []
-        for part, size in zip((0, *parts)[-3:], self.shape, strict=True):
-            if not isinstance(part, slice):
-                start, count = part, 1
-            elif part.step is None:
-                start = 0 if part.start is None else part.start
-                stop = size if part.stop is None else part.stop
-                # A buffer is not clipped, so that running over its end is reported.
-                count = (minimum(stop, size) if self.level == isa.GM else stop) - start
-            else:
-                raise InputError(f"a slice of {self.name} cannot have a step")
-            starts.append(start)
-            counts.append(count)
-        return self.view(counts[1], counts[2], starts[1], starts[2], starts[0], counts[0])
+    def _every(self, *steps: int) -> Storage:
+        """The storage of this one's slices with these steps."""
+        for other in self.table:
+            if other.base == self.index and other.steps == steps:
+                return other
+        inner = steps[1 if self.transposed else 2]
+        if isa.is_fractal(self.layout) and steps[1:] != (1, 1):
+            raise InputError(f"{self} lies in fractals, so only its planes can have a step")
+        if inner > 1 and self.level != isa.UB:
+            raise InputError(f"a slice of {self} cannot have a step along its contiguous axis")
+        stepped = copy(self)
+        stepped.index, stepped.role = len(self.table), ""
+        stepped.steps = (steps[0], steps[1], steps[2])
+        self.table.append(stepped)
+        return stepped
 
     @property
     def storage(self) -> Storage:
@@ -96,8 +121,38 @@ class Storage:
         return f"{self.name}: {self.dtype.name}[{shape}] in {where}"
 
 
-def _shift(offset: Value) -> tuple[int, int]:
-    return (offset.code, offset.origin) if type(offset) is Scalar else (encode(offset), 0)
+def _axis(index: Any, size: int, in_gm: bool) -> tuple[int, int, int, int]:
+    """One axis of an operand: the argument that shifts it, its start, its extent and its step."""
+    kind, step = type(index), 1
+    if kind is Span:
+        start, count = index.offset, index.size
+    elif kind is not slice:
+        start, count = index, 1
+    elif index.step is None and index.stop is None and index.start is None:
+        return 0, 0, size, 1
+    else:
+        start, count, step = _slice(index, size, in_gm)
+    if type(count) is not int or not 0 <= count <= _LARGEST:
+        count = encode(count)
+    if type(start) is int and 0 <= start <= _LARGEST:
+        return 0, start, count, step
+    if in_gm and type(start) is Scalar:
+        return start.origin, start.code, count, step
+    return 0, encode(start), count, step
+
+
+def _slice(index: slice, size: int, in_gm: bool) -> tuple[Value, Value, int]:
+    start, stop, step = index.start, index.stop, index.step
+    if stop is None:
+        stop = size
+    elif in_gm:  # a buffer is not clipped, so that running over its end is reported
+        stop = minimum(stop, size)
+    start, count = (0, stop) if start is None else (start, stop - start)
+    if step is None:
+        return start, count, 1
+    if type(step) is Scalar or encode(step) < 1:
+        raise InputError("the step of a slice is a positive int")
+    return start, (count + (step - 1)) // step, int(step)
 
 
 class Allocation(NamedTuple):
@@ -111,21 +166,22 @@ class Allocation(NamedTuple):
     def size(self, hw: Hardware) -> int:
         """Its bytes, with the padding of its layout."""
         level, (planes, rows, columns), dtype, layout = self
-        if layout >= isa.NZ:
-            side = hw.cube.fractal_rows
-            c0 = side if level == isa.L0C else fractal_columns(dtype, hw)
+        if layout in (isa.NZ, isa.ZN):
+            side, c0 = hw.cube.fractal_rows, fractal_columns(dtype, hw, level)
             outer, inner = (rows, columns) if layout == isa.NZ else (columns, rows)
             return planes * round_up(outer, side) * round_up(inner, c0) * dtype.bits // 8
         return planes * round_up((rows * columns * dtype.bits + 7) // 8, hw.cube.fractal_row)
 
 
-def fractal_columns(dtype: DType, hw: Hardware) -> int:
-    """C0: the elements in one row of a fractal."""
+def fractal_columns(dtype: DType, hw: Hardware, level: int = isa.L1) -> int:
+    """C0: the elements in one row of a fractal. Those of L0C are square."""
+    if level == isa.L0C:
+        return hw.cube.fractal_rows
     return max(hw.cube.fractal_row * 8 // dtype.bits, 1)
 
 
 def capacity(level: int, hw: Hardware) -> int:
-    return getattr(hw.buffers, isa.LEVELS[level]) or 0
+    return MEMORIES[level].capacity(hw)
 
 
 def describe_overflow(level: int, needed: int, hw: Hardware) -> str:

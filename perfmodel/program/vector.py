@@ -1,54 +1,109 @@
-"""Vector functions: one numpy expression gives both the values and the operations to time."""
+"""Vector functions, and what the vector unit spends on them."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from perfmodel.errors import InputError
+from perfmodel.machine.spec import Hardware
+from perfmodel.problem.dtypes import DTYPES, DType
+from perfmodel.program.tally import BOTH, COLUMNS, ROWS, Operand, count_operations
 
-_SIMPLE = "add subtract multiply maximum minimum negative absolute square"
-# What each ufunc costs, in the classes of the spec's `vector.rate`. tanh and erf are library
-# routines: a few simple operations around an exp and a division, and a rational function.
-_OPERATIONS: dict[str, dict[str, int]] = {
-    **{name: {"simple": 1} for name in _SIMPLE.split()},
-    **{name: {"transcendental": 1} for name in ("exp", "log", "sqrt", "divide", "reciprocal")},
-    "tanh": {"simple": 5, "transcendental": 2},
-    "erf": {"simple": 24, "transcendental": 1},
-}
+_NONE: Mapping[str, float] = MappingProxyType({})
 
 
 class VectorFunction(NamedTuple):
+    """Operations are counted in the classes of the spec's `vector.rate`, or as `tanh`, `erf` and
+    `broadcast`. `vector_function` counts them from a numpy expression."""
+
     name: str
-    apply: Callable[..., Any]  # from arrays of planes × rows × columns to one such array
-    operations: Mapping[str, float]  # of each class, for each element of the largest operand
+    apply: Callable[..., Any]  # from arrays of planes × rows × columns to one, or a tuple of them
+    operations: Mapping[str, float]  # for each element of the largest operand
+    row_operations: Mapping[str, float] = _NONE  # for each of its rows
+    column_operations: Mapping[str, float] = _NONE
+    counts_casts: bool = False  # if not, each operand under 32 bits costs a cast besides
+    keeps_integers: bool = False  # integer sources come in their own type, not as float32
+    elementwise: bool = False  # known to be: every operand must broadcast to the destinations
 
 
-class _Tally(NDArrayOperatorsMixin):
-    """Stands in for an array and counts what is done to it."""
-
-    def __init__(self, counts: Counter[str]) -> None:
-        self.counts = counts
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *_: Any, **__: Any) -> _Tally:
-        if method != "__call__" or ufunc.__name__ not in _OPERATIONS:
-            raise InputError(
-                f"{ufunc.__name__}: the vector unit has only elementwise {' '.join(_OPERATIONS)}"
-            )
-        self.counts.update(_OPERATIONS[ufunc.__name__])
-        return self
-
-    def clip(self, low: Any, high: Any) -> _Tally:
-        self.counts["simple"] += (low is not None) + (high is not None)
-        return self
+class VectorCycles(NamedTuple):
+    per_element: float
+    fixed: float
+    per_row: float
+    per_column: float
+    casts: float  # 1 if the operands' casts are to be added
 
 
-def vector_function(apply: Callable[..., Any], inputs: int, name: str = "") -> VectorFunction:
-    """Count the operations of an elementwise numpy function of `inputs` arrays."""
-    counts: Counter[str] = Counter()
-    apply(*[_Tally(counts)] * inputs)
-    return VectorFunction(name or getattr(apply, "__name__", "function"), apply, counts)
+PER_ELEMENT, FIXED, PER_ROW, PER_COLUMN, CASTS = range(len(VectorCycles._fields))
+
+
+def vector_function(
+    apply: Callable[..., Any],
+    inputs: int | Sequence[Operand],
+    name: str = "",
+    outputs: Sequence[DType] = (DTYPES["fp32"],),
+) -> VectorFunction:
+    """Count the operations of a numpy function of some matrices: so many of float32, or these."""
+    name = name or getattr(apply, "__name__", "function")
+    operands = [Operand()] * inputs if isinstance(inputs, int) else inputs
+    try:
+        books = count_operations(apply, operands, outputs)
+    except (InputError, TypeError, OverflowError) as error:
+        raise InputError(f"vector function {name}: {error}") from None
+    return VectorFunction(
+        name,
+        partial(_plane_by_plane, apply) if books.reduces else apply,
+        dict(books.counts[BOTH]),
+        dict(books.counts[ROWS]),
+        dict(books.counts[COLUMNS]),
+        counts_casts=books.keeps_integers,
+        keeps_integers=books.keeps_integers,
+        elementwise=not books.reduces,
+    )
+
+
+def _plane_by_plane(apply: Callable[..., Any], *arrays: np.ndarray) -> tuple[np.ndarray, ...]:
+    """So that axes 0 and 1 are a matrix's."""
+    results = []
+    for plane in range(max(map(len, arrays))):
+        result = apply(*(array[plane if len(array) > 1 else 0] for array in arrays))
+        results.append(result if isinstance(result, tuple) else (result,))
+    return tuple(_stack(planes) for planes in zip(*results, strict=True))
+
+
+def _stack(planes: Sequence[np.ndarray]) -> np.ndarray:
+    """A result that has lost one axis stays without it, for its destination to decide which."""
+    stacked = np.stack(planes)
+    return stacked.reshape(-1, 1, 1) if stacked.ndim == 1 else stacked
+
+
+def vector_cycles(function: VectorFunction, hw: Hardware) -> VectorCycles:
+    each, count = _cycles(function.operations, hw)
+    per_row, row_count = _cycles(function.row_operations, hw)
+    per_column, column_count = _cycles(function.column_operations, hw)
+    fixed = hw.vector.operation_overhead * (count + row_count + column_count)
+    return VectorCycles(each, fixed, per_row, per_column, not function.counts_casts)
+
+
+def _cycles(operations: Mapping[str, float], hw: Hardware) -> tuple[float, float]:
+    """The cycles that some operations take on one element, and the instructions that they are."""
+    unit, slots, instructions = hw.vector, 0.0, 0.0
+    for name, count in operations.items():
+        if name in ("tanh", "erf"):
+            routine = getattr(unit, name)
+            slots += count * routine.simple / unit.rate.simple
+            slots += count * routine.transcendental / unit.rate.transcendental
+            count *= routine.simple + routine.transcendental
+        elif name == "broadcast":  # one number fills a register
+            slots += count
+        elif name == "reduction":  # nothing issues beside it
+            slots += count * unit.issue_width / unit.rate.reduction
+        else:
+            slots += count / getattr(unit.rate, name)
+        instructions += count
+    return slots / unit.issue_width, instructions

@@ -12,9 +12,10 @@ from perfmodel.machine.spec import Hardware
 from perfmodel.program import isa
 from perfmodel.program.listing import describe_instruction
 from perfmodel.program.program import Program
+from perfmodel.program.vector import VectorCycles, vector_cycles
 from perfmodel.timing import engine, records
 from perfmodel.timing.cross_core import empty_signals
-from perfmodel.timing.figures import figures, launch_us, vector_cycles
+from perfmodel.timing.figures import figures, launch_us
 from perfmodel.timing.l2 import empty_blocks, preload
 from perfmodel.timing.operations import price_routines
 from perfmodel.timing.records import NEVER, TICKS
@@ -64,7 +65,8 @@ def time_program(
     per_mac = [
         TICKS / hw.mac_rate(s.dtype.family) if s.level == isa.L0A else 0.0 for s in program.storages
     ]
-    functions = np.array([vector_cycles(f, hw) for f in program.functions]).reshape(-1, 2) * TICKS
+    cycles = [vector_cycles(function, hw) for function in program.functions]
+    functions = np.array(cycles).reshape(-1, len(VectorCycles._fields)) * TICKS
     operations = np.empty(len(program.instructions), records.OPERATION)
     copies = np.empty(len(program.operands) // 2 + 1, records.COPY)
     starts = np.empty(len(program.routines), np.int64)

@@ -10,8 +10,10 @@ import numpy as np
 
 from perfmodel.compiled import inlined, int64
 from perfmodel.program import isa
+from perfmodel.program.vector import CASTS, FIXED, PER_COLUMN, PER_ELEMENT, PER_ROW
 from perfmodel.timing import records
 from perfmodel.timing.figures import LEVEL_COUNT
+from perfmodel.timing.records import TICKS
 
 
 @inlined
@@ -36,9 +38,9 @@ def _stored(operands: np.ndarray, at: int, storages: np.ndarray, chip: Any) -> t
     storage = operands[at, isa.STORAGE]
     outer, inner = int64(operands[at, isa.ROWS]), int64(operands[at, isa.COLUMNS])
     layout = storages[storage, isa.LAYOUT]
-    if layout == isa.DN or layout == isa.ZN:
+    if isa.is_transposed(layout):
         outer, inner = inner, outer
-    if layout >= isa.NZ:
+    if isa.is_fractal(layout):
         c0 = max(chip.fractal_row * 8 // storages[storage, isa.BITS], 1)
         return _up(outer, chip.fractal_rows), _up(inner, c0)
     return outer, inner
@@ -49,16 +51,16 @@ def _describe_copy(
     copy: Any, at: int, operands: np.ndarray, storages: np.ndarray, chip: Any
 ) -> None:
     """How the GM side of a transfer lies in memory."""
-    tensor = operands[at, isa.STORAGE]
-    bits, layout = storages[tensor, isa.BITS], storages[tensor, isa.LAYOUT]
+    view = storages[operands[at, isa.STORAGE]]
+    bits, layout = view[isa.BITS], view[isa.LAYOUT]
     outer, inner = _stored(operands, at, storages, chip)
-    transposed = layout == isa.DN or layout == isa.ZN
-    all_outer = storages[tensor, isa.SHAPE + 1 + transposed]
-    all_inner = storages[tensor, isa.SHAPE + 2 - transposed]
-    runs, run_bytes, pitch = outer, (inner * bits + 7) // 8, (all_inner * bits + 7) // 8
-    if layout >= isa.NZ:
+    outer_axis = 2 if isa.is_transposed(layout) else 1
+    pitch_bits = view[isa.STRIDE + outer_axis] * view[isa.STEP + outer_axis] * bits
+    runs, run_bytes, pitch = outer, (inner * bits + 7) // 8, (pitch_bits + 7) // 8
+    if isa.is_fractal(layout):
         runs, run_bytes = max(run_bytes // chip.fractal_row, 1), outer * chip.fractal_row
-        pitch = _up(all_outer, chip.fractal_rows) * chip.fractal_row
+        pitch = _up(view[isa.SHAPE + outer_axis], chip.fractal_rows) * chip.fractal_row
+        pitch_bits = 1
     copy.stored_rows = runs * operands[at, isa.PLANES]
     if run_bytes == pitch:
         runs, run_bytes = 1, runs * run_bytes
@@ -67,17 +69,20 @@ def _describe_copy(
     crowded = runs > 1 and run_bytes <= 2 * chip.line and pitch % chip.aliasing_pitch == 0
     copy.aliasing = chip.aliasing if crowded else 1.0
     copy.alignment = chip.alignment if run_bytes >= chip.alignment else chip.sector
-    copy.tensor, copy.bits, copy.phase = tensor, _elements(operands, at) * bits, -1
-    copy.bits_a_row, copy.bits_a_column = bits * (layout == isa.DN), bits * (layout == isa.ND)
+    copy.tensor, copy.bits, copy.phase = view[isa.BASE], _elements(operands, at) * bits, -1
+    # Whole pitches move no start: a copy's costs are averaged over its runs.
+    copy.bits_a_plane = view[isa.STRIDE] * bits % pitch_bits
+    copy.bits_a_row = view[isa.STRIDE + 1] * bits % pitch_bits
+    copy.bits_a_column = view[isa.STRIDE + 2] * bits % pitch_bits
     box = operands[at]
-    copy.plane, copy.planes, copy.origin_plane = (
-        box[isa.PLANE],
-        box[isa.PLANES],
-        box[isa.ORIGIN_PLANE],
-    )
-    copy.row, copy.rows, copy.origin_row = box[isa.ROW], box[isa.ROWS], box[isa.ORIGIN_ROW]
-    copy.column, copy.columns = box[isa.COLUMN], box[isa.COLUMNS]
-    copy.origin_column = box[isa.ORIGIN_COLUMN]
+    for axis in range(3):
+        copy.steps[axis] = view[isa.STEP + axis]
+    copy.plane, copy.origin_plane = box[isa.PLANE], box[isa.ORIGIN_PLANE]
+    copy.row, copy.origin_row = box[isa.ROW], box[isa.ORIGIN_ROW]
+    copy.column, copy.origin_column = box[isa.COLUMN], box[isa.ORIGIN_COLUMN]
+    copy.planes = (box[isa.PLANES] - 1) * view[isa.STEP] + 1
+    copy.rows = (box[isa.ROWS] - 1) * view[isa.STEP + 1] + 1
+    copy.columns = (box[isa.COLUMNS] - 1) * view[isa.STEP + 2] + 1
 
 
 @inlined
@@ -90,15 +95,21 @@ def _vector_time(
     chip: Any,
 ) -> float:
     """The longer of the arithmetic, casts included, and the traffic through UB's ports."""
-    first, function = instructions[row, isa.FIRST], instructions[row, isa.DETAIL]
-    largest, casts, traffic = 0, 0.0, 0
+    first, cost = instructions[row, isa.FIRST], functions[instructions[row, isa.DETAIL]]
+    largest, casts, traffic = first, 0.0, 0
     for at in range(first, first + instructions[row, isa.COUNT]):
-        elements, bits = _elements(operands, at), storages[operands[at, isa.STORAGE], isa.BITS]
-        largest, traffic = max(largest, elements), traffic + elements * bits // 8
+        view = storages[operands[at, isa.STORAGE]]
+        elements, bits = _elements(operands, at), view[isa.BITS]
+        largest = at if elements > _elements(operands, largest) else largest
+        spread = view[isa.STEP + (1 if isa.is_transposed(view[isa.LAYOUT]) else 2)]
+        traffic += elements * spread * bits // 8  # a port moves what a step skips, too
         if bits < 32:
             casts += elements * (chip.per_cast if bits == 16 else chip.per_narrow_cast)
-    arithmetic = largest * functions[function, 0] + casts
-    return chip.vector_call + functions[function, 1] + max(arithmetic, traffic * chip.per_ub_byte)
+    edges = operands[largest, isa.ROWS] * cost[PER_ROW]
+    edges += operands[largest, isa.COLUMNS] * cost[PER_COLUMN]
+    arithmetic = _elements(operands, largest) * cost[PER_ELEMENT] + casts * cost[CASTS] / TICKS
+    arithmetic += operands[largest, isa.PLANES] * edges
+    return chip.vector_call + cost[FIXED] + max(arithmetic, traffic * chip.per_ub_byte)
 
 
 @inlined
@@ -135,7 +146,9 @@ def price(
         origin = storages[operands[source, isa.STORAGE], isa.LEVEL]
         path = paths[origin * LEVEL_COUNT + level]
         least = _elements(operands, to) * chip.per_fixpipe_element if op == isa.FIX else 0.0
-        time, latency = max(stored_bytes * path.per_byte, least), path.latency
+        plain = not isa.is_fractal(storages[operands[source, isa.STORAGE], isa.LAYOUT])
+        per_byte = path.per_plain_byte if plain else path.per_byte
+        time, latency = max(stored_bytes * per_byte, least), path.latency
         if level == isa.GM or origin == isa.GM:
             _describe_copy(copy, to if level == isa.GM else source, operands, storages, chip)
             copy.path, copy.floor = origin * LEVEL_COUNT + level, ticks(max(path.floor, least))

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from perfmodel.machine import topology
 from perfmodel.machine.spec import Hardware
 from perfmodel.program import isa
-from perfmodel.program.vector import VectorFunction
 from perfmodel.timing.records import CHIP, L2_SETS, NEVER, PATH, TICKS
 
 LEVEL_COUNT = len(isa.LEVELS)
@@ -54,11 +54,11 @@ def figures(hw: Hardware) -> Figures:
         "phases": max(hw.l2.line, hw.l2.alignment) - 1,
         "l2_sets": sets,
         "hbm_latency": TICKS * hw.hbm.latency,
-        "flag_ids": hw.flags.ids,
-        "flag_latency": TICKS * hw.flags.latency,
-        "signal_ids": hw.flags.cross_core_ids,
-        "signal_latency": TICKS * hw.flags.cross_core_latency,
-        "barrier_latency": TICKS * hw.flags.barrier_latency,
+        "flag_ids": topology.IN_CORE.ids(hw),
+        "flag_latency": TICKS * topology.IN_CORE.latency(hw),
+        "signal_ids": topology.IN_CLUSTER.ids(hw),
+        "signal_latency": TICKS * topology.IN_CLUSTER.latency(hw),
+        "barrier_latency": TICKS * topology.ON_CHIP.latency(hw),
         "issue": TICKS * hw.scalar.issue,
         "call": TICKS * hw.scalar.call,
         "queue_depth": hw.scalar.queue_depth,
@@ -71,10 +71,11 @@ def figures(hw: Hardware) -> Figures:
     chip["l2_room"][0, :sets] = 8 * hw.l2.capacity * hw.l2.usable * shares
 
     paths = np.zeros(LEVEL_COUNT**2, PATH)
-    for (source, destination), (_, name) in (isa.COPY_PATHS | isa.FIXPIPE_PATHS).items():
-        if path := getattr(hw.paths, name):
+    for (source, destination), route in topology.ROUTES.items():
+        if path := route.figures(hw):
             row = paths[source * LEVEL_COUNT + destination]
             row["per_byte"], row["latency"] = TICKS / path.rate, TICKS * path.latency
+            row["per_plain_byte"] = TICKS / getattr(path, "plain_rate", path.rate)
             if isa.GM in (source, destination):
                 row["floor"], row["per_row"] = TICKS * path.floor, TICKS * path.row_cost
                 row["unaligned"] = 1 / path.unaligned_efficiency
@@ -82,13 +83,6 @@ def figures(hw: Hardware) -> Figures:
                 row["request"] = path.request or hw.l2.sector
                 row["to_fractals"] = destination == isa.L1
     return Figures(chip, paths)
-
-
-def vector_cycles(function: VectorFunction, hw: Hardware) -> tuple[float, float]:
-    """A function's cycles for each element, and those that it takes however few there are."""
-    unit, counts = hw.vector, function.operations
-    each = sum(count / getattr(unit.rate, name) for name, count in counts.items())
-    return each / unit.issue_width, unit.operation_overhead * sum(counts.values())
 
 
 def launch_us(hw: Hardware, launch: str, cores: Any, uses_vector_cores: Any) -> Any:

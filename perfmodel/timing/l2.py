@@ -70,6 +70,13 @@ def _block_of(position: int, size: int) -> int:
 
 
 @inlined
+def _taken(start: int, stop: int, step: int, first: int, size: int) -> int:
+    """How many of `start:stop:step` lie among the `size` places from `first`."""
+    low, high = max(start, first) - start, min(stop, first + size) - start
+    return high - low if step == 1 else (high + step - 1) // step - (low + step - 1) // step
+
+
+@inlined
 def find(tensor: np.ndarray, corner: Any, copy: Any, blocks: np.ndarray) -> int:
     """`touch` for the usual read, which lies in one block that is all there or on its way.
     Returns when that is ready, or -1 for any other read."""
@@ -94,6 +101,7 @@ def touch(
     tensor: np.ndarray,
     corner: tuple[int, int, int],
     extent: tuple[int, int, int],
+    steps: tuple[int, int, int],
     writes: bool,
     blocks: np.ndarray,
     chip: Any,
@@ -106,15 +114,15 @@ def touch(
     column_end = corner[2] + extent[2]
     p = _block_of(corner[0], deep)
     while p * deep < plane_end:
-        planes = min(plane_end, p * deep + deep) - max(corner[0], p * deep)
+        planes = _taken(corner[0], plane_end, steps[0], p * deep, deep)
         all_planes = min(deep, tensor[isa.SHAPE] - p * deep) * tensor[isa.BITS]
         r = _block_of(corner[1], high)
         while r * high < row_end:
-            rows = min(row_end, r * high + high) - max(corner[1], r * high)
+            rows = _taken(corner[1], row_end, steps[1], r * high, high)
             all_rows = min(high, tensor[isa.SHAPE + 1] - r * high)
             c = _block_of(corner[2], wide)
-            while c * wide < column_end:
-                columns = min(column_end, c * wide + wide) - max(corner[2], c * wide)
+            while planes * rows and c * wide < column_end:
+                columns = _taken(corner[2], column_end, steps[2], c * wide, wide)
                 part = planes * rows * columns * tensor[isa.BITS]
                 whole = all_planes * all_rows * min(wide, tensor[isa.SHAPE + 2] - c * wide)
                 index = (p * tensor[isa.GRID + 1] + r) * tensor[isa.GRID + 2] + c
@@ -150,5 +158,5 @@ def preload(storages: np.ndarray, tensor: int, blocks: np.ndarray, chips: np.nda
     row = storages[tensor]
     extent = (row[isa.SHAPE], row[isa.SHAPE + 1], row[isa.SHAPE + 2])
     bypass, row[isa.BYPASS] = row[isa.BYPASS], 0
-    touch(row, (0, 0, 0), extent, False, blocks, chips[0])
+    touch(row, (0, 0, 0), extent, (1, 1, 1), False, blocks, chips[0])
     row[isa.BYPASS] = bypass

@@ -26,7 +26,10 @@ def _record(*arrays: tuple[Any, ...], **fields: str) -> np.dtype:
 
 
 # One of the spec's paths, in ticks.
-PATH = _record(f8="per_byte latency floor per_row unaligned per_window", i8="request to_fractals")
+PATH = _record(
+    f8="per_byte per_plain_byte latency floor per_row unaligned per_window",
+    i8="request to_fractals",
+)
 
 # The spec's other figures, in ticks, and the state that all cores share.
 CHIP = _record(
@@ -53,14 +56,16 @@ OPERATION = _record(
 )
 
 # A copy to or from GM. A run is a stretch of contiguous bytes, and runs are `pitch` apart.
-# The costs hold for a copy that starts `phase` bytes into a line; `bits_a_row` and `bits_a_column`
-# say how far a row and a column move that start. `on_miss` holds for a miss like the last.
+# The costs hold for a copy that starts `phase` bytes into a line; `bits_a_plane` and the like
+# say how far a step along each axis moves that start. `on_miss` holds for a miss like the last.
+# `planes`, `rows` and `columns` reach from the first to the last, of which it takes every `steps`.
 COPY = _record(
     *[(name, "i8", (3,)) for name in ("on_hit", "on_miss")],
+    ("steps", "u4", (3,)),
     i8="bits runs run_bytes pitch alignment stored_rows floor phase in_l2 last_miss",
     f8="aliasing streaming per_rows windows slowdown waste",
     u4="""tensor plane row column planes rows columns
-          origin_plane origin_row origin_column bits_a_row bits_a_column""",
+          origin_plane origin_row origin_column bits_a_plane bits_a_row bits_a_column""",
     u1="path atomic",
 )
 

@@ -41,7 +41,7 @@ def _weigh(copy: Any, phase: int, writes: int, tensor: np.ndarray, path: Any, ch
     spanned = _span(phase, copy.run_bytes, copy.pitch, chip.line)
     requested = copy.runs * _span(phase, copy.run_bytes, copy.pitch, path.request)
     pieces = copy.stored_rows
-    if tensor[isa.LAYOUT] < isa.NZ:
+    if not isa.is_fractal(tensor[isa.LAYOUT]):
         if path.to_fractals:  # rows are converted one by one, even if they adjoin
             requested = max(requested, pieces * path.request)
         pieces = max(pieces, copy.runs * spanned // chip.line)
@@ -88,7 +88,8 @@ def start_transfer(
     plane = uint32(copy.plane + shift[copy.origin_plane])
     row = uint32(copy.row + shift[copy.origin_row])
     column = uint32(copy.column + shift[copy.origin_column])
-    offset = (int64(row) * copy.bits_a_row + int64(column) * copy.bits_a_column) >> 3
+    offset = int64(plane) * copy.bits_a_plane + int64(row) * copy.bits_a_row
+    offset = (offset + int64(column) * copy.bits_a_column) >> 3
     if copy.phase != offset & chip.phases:
         _weigh(copy, offset & chip.phases, writes, tensor, paths[copy.path], chip)
 
@@ -101,7 +102,10 @@ def start_transfer(
         if ready < 0:
             corner = (int64(plane), int64(row), int64(column))
             extent = (int64(copy.planes), int64(copy.rows), int64(copy.columns))
-            fetched, ready, evicted = l2.touch(tensor, corner, extent, writes != 0, blocks, chip)
+            steps = (int64(copy.steps[0]), int64(copy.steps[1]), int64(copy.steps[2]))
+            fetched, ready, evicted = l2.touch(
+                tensor, corner, extent, steps, writes != 0, blocks, chip
+            )
         on_its_way = ready > chip.hbm_served
         if fetched or on_its_way:
             if copy.last_miss != 2 * fetched + on_its_way:
