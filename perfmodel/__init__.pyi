@@ -12,6 +12,7 @@ from .problem.mx import quantize_mx as quantize_mx
 from .problem.tiling import Tiling as Tiling
 from .program.kernel import Kernel as Kernel
 from .program.ring import Ring as Ring
+from .program.scalars import Span as Span
 from .run.ir import simulate_ir as simulate_ir
 from .run.kernels import check_kernel as check_kernel
 from .run.kernels import execute_kernel as execute_kernel

@@ -27,7 +27,7 @@ int64, uint32, uint64 = cast(list[Callable[[Any], int]], [np.int64, np.uint32, n
 def compiled_sources() -> list[Path]:
     root = Path(__file__).parent
     paths = [path for name in _COMPILED_PACKAGES for path in sorted((root / name).glob("*.py"))]
-    return [*paths, root / "compiled.py", root / "machine" / "schema.py"]
+    return [*paths, root / "compiled.py", root / "machine/schema.py", root / "machine/topology.py"]
 
 
 @cache
