@@ -1,15 +1,19 @@
 """Reading users' text, writing whole files, and finding the data that ships with the package."""
 
+import glob
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from perfmodel.errors import InputError
+from perfmodel.host import has_ended
 
 PathLike = str | os.PathLike[str]
 MIB = 1 << 20
 _drafts: set[Path] = set()
+_inputs: ContextVar[set[PathLike] | None] = ContextVar("inputs", default=None)
 
 
 def bundled(folder: str) -> Path:
@@ -19,8 +23,28 @@ def bundled(folder: str) -> Path:
     return installed if installed.is_dir() else package.parent / folder
 
 
+@contextmanager
+def protecting_inputs() -> Iterator[None]:
+    """Inside this block, or a function that it decorates, no output replaces a file that was read.
+
+    So a command need not list its inputs, some of which only other inputs name.
+    """
+    outer = _inputs.get()
+    token = _inputs.set(set() if outer is None else outer)
+    try:
+        yield
+    finally:
+        _inputs.reset(token)
+
+
+def note_inputs(*paths: PathLike) -> None:
+    if (inputs := _inputs.get()) is not None:
+        inputs.update(paths)
+
+
 def read_text(path: PathLike, limit: int, save_as: str = "UTF-8") -> str:
     """A UTF-8 file of at most `limit` bytes, with its line endings as they are."""
+    note_inputs(path)
     try:
         with open(path, "rb") as file:
             oversized = os.fstat(file.fileno()).st_size > limit
@@ -44,8 +68,10 @@ def check_output(output: PathLike, *inputs: PathLike) -> None:
         raise InputError(f"cannot write {output}: it is a folder")
     if not path.parent.is_dir():
         raise InputError(f"cannot write {output}: there is no folder {path.parent}")
-    for source in inputs:
-        if path.exists() and Path(source).exists() and path.samefile(source):
+    if not path.is_file():
+        return
+    for source in (*inputs, *(_inputs.get() or ())):
+        if os.path.exists(source) and path.samefile(source):
             raise InputError(f"the output {output} is the input {source}; choose another name")
 
 
@@ -57,16 +83,28 @@ def whole_file(output: PathLike) -> Iterator[Path]:
         yield Path(output)  # a pipe or a device cannot be replaced
         return
     path = Path(output).resolve()
-    draft = path.with_name(f".{path.stem}.{os.getpid()}{path.suffix}")
+    prefix = f".{path.stem}.draft-"
+    _discard_orphans(path.parent, prefix, path.suffix)
+    draft = path.with_name(f"{prefix}{os.getpid()}{path.suffix}")
     _drafts.add(draft)
     try:
         yield draft
+        check_output(output)  # the block may have read more
         draft.replace(path)
     except OSError as error:
         raise InputError(f"cannot write {output}: {error.strerror}") from None
     finally:
         draft.unlink(missing_ok=True)
         _drafts.discard(draft)
+
+
+def _discard_orphans(folder: Path, prefix: str, suffix: str) -> None:
+    """Remove the drafts of this output that a killed process left."""
+    for draft in folder.glob(f"{glob.escape(prefix)}*{glob.escape(suffix)}"):
+        pid = draft.name.removeprefix(prefix).removesuffix(suffix)
+        with suppress(OSError, OverflowError):
+            if pid.isdecimal() and has_ended(int(pid)):
+                draft.unlink()
 
 
 def discard_drafts() -> None:

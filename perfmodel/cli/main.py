@@ -10,6 +10,7 @@ import click
 from perfmodel import __version__
 from perfmodel.cli import accuracy, files, interrupts, single, sweeping
 from perfmodel.errors import InputError
+from perfmodel.files import protecting_inputs
 
 REFUSED = 2
 
@@ -35,7 +36,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
     notes = logging.StreamHandler()
     logging.getLogger("perfmodel").addHandler(notes)
     try:
-        return perfmodel.main(arguments, "perfmodel", standalone_mode=False) or 0
+        with protecting_inputs():
+            return perfmodel.main(arguments, "perfmodel", standalone_mode=False) or 0
     except click.ClickException as error:
         error.show()
         return error.exit_code
