@@ -18,6 +18,17 @@ class HazardError(InputError):
     """A kernel that races, deadlocks, misuses a flag or overflows a buffer."""
 
 
+class NotModelled(InputError):
+    """Input that is valid, but describes something that the model leaves out."""
+
+    def __str__(self) -> str:
+        return f"not modelled: {super().__str__()}"
+
+
+class RunError(RuntimeError):
+    """Work that was cut short from outside: by a lost worker, or an output that went away."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A clause that names the closest known word, or nothing."""
     by_case = {name.lower(): name for name in known}

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import logging
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from perfmodel.errors import InputError
 from perfmodel.files import PathLike
 from perfmodel.formats.measurements import Measurement, published_files, read_measurements
-from perfmodel.machine.loader import load_hardware
+from perfmodel.machine.loader import DEFAULT_SOC, load_hardware
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.vocabulary import split_fields
 from perfmodel.run.report import Report
@@ -56,12 +59,14 @@ def predict_files(
 
     `hw`, `values` and `machine` override what the rows say of the chip.
     """
+    hw = machine.pop("soc", None) if hw is None else hw
     chip = cache(lambda soc: load_hardware(soc, values))
     if hw is not None:
         chip(hw)  # a bad spec is refused here, not row by row
     measured, failed, skipped = [], [], dict[str, int]()
     for path in list(files) or published_files():
         measurements, counts = read_measurements(path)
+        _say_what_is_assumed(path, measurements, chip_is_given=hw is not None)
         skipped |= {reason: skipped.get(reason, 0) + count for reason, count in counts.items()}
         for row in measurements:
             try:
@@ -76,6 +81,21 @@ def predict_files(
     if not measured:
         raise InputError(f"no row could be predicted; {failed[0].id}: {failed[0].error}")
     return measured, failed, skipped
+
+
+def _say_what_is_assumed(path: PathLike, rows: list[Measurement], chip_is_given: bool) -> None:
+    notes = Counter[str]()
+    for row in rows:
+        if row.error:
+            continue
+        notes.update(row.assumed)
+        if not chip_is_given and (row.soc_guessed_from or "soc" not in row.fields):
+            reason = f"from {row.soc_guessed_from}" if row.soc_guessed_from else "the default"
+            soc = row.fields.get("soc", DEFAULT_SOC)
+            notes[f"no chip is named, so {soc} is assumed, {reason}; name yours with --hw"] += 1
+    for note, count in notes.items():
+        where = f"{Path(path).name}, {count} {'row' if count == 1 else 'rows'}"
+        logging.getLogger("perfmodel").warning(f"{where}: {note}")
 
 
 def _predict(row: Measurement, hw: Hardware, overrides: Mapping[str, Any]) -> Report:

@@ -11,6 +11,7 @@ import numpy as np
 from perfmodel.accuracy.measured import Measured, predict_files
 from perfmodel.files import PathLike
 from perfmodel.machine.spec import Hardware
+from perfmodel.problem.tiling import Tiling
 from perfmodel.run.report import Record, Report, Viewable
 
 T = TypeVar("T")
@@ -42,14 +43,17 @@ def validate(
 
 def summarise(measured: Sequence[Measured], reports: Sequence[Report]) -> Validation:
     rows = [_row(row, report) for row, report in zip(measured, reports, strict=True)]
-    groups = _grouped(rows, lambda row: (row.chip, row.tiling_known))
-    families = _grouped(rows, lambda row: (row.chip, row.tiling_known, row.family))
+    groups = _grouped(rows, lambda row: (row.generation, row.tiling_known))
+    families = _grouped(rows, lambda row: (row.generation, row.tiling_known, row.family))
     return Validation(
         _statistics(rows),
-        groups=[Record(chip=c, tiling_known=t, **_statistics(g)) for (c, t), g in groups.items()],
+        groups=[
+            Record(**_chips(group), tiling_known=known, **_statistics(group))
+            for (_, known), group in groups.items()
+        ],
         families=[
-            Record(chip=chip, tiling_known=known, family=name, **_statistics(group))
-            for (chip, known, name), group in families.items()
+            Record(**_chips(group), tiling_known=known, family=name, **_statistics(group))
+            for (_, known, name), group in families.items()
         ],
         pipes=_pipe_errors(rows),
         ladders=_ladders(rows),
@@ -69,11 +73,20 @@ def roofline_us(report: Report) -> float:
 
 
 def _row(measured: Measured, report: Report) -> Record:
-    row, (chip, known, _) = measured.measurement, measured.family
+    row, (generation, known, _) = measured.measurement, measured.family
+    ran = measured.report
     return Record(
         id=row.id,
-        chip=chip,
-        soc=measured.report.hw.name,
+        soc=ran.hw.name,
+        chip=ran.hw.name,
+        generation=generation,
+        shape=ran.problem.describe(),
+        **ran.problem,
+        **{name: ran.tiling[name] for name in Tiling.model_fields if name in row.fields},
+        cube_cores=ran.hw.cores.cube,
+        freq_mhz=ran.hw.cores.clock,
+        l2_state=ran.l2_state,
+        launch=ran.launch,
         family=row.family,
         ladder=row.ladder,
         tiling_known=known,
@@ -92,8 +105,16 @@ def _grouped(items: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
     return groups
 
 
+def _chips(rows: Sequence[Record]) -> Record:
+    """`chip` is the rows' own or, where they have several, the one whose cores they share."""
+    names, generation = sorted({row.soc for row in rows}), rows[0].generation
+    return Record(
+        chip=names[0] if len(names) == 1 else generation, chips=names, generation=generation
+    )
+
+
 def _statistics(rows: Sequence[Record]) -> Record:
-    families = _grouped(rows, lambda row: (row.chip, row.tiling_known, row.family)).values()
+    families = _grouped(rows, lambda row: (row.generation, row.tiling_known, row.family)).values()
 
     def mean(name: str) -> float:
         return float(np.mean([np.mean([abs(row[name]) for row in group]) for group in families]))
@@ -109,17 +130,19 @@ def _statistics(rows: Sequence[Record]) -> Record:
 
 
 def _pipe_errors(rows: Sequence[Record]) -> list[Record]:
-    errors = [(row.chip, pipe, abs(e)) for row in rows for pipe, e in row.pipe_errors.items()]
-    return [
-        Record(chip=chip, pipe=pipe, count=len(g), median_error=float(np.median([e[2] for e in g])))
-        for (chip, pipe), g in _grouped(errors, lambda error: error[:2]).items()
-    ]
+    records = []
+    for same_cores in _grouped(rows, lambda row: row.generation).values():
+        for pipe in dict.fromkeys(pipe for row in same_cores for pipe in row.pipe_errors):
+            errors = [abs(row.pipe_errors[pipe]) for row in same_cores if pipe in row.pipe_errors]
+            figures = Record(pipe=pipe, count=len(errors), median_error=float(np.median(errors)))
+            records.append(Record(**_chips(same_cores), **figures))
+    return records
 
 
 def _ladders(rows: Sequence[Record]) -> list[Record]:
     """For each ladder, how fast the row that the model would pick really is."""
     ladders = []
-    for (_, name), group in _grouped(rows, lambda row: (row.chip, row.ladder)).items():
+    for (_, name), group in _grouped(rows, lambda row: (row.generation, row.ladder)).items():
         times = sorted(row.measured_us for row in group)
         if name and len(group) > 1:
             # Of rows that the model cannot tell apart, it is charged with the slowest.

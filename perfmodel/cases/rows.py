@@ -9,7 +9,7 @@ from typing import Any
 
 from perfmodel.cases.operators import Operator
 from perfmodel.errors import InputError
-from perfmodel.formats.columns import FieldColumns, is_yes
+from perfmodel.formats.columns import TableFields, is_yes
 from perfmodel.formats.tables import Row, Table, is_blank
 from perfmodel.problem.dtypes import MX_BLOCK, dtype_named, with_mx_scales
 
@@ -111,7 +111,7 @@ class Case:
 
 
 def read_cases(table: Table, operator: Operator) -> Iterator[Case]:
-    columns = FieldColumns(table, others=COLUMNS)
+    columns = TableFields(table, others=COLUMNS)
     for row in table:
         case = Case(table.cell(row, "casename", "name") or f"line_{row.line}", row.line, operator)
         try:
@@ -121,7 +121,7 @@ def read_cases(table: Table, operator: Operator) -> Iterator[Case]:
         yield case
 
 
-def _fill(case: Case, table: Table, row: Row, columns: FieldColumns) -> None:
+def _fill(case: Case, table: Table, row: Row, columns: TableFields) -> None:
     operator = case.operator
     values: Fields = dict(operator.fields) | columns.values(row)
     for column, read in COLUMNS.items():

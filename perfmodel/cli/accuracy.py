@@ -8,6 +8,8 @@ import click
 
 from perfmodel.cli import options
 from perfmodel.files import check_output
+from perfmodel.problem.matmul import Matmul
+from perfmodel.problem.tiling import Tiling
 
 _ROW_COLUMNS = (
     "id",
@@ -19,6 +21,8 @@ _ROW_COLUMNS = (
     "predicted_us",
     "error",
     "roofline_error",
+    *Matmul.model_fields,
+    *("cube_cores", "freq_mhz", "l2_state", "launch"),
 )
 
 
@@ -43,6 +47,7 @@ def validate(
 
     if out and out.lower().endswith((".png", ".svg", ".pdf")) and not plot:
         plot, out = out, None
+    perfmodel.load_hardware(soc)  # its files are inputs too
     if out:
         check_output(out, *files)
     if plot:
@@ -53,7 +58,8 @@ def validate(
         *files, hw=soc, values=options.assignments(settings), **options.given(fields)
     )
     if out:
-        write_table(out, _ROW_COLUMNS, result.rows)
+        stated = [name for name in Tiling.model_fields if any(name in row for row in result.rows)]
+        write_table(out, (*_ROW_COLUMNS, *stated), result.rows)
     if plot:
         style.save(perfmodel.plot_validation(result), plot)
     options.show(result, as_json)

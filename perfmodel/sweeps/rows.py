@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import product
+from itertools import islice, product
 from math import prod
 from typing import Any, NamedTuple
 
 from perfmodel.errors import InputError, suggestion
-from perfmodel.formats.columns import BY_FOLD, FieldColumns
-from perfmodel.formats.tables import MAX_ROWS, Table, fold, is_blank
+from perfmodel.formats import catlass_tuner
+from perfmodel.formats.columns import BY_FOLD, SAMPLED_ROWS, FieldColumns, TableFields
+from perfmodel.formats.tables import MAX_ROWS, Row, Table, fold, is_blank
 from perfmodel.machine.loader import load_hardware
 from perfmodel.problem.tiling import Machine
 from perfmodel.problem.vocabulary import FIELDS, overridden
@@ -79,6 +80,7 @@ class Rows:
         if twice := self.fixed.keys() & self.grid.keys():
             raise InputError(f"{', '.join(twice)}: given both as one value and as a grid")
         self.columns: list[str] = []
+        self.unread: list[str] = []  # the columns that only pass through
         self._base: Callable[[], Iterator[Job]]
         if isinstance(source, str | os.PathLike):
             count = self._from_table(source)
@@ -101,46 +103,66 @@ class Rows:
 
         table = Table(path, is_header, "m (or groups), n and k")
         keys = [name for name in table.columns if is_spec_key(name)]
-        columns = FieldColumns(table, others=keys)
-        renamed = {column: name for name, column in columns.columns.items()}
-        self.columns = [renamed.get(name, name) for name in table.columns]
+        from_tuner = catlass_tuner.is_result_file(table)
+        columns = TableFields(table, others=(*keys, *catlass_tuner.READ_COLUMNS * from_tuner))
+        renamed = self._name_columns(table.columns, columns)
+
+        def fields(row: Row) -> dict[str, Any]:
+            kernel = catlass_tuner.read_kernel(table, row).fields if from_tuner else {}
+            return kernel | columns.values(row)
 
         def jobs() -> Iterator[Job]:
             for row in table:
                 cells = {renamed.get(name, name): text for name, text in row.cells.items()}
                 spec = {key: table.decimal(cells[key]) for key in keys if not is_blank(cells[key])}
-                try:
-                    yield Job(columns.values(row), spec, cells)
-                except InputError as error:
-                    yield Job({}, {}, cells, str(error))
+                yield _job_or_error(fields, row, spec, cells)
 
         self._base = jobs
         return sum(1 for _ in table)
 
     def _from_mappings(self, source: Any) -> int:
         records = source.to_dict("records") if hasattr(source, "columns") else source
-        rows = [{k: v for k, v in dict(row).items() if not _is_missing(v)} for row in records]
-        self.columns = list({name: None for row in rows for name in row})
+        rows = [{str(k): v for k, v in dict(row).items() if not _is_missing(v)} for row in records]
+        names = list({name: None for row in rows for name in row})
+        keys = [name for name in names if is_spec_key(name)]
+
+        def samples(name: str) -> list[str]:
+            return list(islice((str(row[name]) for row in rows if name in row), SAMPLED_ROWS))
+
+        others = (*keys, *getattr(source, "own_columns", ()))
+        columns = FieldColumns("the rows", names, samples, others)
+        renamed = self._name_columns(names, columns)
         if rows and not self._has_shape(self.columns):
             raise InputError("the sweep needs m (or groups), n and k, in its rows or as fields")
-        self._base = lambda: (_job(row) for row in rows)
+
+        def jobs() -> Iterator[Job]:
+            for row in rows:
+                cells = {renamed.get(name, name): value for name, value in row.items()}
+                spec = {key: row[key] for key in keys if key in row}
+                yield _job_or_error(columns.fields_of, row, spec, cells)
+
+        self._base = jobs
         return len(rows)
+
+    def _name_columns(self, names: list[str], columns: FieldColumns) -> dict[str, str]:
+        """The result calls a field's column by the field's name."""
+        renamed = {column: name for name, column in columns.columns.items()}
+        self.columns, self.unread = [renamed.get(name, name) for name in names], columns.unread
+        return renamed
 
     def __iter__(self) -> Iterator[Job]:
         for job in self._base():
             for point in product(*self.grid.values()):
-                changes = _job(self.fixed | dict(zip(self.grid, point, strict=True)))
+                changes = self.fixed | dict(zip(self.grid, point, strict=True))
+                changed = {name: value for name, value in changes.items() if name in FIELDS}
+                spec = {name: value for name, value in changes.items() if name not in FIELDS}
                 fields = job.fields
-                if "dtype" in changes.fields and self.are_results:  # they followed from the old one
+                if "dtype" in changed and self.are_results:  # they followed from the old one
                     fields = {k: v for k, v in fields.items() if not k.endswith("_dtype")}
-                if "soc" in changes.fields and "soc" in fields:
+                if "soc" in changed and "soc" in fields:
                     fields = _without_the_chip_s_own(fields)
-                yield Job(
-                    overridden(fields, changes.fields),
-                    job.spec | changes.spec,
-                    job.cells | changes.cells,
-                    job.error,
-                )
+                fields = overridden(fields, changed)
+                yield Job(fields, job.spec | spec, job.cells | changes, job.error)
 
 
 def _without_the_chip_s_own(fields: dict[str, Any]) -> dict[str, Any]:
@@ -156,13 +178,18 @@ def _without_the_chip_s_own(fields: dict[str, Any]) -> dict[str, Any]:
     return {k: v for k, v in fields.items() if k not in own or stated[k] != own[k]}
 
 
-def _job(row: dict[str, Any]) -> Job:
-    fields = {name: value for name, value in row.items() if name in FIELDS}
-    spec = {name: row[name] for name in row if name not in fields and is_spec_key(str(name))}
-    return Job(fields, spec, row)
+def _job_or_error(
+    read: Callable[[Any], dict[str, Any]], row: Any, spec: dict[str, Any], cells: dict[str, Any]
+) -> Job:
+    try:
+        return Job(read(row), spec, cells)
+    except InputError as error:
+        return Job({}, {}, cells, str(error))
 
 
 def _is_missing(value: Any) -> bool:
+    if isinstance(value, str):
+        return not value.strip()
     return value is None or (isinstance(value, float) and value != value)
 
 

@@ -21,28 +21,35 @@ def _kind(row: Any) -> str:
     return "known" if row.tiling_known else "library"
 
 
+def chips_of(group: Any) -> str:
+    return str(group.chip) if len(group.chips) == 1 else f"{group.generation} and kin"
+
+
 def _failures(result: Any) -> list[str]:
     return [f"could not run {row.id}: {row.error}" for row in result.get("failed", ())]
 
 
 def validation_view(v: Any) -> Group:
-    errors = table("cores of", "tiling", "family", *_ERRORS, text_columns=3)
+    errors = table("chip", "tiling", "family", *_ERRORS, text_columns=3)
     for group in v.groups:
         for family in v.families:
-            if (family.chip, family.tiling_known) == (group.chip, group.tiling_known):
-                errors.add_row(family.chip, _kind(family), family.family, *_errors(family))
+            if (family.generation, family.tiling_known) == (group.generation, group.tiling_known):
+                errors.add_row(chips_of(family), _kind(family), family.family, *_errors(family))
         errors.add_row(
-            group.chip,
+            chips_of(group),
             _kind(group),
             "all families",
             *_errors(group),
             style="bold",
             end_section=True,
         )
-    worst = table("worst rows", "chip ", "measured us", "predicted us", "error")
+    worst = table(
+        "worst rows", "shape", "chip", "measured us", "predicted us", "error", text_columns=3
+    )
     for row in v.worst:
         worst.add_row(
             row.id,
+            row.shape,
             row.soc,
             f"{row.measured_us:.2f}",
             f"{row.predicted_us:.2f}",
@@ -55,9 +62,9 @@ def validation_view(v: Any) -> Group:
         worst,
     ]
     if v.pipes:
-        pipes = table("cores of", "pipe", "rows", "median error", text_columns=2)
+        pipes = table("chip", "pipe", "rows", "median error", text_columns=2)
         for row in v.pipes:
-            pipes.add_row(row.chip, row.pipe, str(row.count), f"{row.median_error:.1%}")
+            pipes.add_row(chips_of(row), row.pipe, str(row.count), f"{row.median_error:.1%}")
         parts += ["", pipes]
     if decisive := [ladder for ladder in v.ladders if ladder.decisive]:
         ladders = table(

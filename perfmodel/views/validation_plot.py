@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from perfmodel.views import style
+from perfmodel.views.accuracy import chips_of
 
 
 def plot_validation(validation: Any, ax: Axes | None = None) -> Axes:
@@ -18,16 +19,15 @@ def plot_validation(validation: Any, ax: Axes | None = None) -> Axes:
     ax.fill_between(ends, ends * 0.9, ends * 1.1, color="#dddddd", linewidth=0, label="within 10%")
     ax.plot(ends, ends, color=style.GREY, linewidth=0.6)
     for index, group in enumerate(validation.groups):
-        own = [
-            row for row in rows if (row.chip, row.tiling_known) == (group.chip, group.tiling_known)
-        ]
+        key = (group.generation, group.tiling_known)
+        own = [row for row in rows if (row.generation, row.tiling_known) == key]
         kind = "tiling known" if group.tiling_known else "library kernels"
         ax.scatter(
             [row.measured_us for row in own],
             [row.predicted_us for row in own],
             color=style.PALETTE[index % len(style.PALETTE)],
             marker="o" if group.tiling_known else "^",
-            label=style.literal(f"{group.chip} cores, {kind}: {group.mean_error:.1%}"),
+            label=style.literal(f"{chips_of(group)}, {kind}: {group.mean_error:.1%}"),
             **style.marker_style(2 * len(rows), alpha=0.8),
         )
     ax.set(
