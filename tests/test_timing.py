@@ -99,7 +99,7 @@ def test_l2_capacity_write_back_and_bypass():
     assert simulate(problem, tiling).hbm_bytes == inputs // 2 * (1 + 8)
     small = load_hardware("950PR", {"l2.capacity": "8 MiB", "l2.usable": 1})
     r = simulate(Matmul(m=4096, n=4096, k=64), hw=small)
-    assert r.timing.chip["evicted_bits"] / 8 == pytest.approx((32 - 8) * 2**20, rel=0.05)
+    assert r.timing.counters["evicted_bits"] / 8 == pytest.approx((32 - 8) * 2**20, rel=0.05)
 
 
 def test_unaligned_rows_of_c_are_slow_unless_they_go_through_ub():

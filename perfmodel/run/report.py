@@ -88,16 +88,16 @@ class Report(Viewable):
         self.operation: Record | None = None  # where in an IR file it came from
         self.verify: Record | None = None
         self.explain: Record | None = None
-        hw, chip = self.hw, timing.chip
+        hw, counters = self.hw, timing.counters
         self.cycles = -(-timing.end // TICKS)
         self.time_us = time_us = self.cycles / hw.cores.clock
         self.launch_us = timing.microseconds(timing.launch)
         self.instructions, self.flops = timing.program.instruction_count, flops
         self.tflops, self.peak_tflops = flops / time_us / 1e6, hw.peak_tflops(family)
         self.mac_utilization = self.tflops / self.peak_tflops
-        read, missed = int(chip["read_bits"]), int(chip["missed_bits"])
-        self.hbm_bytes = (missed + int(chip["evicted_bits"]) + 7) // 8
-        self.l2_bytes = (read + int(chip["written_bits"]) + 7) // 8
+        read, missed = int(counters["read_bits"]), int(counters["missed_bits"])
+        self.hbm_bytes = (missed + int(counters["evicted_bits"]) + 7) // 8
+        self.l2_bytes = (read + int(counters["written_bits"]) + 7) // 8
         self.hbm_gbps, self.l2_gbps = self.hbm_bytes / time_us / 1e3, self.l2_bytes / time_us / 1e3
         self.l2_hit_rate = max(1 - missed / read, 0.0) if read else 0.0
         self.hbm_peak_gbps, self.l2_peak_gbps = hw.hbm.bandwidth / 1e9, hw.l2.read_bandwidth / 1e9
@@ -158,11 +158,11 @@ class Report(Viewable):
     @cached_property
     def pressure(self) -> Record:
         """The share of the kernel's time for which each resource works, on its busiest core."""
-        timing, chip = self.timing, self.timing.chip
+        timing, counters = self.timing, self.timing.counters
         busiest = timing.cores["work"].max(axis=0).tolist()
         ticks = dict(zip(isa.PIPES, busiest, strict=True))
-        ticks["scalar"], ticks["hbm"] = timing.cores["scalar_busy"].max(), chip["hbm_busy"]
-        ticks["l2"] = max(chip["l2_read_busy"], chip["l2_write_busy"])
+        ticks["scalar"], ticks["hbm"] = timing.cores["scalar_busy"].max(), counters["hbm_busy"]
+        ticks["l2"] = max(counters["l2_read_busy"], counters["l2_write_busy"])
         ticks["launch"] = timing.launch
         return Record((name, int(busy) / timing.end) for name, busy in ticks.items())
 

@@ -13,13 +13,7 @@ from perfmodel.program import isa
 from perfmodel.program.vector import CASTS, FIXED, PER_COLUMN, PER_ELEMENT, PER_ROW
 from perfmodel.timing import records
 from perfmodel.timing.figures import LEVEL_COUNT
-from perfmodel.timing.records import TICKS
-
-
-@inlined
-def ticks(time: float) -> int:
-    """Rounded up, so that no pipe ever beats its rate."""
-    return int(min(time, records.LAST_TICK) + 0.999)
+from perfmodel.timing.records import TICKS, ticks
 
 
 @inlined

@@ -10,13 +10,20 @@ import numpy as np
 from perfmodel.machine import topology
 from perfmodel.machine.spec import Hardware
 from perfmodel.program import isa
-from perfmodel.timing.records import CHIP, L2_SETS, NEVER, PATH, TICKS
+from perfmodel.timing.records import TICKS, record
 
 LEVEL_COUNT = len(isa.LEVELS)
+L2_SETS = 8  # each stands for the real sets that are about as crowded as one another
+PATH = record(
+    f8="per_byte per_plain_byte latency floor per_row unaligned per_window",
+    i8="request to_fractals",
+)
 
 
 class Figures(NamedTuple):
-    chip: np.ndarray
+    """Constants, with times in ticks. No run changes them."""
+
+    chip: np.ndarray  # one record, whose fields `figures` names
     paths: np.ndarray  # by source level × LEVEL_COUNT + destination level
 
 
@@ -27,7 +34,7 @@ def figures(hw: Hardware) -> Figures:
 
     hbm, lanes = hw.hbm.bandwidth * hw.hbm.efficiency, hw.vector.issue_width
     sets = L2_SETS if hw.l2.spread else 1
-    values = {
+    reals = {
         "cube_latency": TICKS * hw.cube.latency,
         "cube_overhead": TICKS * hw.cube.overhead,
         "per_fixpipe_element": TICKS / hw.fixpipe.elements,
@@ -44,9 +51,11 @@ def figures(hw: Hardware) -> Figures:
         "partial_line": hw.hbm.partial_line_cost,
         "hbm_unaligned": hw.hbm.unaligned_cost,
         "hbm_run": hw.hbm.run_cost,
+        "aliasing": 1 / hw.l2.aliasing_efficiency,
+    }
+    integers = {
         "fractal_rows": hw.cube.fractal_rows,
         "fractal_row": hw.cube.fractal_row,
-        "aliasing": 1 / hw.l2.aliasing_efficiency,
         "aliasing_pitch": hw.l2.aliasing_pitch,
         "sector": hw.l2.sector,
         "alignment": hw.l2.alignment,
@@ -62,14 +71,18 @@ def figures(hw: Hardware) -> Figures:
         "issue": TICKS * hw.scalar.issue,
         "call": TICKS * hw.scalar.call,
         "queue_depth": hw.scalar.queue_depth,
-        "hbm_next_end": NEVER,
     }
-    chip = np.zeros(1, CHIP)
-    for name, value in values.items():
-        chip[name] = value
-    shares = (1 + hw.l2.spread * np.linspace(-1, 1, sets)) / sets
-    chip["l2_room"][0, :sets] = 8 * hw.l2.capacity * hw.l2.usable * shares
+    room = np.zeros(L2_SETS)  # in bits
+    room[:sets] = 8 * hw.l2.capacity * hw.l2.usable * _shares(sets, hw.l2.spread)
+    kind = record(("l2_room", "i8", (L2_SETS,)), f8=" ".join(reals), i8=" ".join(integers))
+    return Figures(np.array([(*reals.values(), *integers.values(), room)], kind), _paths(hw))
 
+
+def _shares(sets: int, spread: float) -> np.ndarray:
+    return (1 + spread * np.linspace(-1, 1, sets)) / sets
+
+
+def _paths(hw: Hardware) -> np.ndarray:
     paths = np.zeros(LEVEL_COUNT**2, PATH)
     for (source, destination), route in topology.ROUTES.items():
         if path := route.figures(hw):
@@ -82,7 +95,7 @@ def figures(hw: Hardware) -> Figures:
                 row["per_window"] = 1 / path.in_flight if path.in_flight else 0.0
                 row["request"] = path.request or hw.l2.sector
                 row["to_fractals"] = destination == isa.L1
-    return Figures(chip, paths)
+    return paths
 
 
 def launch_us(hw: Hardware, launch: str, cores: Any, uses_vector_cores: Any) -> Any:

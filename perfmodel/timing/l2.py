@@ -11,15 +11,9 @@ import numpy as np
 
 from perfmodel.compiled import compiled, inlined, int64, uint32, uint64
 from perfmodel.program import isa
-from perfmodel.timing.records import BLOCK, L2_SETS
+from perfmodel.timing.memory import Memory
 
 _GOLDEN = 0x9E3779B9  # 2**32 over the golden ratio, whose multiples spread most evenly
-
-
-def empty_blocks(count: int) -> np.ndarray:
-    blocks = np.zeros(count, BLOCK)
-    blocks["older"][:L2_SETS] = blocks["newer"][:L2_SETS] = range(L2_SETS)
-    return blocks
 
 
 @inlined
@@ -40,24 +34,25 @@ def _make_newest(blocks: np.ndarray, index: int) -> None:
 
 
 @inlined
-def _admit(blocks: np.ndarray, index: int, bits: int, chip: Any) -> int:
+def _admit(memory: Memory, index: int, bits: int) -> int:
     """Take more of a block into its set, whose oldest bytes make room. Returns the dirty bits
     among those."""
+    l2, blocks, sets = memory.l2[0], memory.blocks, memory.figures[0].l2_sets
     block, dirty = blocks[index], 0
     if not block.head:
-        chip.blocks_seen += 1
-        block.head = 1 + ((chip.blocks_seen * _GOLDEN & 0xFFFFFFFF) * chip.l2_sets >> 32)
+        l2.blocks_seen += 1
+        block.head = 1 + ((l2.blocks_seen * _GOLDEN & 0xFFFFFFFF) * sets >> 32)
     _make_newest(blocks, index)
     head = uint32(block.head - 1)
     block.resident += bits
-    chip.l2_room[head] -= bits
-    while chip.l2_room[head] < 0:
+    l2.room[head] -= bits
+    while l2.room[head] < 0:
         block = blocks[blocks[head].newer]
-        dropped = min(block.resident, -chip.l2_room[head])
+        dropped = min(block.resident, -l2.room[head])
         written_back = min(block.dirty, dropped)
         block.resident -= dropped
         block.dirty -= written_back
-        chip.l2_room[head] += dropped
+        l2.room[head] += dropped
         dirty += written_back
         if block.resident == 0:
             _unlink(blocks, block)
@@ -98,16 +93,16 @@ def find(tensor: np.ndarray, corner: Any, copy: Any, blocks: np.ndarray) -> int:
 
 @inlined
 def touch(
+    memory: Memory,
     tensor: np.ndarray,
     corner: tuple[int, int, int],
     extent: tuple[int, int, int],
     steps: tuple[int, int, int],
     writes: bool,
-    blocks: np.ndarray,
-    chip: Any,
 ) -> tuple[int, int, int]:
     """Pass a box through L2. Returns the bits that it fetches, the point of HBM's service at which
     the bits that others are fetching for it will have come, and the dirty bits that it evicts."""
+    blocks, served, per_byte = memory.blocks, memory.hbm[0].served, memory.figures[0].hbm_read
     fetched = ready = evicted = 0
     deep, high, wide = tensor[isa.BLOCK], tensor[isa.BLOCK + 1], tensor[isa.BLOCK + 2]
     plane_end, row_end = corner[0] + extent[0], corner[1] + extent[1]
@@ -143,9 +138,9 @@ def touch(
                     if tensor[isa.BYPASS]:
                         entering = 0
                     elif entering:
-                        block.ready = chip.hbm_served + int(fetched * chip.hbm_read / 8)
+                        block.ready = served + int(fetched * per_byte / 8)
                 if entering or block.resident:
-                    evicted += _admit(blocks, index, entering, chip)
+                    evicted += _admit(memory, index, entering)
                 c += 1
             r += 1
         p += 1
@@ -153,10 +148,10 @@ def touch(
 
 
 @compiled
-def preload(storages: np.ndarray, tensor: int, blocks: np.ndarray, chips: np.ndarray) -> None:
+def preload(memory: Memory, tensor: int) -> None:
     """Leave a whole tensor in L2, as the kernel that produced it would."""
-    row = storages[tensor]
+    row = memory.storages[tensor]
     extent = (row[isa.SHAPE], row[isa.SHAPE + 1], row[isa.SHAPE + 2])
     bypass, row[isa.BYPASS] = row[isa.BYPASS], 0
-    touch(row, (0, 0, 0), extent, (1, 1, 1), False, blocks, chips[0])
+    touch(memory, row, (0, 0, 0), extent, (1, 1, 1), False)
     row[isa.BYPASS] = bypass

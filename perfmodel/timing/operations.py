@@ -7,6 +7,7 @@ from perfmodel.program import isa
 from perfmodel.program.flags import flag_number
 from perfmodel.timing import records
 from perfmodel.timing.costs import price
+from perfmodel.timing.figures import L2_SETS
 
 
 @inlined
@@ -36,7 +37,7 @@ def _measure_queues(
             operation.reach = reach
             if operation.kind == records.FOLLOW:
                 operation.detail = min(since_work, records.RING)
-            is_work = operation.kind <= records.UNIT_WORK and operation.kind != records.IDLE
+            is_work = operation.kind == records.WORK or records.is_transfer(operation)
             since_work = 1 if is_work else since_work + 1
 
 
@@ -72,14 +73,14 @@ def price_routines(
             while row < stop and instructions[row, isa.PIPE] == pipe:
                 op, id = instructions[row, isa.OP], instructions[row, isa.VALUE]
                 other = instructions[row, isa.DETAIL]
-                is_wait = op == isa.WAIT_FLAG or op == isa.WAIT_UNIT
+                is_wait = isa.is_wait(op) and not isa.is_signal(op)
                 place = 1 if is_wait else 3 if op == isa.SET_FLAG else 2
-                if op > isa.SET_FLAG and not is_wait:
+                if place == 2 and not isa.is_work(op):
                     place = 4 if stage == 0 else 0  # these stand alone
                 if place <= stage:
                     break
                 stage = place
-                if op < isa.SET_FLAG:
+                if isa.is_work(op):
                     price(
                         operation, copies[copied], row, instructions, operands, storages,
                         per_mac, functions, paths, chip,
@@ -105,8 +106,9 @@ def price_routines(
             operation.issue = operation.entries * chip.issue
             if operation.kind == records.IDLE:
                 operation.unit = 0
-            elif operation.kind == records.WORK and operation.unit:
-                operation.kind = records.UNIT_WORK
+            operation.plain = operation.kind in (records.IDLE, records.READ) or (
+                operation.kind == records.WORK and not operation.unit
+            )
             totals[routine, pipe] += operation.occupancy
             totals[routine, isa.PIPE_COUNT] += operation.issue
             count += 1
@@ -115,7 +117,7 @@ def price_routines(
             totals[routine, isa.PIPE_COUNT] += chip.call
         _measure_queues(operations, starts[routine], count, scratch, chip.queue_depth)
     starts[len(routines) - 1] = count
-    blocks = records.L2_SETS
+    blocks = L2_SETS
     for tensor in range(len(storages)):
         if storages[tensor, isa.LEVEL] == isa.GM:
             storages[tensor, isa.FIRST_BLOCK] = blocks

@@ -63,7 +63,7 @@ def run_ahead(operations: np.ndarray, core: Any, flow: Any, number: int, flag_la
     while at < stop:
         operation = operations[index(at)]
         time = core.flags[operation.wait] if operation.wait else 1
-        if operation.kind > records.READ or time == 0:
+        if not operation.plain or time == 0:
             break
         scalar = issue_time(operation, core, heads, 0, scalar)
         start = max(max(scalar, time), core.free[operation.pipe])

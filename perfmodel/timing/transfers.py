@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.compiled import inlined, int64, uint32
+from perfmodel.compiled import inlined, int64, uint64
 from perfmodel.program import isa
 from perfmodel.timing import hbm, l2
-from perfmodel.timing.costs import ticks
+from perfmodel.timing.memory import Memory
+from perfmodel.timing.records import ticks
 
 # A copy's pace: its time on the port, its time in the window, and how long before the end of that
 # it may leave the port.
@@ -71,66 +72,64 @@ def _weigh_miss(copy: Any, fetched: int, on_its_way: bool, path: Any, chip: Any)
 
 
 @inlined
+def _pass_port(port: Any, flow: Any, pace: np.ndarray) -> None:
+    begin = max(port.free, flow.start)
+    port.window_free = max(port.window_free, begin) + pace[IN_WINDOW]
+    port.free = flow.left_port = max(begin + pace[WORK], port.window_free - pace[AHEAD])
+    flow.work = flow.left_port - begin
+
+
+@inlined
+def _pass_l2(memory: Memory, flow: Any, copy: Any, writes: int) -> None:
+    """L2 serves reads in the order in which they start, and writes likewise."""
+    state, counters = memory.l2[0], memory.counters[0]
+    if writes:
+        state.write_free = passed = max(state.write_free, flow.start) + copy.in_l2
+        counters.l2_write_busy += copy.in_l2
+        counters.written_bits += copy.bits
+    else:
+        state.read_free = passed = max(state.read_free, flow.start) + copy.in_l2
+        counters.l2_read_busy += copy.in_l2
+        counters.read_bits += copy.bits
+    flow.passed = flow.end = max(passed, flow.left_port)
+
+
+@inlined
 def start_transfer(
-    flow: Any,
-    number: int,
-    copy: Any,
-    port: Any,
-    origins: np.ndarray,
-    storages: np.ndarray,
-    paths: np.ndarray,
-    blocks: np.ndarray,
-    ends: np.ndarray,
-    chip: Any,
+    memory: Memory, number: int, port: Any, copy: Any, corner: tuple[int, int, int]
 ) -> bool:
-    """Fill in `flow`. Returns whether it is complete; if not, it ends when HBM says."""
-    tensor, shift, start, writes = storages[copy.tensor], origins[flow.call], flow.start, number & 1
-    plane = uint32(copy.plane + shift[copy.origin_plane])
-    row = uint32(copy.row + shift[copy.origin_row])
-    column = uint32(copy.column + shift[copy.origin_column])
-    offset = int64(plane) * copy.bits_a_plane + int64(row) * copy.bits_a_row
-    offset = (offset + int64(column) * copy.bits_a_column) >> 3
+    """Pass a copy whose box begins at `corner`, and fill in its flow. Returns whether it has
+    ended; if not, `hbm.end_next` returns the flow when it does."""
+    chip, flow, writes = memory.figures[0], memory.flows[uint64(number)], number & 1
+    tensor, path = memory.storages[copy.tensor], memory.paths[copy.path]
+    plane, row, column = int64(corner[0]), int64(corner[1]), int64(corner[2])
+    offset = (plane * copy.bits_a_plane + row * copy.bits_a_row + column * copy.bits_a_column) >> 3
     if copy.phase != offset & chip.phases:
-        _weigh(copy, offset & chip.phases, writes, tensor, paths[copy.path], chip)
+        _weigh(copy, offset & chip.phases, writes, tensor, path, chip)
 
     fetched = evicted = flow.latency = 0
-    pace = copy.on_hit
-    ready = -1 if writes else l2.find(tensor, (plane, row, column), copy, blocks)
-    on_its_way = False
-    if ready < 0 or ready > chip.hbm_served:
-        hbm.serve_until(start, chip)
+    pace, on_its_way = copy.on_hit, False
+    ready = -1 if writes else l2.find(tensor, corner, copy, memory.blocks)
+    if ready < 0 or ready > memory.hbm[0].served:
+        hbm.serve_until(flow.start, memory.hbm[0])
         if ready < 0:
-            corner = (int64(plane), int64(row), int64(column))
             extent = (int64(copy.planes), int64(copy.rows), int64(copy.columns))
             steps = (int64(copy.steps[0]), int64(copy.steps[1]), int64(copy.steps[2]))
             fetched, ready, evicted = l2.touch(
-                tensor, corner, extent, steps, writes != 0, blocks, chip
+                memory, tensor, (plane, row, column), extent, steps, writes != 0
             )
-        on_its_way = ready > chip.hbm_served
+        on_its_way = ready > memory.hbm[0].served
         if fetched or on_its_way:
             if copy.last_miss != 2 * fetched + on_its_way:
-                _weigh_miss(copy, fetched, on_its_way, paths[copy.path], chip)
+                _weigh_miss(copy, fetched, on_its_way, path, chip)
             pace, flow.latency = copy.on_miss, chip.hbm_latency
-    way = uint32(writes)
-    begin = max(port.port_free[way], start)
-    port.window_free[way] = max(port.window_free[way], begin) + pace[IN_WINDOW]
-    left_port = max(begin + pace[WORK], port.window_free[way] - pace[AHEAD])
-    port.port_free[way] = left_port
-    if writes:
-        chip.l2_write_free = passed = max(chip.l2_write_free, start) + copy.in_l2
-        chip.l2_write_busy += copy.in_l2
-        chip.written_bits += copy.bits
-    else:
-        chip.l2_read_free = passed = max(chip.l2_read_free, start) + copy.in_l2
-        chip.l2_read_busy += copy.in_l2
-        chip.read_bits += copy.bits
-    flow.work, flow.left_port = left_port - begin, left_port
-    flow.passed = flow.end = max(passed, left_port)
+    _pass_port(port, flow, pace)
+    _pass_l2(memory, flow, copy, writes)
     flow.hbm_bits = fetched + evicted
     if not (flow.hbm_bits or on_its_way):
         return True
-    chip.missed_bits += fetched
-    chip.evicted_bits += evicted
+    memory.counters[0].missed_bits += fetched
+    memory.counters[0].evicted_bits += evicted
     in_hbm = (fetched * copy.waste * chip.hbm_read + evicted * chip.hbm_write) / 8
-    hbm.join(flow, number, ticks(in_hbm), ready, ends, chip)
+    hbm.join(memory, number, ticks(in_hbm), ready)
     return False

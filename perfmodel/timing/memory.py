@@ -1,0 +1,76 @@
+"""The memory that all cores share, as records: its state, its counters and what passes through."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from perfmodel.timing.figures import L2_SETS, Figures
+from perfmodel.timing.records import NEVER, record
+from perfmodel.timing.tournament import empty_tournament
+
+# A copy to or from GM. A run is a stretch of contiguous bytes, and runs are `pitch` apart.
+# The costs hold for a copy that starts `phase` bytes into a line; `bits_a_plane` and the like
+# say how far a step along each axis moves that start. `on_miss` holds for a miss like the last.
+# `planes`, `rows` and `columns` reach from the first to the last, of which it takes every `steps`.
+COPY = record(
+    *[(name, "i8", (3,)) for name in ("on_hit", "on_miss")],
+    ("steps", "u4", (3,)),
+    ("shifts", "i4", (3,)),
+    i8="bits runs run_bytes pitch alignment stored_rows floor phase in_l2 last_miss",
+    f8="aliasing streaming per_rows windows slowdown waste",
+    u4="""tensor plane row column planes rows columns
+          origin_plane origin_row origin_column bits_a_plane bits_a_row bits_a_column""",
+    u1="path atomic",
+)
+
+# A flow's current transfer. The engine gives `start` and the last three. It reads back `end`,
+# when the pipe is free; `latency`, the further time until the data can be used; and `work`.
+FLOW = record(
+    i8="start work left_port passed end latency hbm_bits shares ready", u4="operation call turn"
+)
+PORT = record(i8="free window_free")
+
+L2 = record(("room", "i8", (L2_SETS,)), i8="read_free write_free blocks_seen")
+# The first blocks head the lists of L2's sets. `head` is that of a block's set, plus one, or 0.
+BLOCK = record(i8="resident dirty existing ready", u4="older newer head")
+HBM = record(i8="clock served sharers next_end")
+
+# Only reports read these: nothing in a run depends on them.
+COUNTERS = record(
+    i8="read_bits missed_bits written_bits evicted_bits l2_read_busy l2_write_busy hbm_busy"
+)
+
+
+class Memory(NamedTuple):
+    """A single record is an array of one, which numba takes from Python ten times as fast."""
+
+    figures: np.ndarray
+    paths: np.ndarray
+    storages: np.ndarray
+    copies: np.ndarray
+    flows: np.ndarray
+    ports: np.ndarray  # numbered like the flows
+    l2: np.ndarray
+    blocks: np.ndarray
+    hbm: np.ndarray
+    ends: np.ndarray  # a tournament of the flows that wait on HBM
+    counters: np.ndarray
+
+
+def empty_memory(
+    figures: Figures, storages: np.ndarray, copies: np.ndarray, block_count: int, cores: int
+) -> Memory:
+    l2, blocks, hbm = np.zeros(1, L2), np.zeros(block_count, BLOCK), np.zeros(1, HBM)
+    l2["room"], hbm["next_end"] = figures.chip["l2_room"], NEVER
+    blocks["older"][:L2_SETS] = blocks["newer"][:L2_SETS] = range(L2_SETS)
+    flows, ports = np.empty(2 * cores, FLOW), np.zeros(2 * cores, PORT)
+    ends, counters = empty_tournament(2 * cores), np.zeros(1, COUNTERS)
+    return Memory(*figures, storages, copies, flows, ports, l2, blocks, hbm, ends, counters)
+
+
+def restart(memory: Memory) -> None:
+    """Set the clocks and counters back for another run, leaving what L2 holds."""
+    memory.ports[:] = memory.counters[:] = memory.hbm[:] = 0
+    memory.hbm["next_end"], memory.blocks["ready"] = NEVER, 0
+    for name in ("read_free", "write_free", "blocks_seen"):
+        memory.l2[name] = 0
