@@ -24,6 +24,7 @@ class Search:
     def __init__(self, trials: Trials) -> None:
         self.trials, self.space = trials, trials.space
         self.pool = Pool(self.space, trials.machine)
+        self.tried: dict[int, Trial] = {}  # by row of the pool
         self.complete = False
 
     @property
@@ -64,6 +65,7 @@ class Search:
                 for _ in attempts:
                     if trials.effort - start > share * effort:
                         break
+                self._settle()
             exhausted = len(trials.asked) == before and not len(
                 self.pool.open_shapes(self.limit, False)
             )
@@ -73,13 +75,21 @@ class Search:
             if not patient and trials.effort > effort:
                 break
 
+    def _settle(self) -> None:
+        """Check the leaders' safety, and let the estimates learn which trials failed."""
+        self.trials.settle()
+        for row, trial in self.tried.items():
+            self.pool.rows["ticks"][row] = trial.cost
+
     def _attempt(self, row: int, like: Trial | None = None) -> Trial | None:
         rows = self.pool.rows
         if rows["bound"][row] >= self.limit:
             return None
         candidate = self.space.candidate(rows, row, like.candidate if like else None)
         trial = self.trials.attempt(candidate, int(rows["shape"][row]))
-        rows["ticks"][row] = trial.ticks if trial else np.inf
+        rows["ticks"][row] = trial.cost if trial else np.inf
+        if trial:
+            self.tried[row] = trial
         return trial
 
     def _explore(self, pairs: int) -> Iterator[object]:
@@ -95,6 +105,7 @@ class Search:
             if not len(firsts):
                 return
             yield from map(self._attempt, firsts)
+            self._settle()
             batch *= 2
 
     def _exploit(self, pairs: int) -> Iterator[object]:
@@ -110,6 +121,7 @@ class Search:
         while len(rows := pool.ranked(self.limit)[:batch]):
             for row in rows:
                 yield self._attempt(row, leaders.get(int(pool.rows["shape"][row])))
+            self._settle()
             batch = min(2 * batch, 256)
 
     def _leaders(self) -> dict[int, Trial]:
@@ -123,12 +135,13 @@ class Search:
         """Climb from each shape's best trial in turn, one option at a time."""
         for trial in self._leaders().values():
             start = None
-            while trial is not start:
+            while trial is not start and self.trials.is_safe(trial):
                 start = trial
                 for group in self.space.options(trial.candidate, trial.plan):
                     for option in group:
                         other = self.trials.attempt(trial.candidate.changed(option), trial.shape)
-                        trial = other if other and other.ticks < trial.ticks else trial
+                        if other and other.ticks < trial.ticks and self.trials.is_safe(other):
+                            trial = other
                         yield other
 
     def run_exhaustive(self) -> None:
@@ -159,3 +172,4 @@ class Search:
                     if rows["bound"][row] < self.limit:
                         candidate = reduce(Candidate.changed, picks, plain)
                         yield self.trials.attempt(candidate, trial.shape)
+                self.trials.settle()

@@ -11,11 +11,12 @@ from perfmodel.kernels.build import build_program
 from perfmodel.kernels.plan import Plan
 from perfmodel.problem.tiling import Machine, Tiling
 from perfmodel.timing.clock import time_program
+from perfmodel.tuner.safety import Guard, Runs
 from perfmodel.tuner.space import Candidate, Space, Unbuildable
 
-# What a simulation costs, in seconds on a typical laptop. Counting effort this way and not by the
+# What the steps cost, in seconds on a typical laptop. Counting effort this way and not by the
 # clock makes a search give the same result on every machine.
-_PER_TRIAL, _PER_SIMULATION, _PER_INSTRUCTION = 6e-5, 3e-4, 7e-9
+_PER_TRIAL, _PER_PROGRAM, _PER_RUN, _PER_INSTRUCTION = 6e-5, 2.3e-4, 7e-5, 7e-9
 
 
 class OutOfTime(Exception):
@@ -27,24 +28,43 @@ class Trial:
     ticks: int
     plan: Plan
     candidate: Candidate
-    shape: int = -1
+    shape: int
+    excess: float | None = None  # see `Guard.excess`; None until it is checked
+    runs: Runs | None = None
+
+    @property
+    def cost(self) -> float:
+        """Its time, or more if it is known to be unsafe."""
+        return self.ticks * (self.excess or 1.0)
 
 
 class Trials:
-    def __init__(self, space: Space, machine: Machine, deadline: float) -> None:
-        self.space, self.machine, self.deadline = space, machine, deadline
+    """A check of safety costs several runs, so `best` moves only when `settle` is called."""
+
+    def __init__(self, space: Space, machine: Machine, deadline: float, guard: Guard | None):
+        self.space, self.machine, self.deadline, self.guard = space, machine, deadline, guard
         self.by_tiling: dict[Tiling, Trial] = {}
         self.asked: dict[frozenset[Any], Trial | None] = {}
         self.best: Trial | None = None
-        self.effort = 0.0
+        self._ahead: list[Trial] = []  # faster than `best`, and not yet checked
+        self.longest = 0  # the most instructions in a trial
+        self._effort = 0.0
+
+    @property
+    def effort(self) -> float:
+        guard = self.guard
+        checks = (
+            guard.simulations * _PER_RUN + guard.instructions * _PER_INSTRUCTION if guard else 0
+        )
+        return self._effort + checks
 
     def attempt(self, candidate: Candidate, shape: int = -1) -> Trial | None:
         """None if the candidate is illegal, or not for the target."""
         key = candidate.key()
         if key not in self.asked:
-            if time.monotonic() > self.deadline and self.best:
+            if time.monotonic() > self.deadline and self.by_tiling:
                 raise OutOfTime
-            self.effort += _PER_TRIAL
+            self._effort += _PER_TRIAL
             try:
                 self.asked[key] = self.run(self.space.plan(candidate), candidate, shape)
             except InputError as error:
@@ -57,17 +77,38 @@ class Trials:
             program = build_program(plan)
             timing = time_program(program, self.machine.l2_state, self.machine.launch)
             runs = 2 if self.machine.l2_state == "warm" else 1
-            self.effort += _PER_SIMULATION * (1 + (program.core_count > program.cube_cores))
-            self.effort += _PER_INSTRUCTION * (
+            self.longest = max(self.longest, program.instruction_count)
+            kinds_of_core = 1 + (program.core_count > program.cube_cores)
+            self._effort += (_PER_PROGRAM + _PER_RUN) * kinds_of_core + _PER_INSTRUCTION * (
                 runs * program.instruction_count + 8 * len(program.instructions)
             )
             trial = self.by_tiling[plan.tiling] = Trial(timing.end, plan, candidate, shape)
             if not self.best or trial.ticks < self.best.ticks:
-                self.best = trial
+                self._ahead.append(trial)
+                if not self.guard:
+                    self.settle()
         return self.by_tiling[plan.tiling]
 
+    def is_safe(self, trial: Trial) -> bool:
+        if trial.excess is None:
+            trial.excess = self.guard.excess(self.runs(trial, self.guard)) if self.guard else 1.0
+        return trial.excess == 1
+
+    @staticmethod
+    def runs(trial: Trial, guard: Guard) -> Runs:
+        trial.runs = trial.runs or guard.runs(build_program(trial.plan))
+        return trial.runs
+
+    def settle(self) -> None:
+        """Make the fastest safe trial `best`."""
+        ahead = sorted(self._ahead, key=lambda trial: trial.ticks)
+        self.best = next(filter(self.is_safe, ahead), self.best)
+        self._ahead.clear()
+
     def ranked(self) -> list[Trial]:
-        return sorted(self.by_tiling.values(), key=lambda trial: trial.ticks)
+        """The trials that are not known to be unsafe, the fastest first."""
+        hopeful = (trial for trial in self.by_tiling.values() if trial.excess in (None, 1))
+        return sorted(hopeful, key=lambda trial: trial.ticks)
 
 
 def _constraint(error: InputError) -> str:

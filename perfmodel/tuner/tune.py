@@ -7,21 +7,26 @@ from contextlib import suppress
 from typing import Any
 
 from perfmodel.errors import InputError
+from perfmodel.kernels.build import build_program
 from perfmodel.kernels.catalogue import family_of
 from perfmodel.kernels.legality import check_fields
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
-from perfmodel.problem.tiling import Tiling
+from perfmodel.problem.tiling import Machine, Tiling
 from perfmodel.run.report import Record, Report, Viewable
 from perfmodel.run.simulate import check_arguments, resolve_machine, take_tiling_fields, time_plan
 from perfmodel.targets.default import tile
 from perfmodel.targets.registry import target_for
+from perfmodel.tiler.shape import Choice
+from perfmodel.tuner import choice
+from perfmodel.tuner.safety import Guard, Scenario, scenarios
 from perfmodel.tuner.search import Search
 from perfmodel.tuner.space import Candidate, Space
 from perfmodel.tuner.trials import OutOfTime, Trial, Trials
 
+OBJECTIVES = ("safe", "fastest")
 DEFAULT_BUDGET = 30.0  # seconds; an ordinary search ends long before
-_NEAR_TIE = 1.001
+_SLOW = 10**7  # instructions of a kernel that is not worth another run after Ctrl-C
 
 
 class Tuned(Viewable, Record):
@@ -36,6 +41,7 @@ def tune(
     *,
     tiling: Tiling | None = None,
     target: str | None = None,
+    objective: str | None = "safe",
     top: int = 5,
     exhaustive: bool = False,
     budget: float | None = None,
@@ -43,104 +49,130 @@ def tune(
 ) -> Tuned:
     """Search the tilings that `target` can build. The fields of `tiling` stay fixed.
 
-    With a `budget` in seconds the search goes on until that is spent. If it is, or on Ctrl-C,
-    the result is the best so far, and `partial` is true.
+    The `safe` objective takes the fastest tiling that is at most 3% slower than the default in
+    other states of L2 and with the spec's uncertain values moved; `fastest` takes the least time.
+    With a `budget` in seconds the search goes on until that is spent. If it is, or on Ctrl-C, the
+    result is the best so far, and `partial` is true.
     """
     check_arguments(problem, tiling)
     for name, value in (("top", top), ("budget", budget)):
         if value is not None and not value > 0:
             raise InputError(f"{name} = {value}: must be above 0")
     deadline = time.monotonic() + (budget or (float("inf") if exhaustive else DEFAULT_BUDGET))
-    tiling = (tiling or Tiling()).replace(**take_tiling_fields(machine))
+    given = (tiling or Tiling()).replace(**take_tiling_fields(machine)).given()
     chip, state = resolve_machine(hw, machine)
-    family = family_of(problem, chip)
-    library, given = target_for(target, family), tiling.given()
-    check_fields(given, family)
-    start = refusal = None
-    try:
-        start = library.complete(problem, given, chip)
-    except InputError as error:
-        refusal = error
-    folds = start.plan.tiling.fold_batch if start else given.get("fold_batch", False)
-    space = Space(problem, given | {"fold_batch": folds}, chip, library)
-    trials = Trials(space, state, deadline)
-    default = time_plan(problem, start.plan, state, start.source) if start else None
-    search, partial, interrupted = Search(trials), False, False
-    try:
-        if start:
-            trials.run(start.plan, Candidate(start.plan.tiling.given()))
-        if exhaustive:
-            search.run_exhaustive()
-        else:
-            search.run(patient=budget is not None)
-    except (OutOfTime, KeyboardInterrupt) as stop:
-        partial, interrupted = True, isinstance(stop, KeyboardInterrupt)
+    tuning = Tuning(problem, given, chip, state, target, objective_named(objective), deadline)
+    tuning.run(exhaustive, patient=budget is not None)
+    return tuning.result(top)
+
+
+def objective_named(objective: str | None) -> str:
+    name = str(objective or "safe").strip().lower()
+    if name not in OBJECTIVES:
+        raise InputError(f"objective = {objective!r}: must be one of {', '.join(OBJECTIVES)}")
+    return name
+
+
+class Tuning:
+    """One search. It starts from the target's default, which is also what safety is held to."""
+
+    def __init__(
+        self,
+        problem: Matmul,
+        given: Choice,
+        hw: Hardware,
+        machine: Machine,
+        target: str | None,
+        objective: str,
+        deadline: float = float("inf"),
+    ) -> None:
+        self.problem, self.given, self.hw, self.machine = problem, given, hw, machine
+        family = family_of(problem, hw)
+        self.target, self.objective = target_for(target, family), objective
+        check_fields(given, family)
+        self.start = self.refusal = None
+        try:
+            self.start = self.target.complete(problem, given, hw)
+        except InputError as error:
+            self.refusal = error
+        folds = self.start.plan.tiling.fold_batch if self.start else given.get("fold_batch", False)
+        self.space = Space(problem, given | {"fold_batch": folds}, hw, self.target)
+        guard = None
+        if self.start and objective == "safe":
+            guard = Guard(build_program(self.start.plan), machine.launch, scenarios(hw, machine))
+        self.trials = Trials(self.space, machine, deadline, guard)
+        self.search = Search(self.trials)
+        self.partial = self.interrupted = self.hurried = False
+
+    def run(self, exhaustive: bool = False, patient: bool = False) -> Trial:
+        """Search, and return the winner."""
+        trials, default = self.trials, self.start and self.start.plan.tiling
+        if self.start:
+            first = trials.run(self.start.plan, Candidate(self.start.plan.tiling.given()))
+            first.excess, first.runs = 1.0, trials.guard.baseline if trials.guard else None
+            trials.settle()
+        try:
+            if exhaustive:
+                self.search.run_exhaustive()
+            else:
+                self.search.run(patient)
+        except (OutOfTime, KeyboardInterrupt) as stop:
+            self.partial, self.interrupted = True, isinstance(stop, KeyboardInterrupt)
+            if not trials.best:
+                raise
+            self.hurried = self.interrupted and trials.longest > _SLOW
+        if not self.hurried:
+            trials.settle()
         if not trials.best:
-            raise
-    if not trials.best:
-        removed = "".join(
-            f"\n  {n} removed by: {rule}" for rule, n in space.removed.most_common() if n
+            raise self._nothing_is_legal()
+        self.best = trials.best if self.hurried else choice.winner(trials, trials.best, default)
+        return self.best
+
+    def _nothing_is_legal(self) -> InputError:
+        counts = (item for item in self.space.removed.most_common() if item[1])
+        removed = "".join(f"\n  {count} removed by: {rule}" for rule, count in counts)
+        why = f"\nThe default tiler says: {self.refusal}" if self.refusal else ""
+        return InputError(f"no tiling is legal for the target {self.target.name}:{removed}{why}")
+
+    def result(self, top: int) -> Tuned:
+        chosen = [
+            self.best,
+            *choice.runners_up(self.trials, self.best, (top - 1) * (not self.hurried)),
+        ]
+        reports = [time_plan(self.problem, trial.plan, self.machine, "tuned") for trial in chosen]
+        for report in reports:
+            report.given, report.target = report.tiling, self.target.name
+        best, default = reports[0], self._default() or reports[0]
+        return Tuned(
+            best=best,
+            default=default,
+            top=reports,
+            speedup=default.time_us / best.time_us,
+            speedups=[] if self.hurried else self._speedups(chosen, default),
+            changed={name: value for name, value in best.tiling if value != default.tiling[name]},
+            flags=choice.fewest_fields(best, self.given),
+            gap=max(1 - float(self.search.least_possible) / self.best.ticks, 0.0),
+            target=self.target.name,
+            objective=self.objective,
+            candidates=self.search.candidates,
+            simulated=len(self.trials.by_tiling),
+            unsafe=len(self.trials.by_tiling) - len(self.trials.ranked()),
+            partial=self.partial,
+            interrupted=self.interrupted,
         )
-        why = f"\nThe default tiler says: {refusal}" if refusal else ""
-        raise InputError(f"no tiling is legal for the target {library.name}:{removed}{why}")
 
-    ranked = trials.ranked()
-    ties = [trial for trial in ranked if trial.ticks <= _NEAR_TIE * ranked[0].ticks]
-    best = min(ties, key=lambda trial: _preference(trial, default))
-    slow = interrupted and default and default.instructions > 10**7
-    chosen = [best, *_runners_up(ranked, best, 0 if slow else top - 1)]
-    reports = [time_plan(problem, trial.plan, state, "tuned") for trial in chosen]
-    if default is None:
+    def _default(self) -> Report | None:
         with suppress(InputError):
-            unfixed = tile(problem, None, chip)
-            default = time_plan(problem, unfixed.plan, state, unfixed.source)
-    default = default or reports[0]
-    return Tuned(
-        best=reports[0],
-        default=default,
-        top=reports,
-        speedup=default.time_us / reports[0].time_us,
-        changed={name: value for name, value in reports[0].tiling if value != default.tiling[name]},
-        flags=_fewest_fields(problem, reports[0], given),
-        gap=max(1 - float(search.least_possible) / best.ticks, 0.0),
-        target=library.name,
-        candidates=search.candidates,
-        simulated=len(ranked),
-        partial=partial,
-        interrupted=interrupted,
-    )
+            plan, source = self.start or tile(self.problem, None, self.hw)
+            return time_plan(self.problem, plan, self.machine, source)
+        return None
 
-
-def _runners_up(ranked: list[Trial], best: Trial, count: int) -> list[Trial]:
-    """The best of other tiles, rather than the winner over again in other orders."""
-    leaders: dict[Any, Trial] = {}
-    for trial in (best, *ranked):
-        t = trial.plan.tiling
-        leaders.setdefault((t.base_m, t.base_n, t.split_k, t.full_load, t.iter_batch_l1), trial)
-    preferred = {id(trial): trial for trial in (*leaders.values(), *ranked[: count + 1])}
-    return sorted(list(preferred.values())[1 : count + 1], key=lambda trial: trial.ticks)
-
-
-def _fewest_fields(problem: Matmul, best: Report, given: dict[str, Any]) -> dict[str, Any]:
-    """Fields from which the default tiler makes the best tiling, with none to spare."""
-    fields = dict(best.tiling)
-    for name in reversed(list(fields)):
-        fewer = {key: value for key, value in fields.items() if key != name}
-        with suppress(InputError):
-            if (
-                name not in given
-                and tile(problem, Tiling(**fewer), best.hw).plan.tiling == best.tiling
-            ):
-                fields = fewer
-    return fields
-
-
-def _preference(trial: Trial, default: Report | None) -> tuple[bool, int, int]:
-    """Among near ties: the default, then the tiling with the fewest special features."""
-    t = trial.plan.tiling
-    special = (
-        *(t.split_k > 1, t.tail_m * t.tail_n > 1, t.full_load != "none", t.output != "direct"),
-        *(t.l2_bypass != "none", t.l1_k_a != t.l1_k_b, t.l1_buffers != 2, t.iter_batch_l1 > 1),
-        *(bool(side & (side - 1)) for side in (t.base_m, t.base_n, t.base_k, t.l1_k)),
-    )
-    return default is None or t != default.tiling, sum(special), trial.ticks
+    def _speedups(self, chosen: list[Trial], default: Report) -> list[Record]:
+        """Over the default, when both start with L2 cold, and when both start with it warm."""
+        guard = self.trials.guard or Guard(default.program, self.machine.launch, [])
+        cases = {state: Scenario(self.hw, state) for state in ("cold", "warm")}
+        every_runs = [self.trials.runs(trial, guard) for trial in chosen]
+        return [
+            Record((state, guard.baseline[case] / runs[case]) for state, case in cases.items())
+            for runs in every_runs
+        ]

@@ -1,0 +1,59 @@
+"""From a search's trials to what a user is shown: the winner, its rivals and its flags."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from itertools import islice, takewhile
+from typing import Any
+
+from perfmodel.errors import InputError
+from perfmodel.problem.tiling import Tiling
+from perfmodel.run.report import Report
+from perfmodel.targets.default import tile
+from perfmodel.tiler.shape import Choice
+from perfmodel.tuner.trials import Trial, Trials
+
+_NEAR_TIE = 1.001
+
+
+def winner(trials: Trials, fastest: Trial, default: Tiling | None) -> Trial:
+    """Among near ties: the default, or else the safe tiling with the fewest special features."""
+    ties = takewhile(lambda trial: trial.ticks <= _NEAR_TIE * fastest.ticks, trials.ranked())
+
+    def preference(trial: Trial) -> tuple[bool, int, int]:
+        return trial.plan.tiling != default, _special_features(trial.plan.tiling), trial.ticks
+
+    return next(filter(trials.is_safe, sorted(ties, key=preference)))
+
+
+def _special_features(t: Any) -> int:
+    dealing = (t.split_k > 1, t.tail_m * t.tail_n > 1, t.full_load != "none", t.iter_batch_l1 > 1)
+    pipeline = (
+        t.output != "direct",
+        t.l2_bypass != "none",
+        t.l1_k_a != t.l1_k_b,
+        t.l1_buffers != 2,
+    )
+    odd_sides = (side.bit_count() > 1 for side in (t.base_m, t.base_n, t.base_k, t.l1_k))
+    return sum(dealing) + sum(pipeline) + sum(odd_sides)
+
+
+def runners_up(trials: Trials, best: Trial, count: int) -> list[Trial]:
+    """The best safe trials of other tiles, rather than the winner over again in other orders."""
+    ranked, leaders = trials.ranked(), dict[Any, Trial]()
+    for trial in (best, *ranked):
+        t = trial.plan.tiling
+        leaders.setdefault((t.base_m, t.base_n, t.split_k, t.full_load, t.iter_batch_l1), trial)
+    others = islice(dict.fromkeys((*leaders.values(), *ranked)), 1, None)
+    return sorted(islice(filter(trials.is_safe, others), count), key=lambda trial: trial.ticks)
+
+
+def fewest_fields(best: Report, given: Choice) -> Choice:
+    """Fields from which the default tiler makes a report's tiling, with none to spare."""
+    fields = dict(best.tiling)
+    for name in reversed([name for name in fields if name not in given]):
+        fewer = {key: value for key, value in fields.items() if key != name}
+        with suppress(InputError):
+            if tile(best.problem, Tiling(**fewer), best.hw).plan.tiling == best.tiling:
+                fields = fewer
+    return fields
