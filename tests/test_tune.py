@@ -25,7 +25,7 @@ def test_the_bound_is_below_the_simulated_time(seed):
     problem = draw_problem(rng, soc, rng.choice([100, 330, 2000]))
     space = Space(problem, {"fold_batch": False}, load_hardware(soc), ANY)
     trials, by_shape = (
-        Trials(space, machine, np.inf),
+        Trials(space, machine, np.inf, None),
         Bounds(space, machine, space.shapes).lower_bound(),
     )
     rows = space.with_pipelines(np.array(rng.choices(range(len(by_shape)), k=10)), usual=True)
@@ -45,11 +45,11 @@ def test_the_bound_is_below_the_simulated_time(seed):
 def test_small_problems_against_exhaustive_and_random_search(seed):
     rng = random.Random(seed)
     problem = draw_problem(rng, largest=96)
-    tuned, everything = tune(problem), tune(problem, exhaustive=True)
+    tuned, everything = (tune(problem, objective="fastest", exhaustive=e) for e in (False, True))
     assert everything.gap <= 0.001
     assert tuned.best.time_us <= min(1.005 * everything.best.time_us, tuned.default.time_us)
     assert simulate(problem, tuned.best.tiling, verify=True).verify.passed
-    best = tune(problem, target="any").best.time_us
+    best = tune(problem, target="any", objective="fastest").best.time_us
     for _ in range(150):
         try:
             other = simulate(problem, draw_tiling(rng, problem))

@@ -101,6 +101,12 @@ target = click.option(
 )
 
 
+objective = click.option(
+    "--objective",
+    metavar="safe|fastest",
+    help="safe: at most 3% slower than the default with L2 warm, or on a somewhat different chip; "
+    "fastest: the least predicted time [default: safe]",
+)
 completing_target = click.option(
     "--target",
     metavar="blaze|catlass|hivm|any",

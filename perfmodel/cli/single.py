@@ -101,6 +101,7 @@ def simulate(
 
 @click.command(cls=options.Command)
 @options.target
+@options.objective
 @click.option("--top", type=int, default=5, show_default=True, help="how many tilings to show")
 @click.option("--exhaustive", is_flag=True, help="try all that the lower bound does not rule out")
 @click.option("--budget", type=float, metavar="SECONDS", help="keep searching for this long")
@@ -110,6 +111,7 @@ def simulate(
 @options.everything
 def tune(
     target: str | None,
+    objective: str | None,
     top: int,
     exhaustive: bool,
     budget: float | None,
@@ -133,6 +135,7 @@ def tune(
         hw,
         tiling=tiling,
         target=target,
+        objective=objective,
         top=top,
         exhaustive=exhaustive,
         budget=budget,

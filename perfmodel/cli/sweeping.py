@@ -55,6 +55,7 @@ class _Tally:
 @models.flags
 @click.option("--tune", is_flag=True, help="tune each row")
 @options.target
+@options.objective
 @click.option("--jobs", type=int, help="processes [default: one for each core]")
 @click.option("--cluster", metavar="ADDRESS", help="run on this Dask scheduler")
 @options.as_json
@@ -65,6 +66,7 @@ def sweep(
     grid: tuple[str, ...],
     tune: bool,
     target: str | None,
+    objective: str | None,
     jobs: int | None,
     cluster: str | None,
     as_json: bool,
@@ -73,13 +75,13 @@ def sweep(
 ) -> int:
     """Time the rows of a CSV, a grid, or a model's matmuls. Flags hold for every row."""
     from perfmodel.sweeps.rows import parse_axis
-    from perfmodel.sweeps.sweep import Sweep
+    from perfmodel.sweeps.sweep import Sweep, tuning_options
 
     axes = dict(map(parse_axis, grid))
     if len(axes) < len(grid):
         raise InputError("--grid names one field twice; list all its values in one")
     model = models.take_model(file, out, axes, fields, settings)
-    tuning = {"target": target} if tune or target else None
+    tuning = tuning_options(tune, target, objective)
     job = Sweep(
         model.rows if model else file,
         axes,

@@ -178,6 +178,15 @@ def _seen(each: Callable[[Record], Any], row: Record) -> Record:
     return row
 
 
+def tuning_options(tune: bool, target: str | None, objective: str | None) -> dict[str, Any] | None:
+    """A target or an objective implies tuning."""
+    if not (tune or target or objective):
+        return None
+    from perfmodel.tuner.tune import objective_named
+
+    return {"target": target, "objective": objective_named(objective)}
+
+
 def sweep(
     source: Any = None,
     hw: Hardware | str | None = None,
@@ -185,6 +194,7 @@ def sweep(
     grid: Mapping[str, Iterable[Any]] | None = None,
     tune: bool = False,
     target: str | None = None,
+    objective: str | None = None,
     jobs: int | None = None,
     cluster: str | None = None,
     out: PathLike | None = None,
@@ -197,6 +207,6 @@ def sweep(
     crossed with `grid`, which maps fields or spec keys to lists. `fields` are set in every row.
     """
     result = SweepResult()
-    tuning = {"target": target} if tune else None
+    tuning = tuning_options(tune, target, objective)
     Sweep(source, grid, hw, values, tuning, out, **fields).run(result.append, jobs, cluster)
     return result

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from perfmodel.errors import InputError
 from perfmodel.kernels.family import Family
+from perfmodel.kernels.plan import Plan
 from perfmodel.machine.spec import Hardware
 from perfmodel.targets.blaze.kernels import BLAZE
 from perfmodel.targets.catlass.kernels import CATLASS
@@ -31,6 +34,15 @@ def target_for(name: str | None, family: Family) -> Target:
         return ANY
     target.kernels_for(family)
     return target
+
+
+def libraries_that_build(plan: Plan) -> list[str]:
+    names = []
+    for target in (target for target in TARGETS.values() if target is not ANY):
+        with suppress(InputError):
+            target.kernel_of(plan)
+            names.append(target.name)
+    return names
 
 
 def target_of_form(form: str) -> Target:

@@ -32,7 +32,7 @@ _SLOW = 10**7  # instructions of a kernel that is not worth another run after Ct
 class Tuned(Viewable, Record):
     """A search's result: `best` and `default` are reports, and `top` is a list of them."""
 
-    view = "comparison.tuned_view"
+    view = "tuning.tuned_view"
 
 
 def tune(

@@ -1,8 +1,7 @@
-"""A report on one screen, and its explanation."""
+"""A report on one screen."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from statistics import fmean
 from typing import Any
 
@@ -11,7 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from perfmodel.run.report import Record, Report
-from perfmodel.views.console import bar, size, table, time
+from perfmodel.views.console import bar, size, time
+from perfmodel.views.explanation import explanation_view
 
 _SOURCES = {
     "vendor": "the vendor's default",
@@ -120,7 +120,7 @@ def report_view(r: Report) -> Group:
         pipes,
         "",
         _lines(foot),
-        *(_explanation(r, r.explain) if r.explain else ()),
+        *(("", explanation_view(r.explain)) if r.explain else ()),
     )
 
 
@@ -130,31 +130,3 @@ def describe_verdict(verify: Record) -> str:
     return f"{'PASS' if verify.passed else 'FAIL'}: {values}; " + (
         "; ".join(verify.hazards[:3]) or "no hazards"
     )
-
-
-def _explanation(r: Report, explain: Record) -> Iterator[Any]:
-    path = table("critical path", " ", "share", "time")
-    for cause, share in sorted(explain.critical_path.items(), key=lambda item: -item[1]):
-        if share >= 0.0005:
-            path.add_row(
-                cause, Text(bar(share), "magenta"), f"{share:.1%}", time(share * r.time_us)
-            )
-    yield from (
-        "",
-        path,
-        f"Idle and underloaded cores lose {explain.idle_core_loss:.1%} of the chip.",
-        "",
-    )
-    faster = table("if twice as fast", "time", "gain")
-    for name, time_us in sorted(explain.if_twice_as_fast.items(), key=lambda item: item[1]):
-        faster.add_row(name, time(time_us), f"{r.time_us / time_us - 1:+.1%}")
-    yield faster
-    if explain.suggestions:
-        changes = table("add to the command", "time", "gain")
-        for suggestion in explain.suggestions:
-            changes.add_row(
-                suggestion.flags, time(suggestion.time_us), f"{suggestion.speedup - 1:+.1%}"
-            )
-        yield from ("", changes)
-    elif r.problem:
-        yield from ("", "No single change to the tiling gains 0.5%.")
