@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from perfmodel.errors import InputError, suggestion
-from perfmodel.files import MIB, PathLike, bundled, read_text
+from perfmodel.files import MIB, PathLike, bundled, note_inputs, read_text
 from perfmodel.machine.schema import LATER_KEYS
 from perfmodel.machine.spec import FORMAT, Entry, Hardware, check_key
 
@@ -34,6 +34,7 @@ def load_hardware(
         text = DEFAULT_SOC if soc is None else os.fspath(soc).strip()
         name = _bundled_name(text)
         soc = _load_bundled(name) if name else _load_file(Path(text), ())
+    note_inputs(*soc.files)
     return soc.with_values(values or {})
 
 
@@ -64,9 +65,9 @@ def _bundled_name(text: str) -> str | None:
 
 @cache
 def _load_bundled(name: str) -> Hardware:
-    folder = bundled("configs")
-    document = _read_document(folder / f"{name}.yaml") if name in chip_names() else skus()[name]
-    return _build(document, name, name, folder, ())
+    path = bundled("configs") / f"{name if name in chip_names() else 'skus'}.yaml"
+    document = _read_document(path) if name in chip_names() else skus()[name]
+    return _build(document, name, name, path, ())
 
 
 def _load_file(path: Path, chain: tuple[Path, ...]) -> Hardware:
@@ -82,13 +83,13 @@ def _load_file(path: Path, chain: tuple[Path, ...]) -> Hardware:
         raise InputError(f"extends = {path.name}: more than {MAX_DEPTH} specs extend one another")
     document = _read_document(path)
     try:
-        return _build(document, path.stem, str(real), real.parent, (*chain, real))
+        return _build(document, path.stem, str(real), real, (*chain, real))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
 def _build(
-    document: Mapping[str, Any], name: str, origin: str, folder: Path, chain: tuple[Path, ...]
+    document: Mapping[str, Any], name: str, origin: str, path: Path, chain: tuple[Path, ...]
 ) -> Hardware:
     sections = {key.lower(): value for key, value in document.items()}
     version = sections.pop("format", FORMAT)
@@ -96,11 +97,14 @@ def _build(
         raise InputError(f"format = {version!r}: this release reads format {FORMAT}")
     name = str(sections.pop("name", name))
     entries: dict[str, Entry] = {}
+    files: tuple[str, ...] = (str(path),)
     stands_alone = "extends" not in sections
     if not stands_alone:
         base = str(sections.pop("extends"))
         known = _bundled_name(base)
-        entries |= (_load_bundled(known) if known else _load_file(folder / base, chain)).entries
+        extended = _load_bundled(known) if known else _load_file(path.parent / base, chain)
+        entries |= extended.entries
+        files += extended.files
     stated = set()
     for key, entry in _flatten(sections, ""):
         if key in stated:
@@ -112,7 +116,7 @@ def _build(
     if stands_alone and chain:
         chip = _chip_of(name, entries).entries
         entries |= {k: chip[k] for k in chip if k.startswith(LATER_KEYS) and k not in entries}
-    return Hardware(name, entries, origin)
+    return Hardware(name, entries, origin, files)
 
 
 def _chip_of(name: str, entries: Mapping[str, Entry]) -> Hardware:

@@ -73,9 +73,12 @@ def dump(header: Mapping[str, Any], entries: Mapping[str, Entry]) -> str:
 class Hardware:
     """A chip. Sections are attributes: `hw.l2.capacity` is in bytes, `hw.cores.clock` in MHz."""
 
-    def __init__(self, name: str, entries: Mapping[str, Entry], origin: str = "") -> None:
+    def __init__(
+        self, name: str, entries: Mapping[str, Entry], origin: str = "", files: tuple[str, ...] = ()
+    ) -> None:
         self.name = name
         self.origin = origin or name  # what `load_hardware` takes to load it again
+        self.files = files  # that it was read from: its own, and those that it extends
         self.entries = dict(entries)
         try:
             chip = Chip.model_validate(nest({k: e.value for k, e in entries.items()}))
@@ -91,7 +94,7 @@ class Hardware:
         return f"<Hardware {self.name}: {self.cores.cube} cube cores at {self.cores.clock:g} MHz>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Hardware, (self.name, self.entries, self.origin)
+        return Hardware, (self.name, self.entries, self.origin, self.files)
 
     def with_values(self, values: Mapping[str, Any]) -> Hardware:
         """This chip with some values replaced, such as `{"l2.capacity": "256 MiB"}`."""
@@ -141,4 +144,4 @@ def _with_values(hw: Hardware, changes: tuple[tuple[str, str], ...]) -> Hardware
         key = written.strip().lower().removesuffix(".value")
         check_key(key, value, entries)
         entries[key] = replace(entries.get(key, Entry(value)), value=value, source="set")
-    return Hardware(hw.name, entries, hw.origin)
+    return Hardware(hw.name, entries, hw.origin, hw.files)
