@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -10,6 +11,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
+
+from perfmodel.compile_cache import Cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -40,10 +43,9 @@ def compiled(function: Function) -> Function:
     # numba notices edits to the function's own file only. Its cache files are named after the
     # function, so a digest in that name makes it notice edits to callees and constants too.
     function.__qualname__ += f"_{_source_digest()}"
-    try:
-        dispatcher = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-    except RuntimeError:  # no folder is writable
-        dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder is writable
+        dispatcher._cache = Cache(function)
     _entry_points.append(dispatcher)
     return cast(Function, dispatcher)
 
