@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import click
 
 from perfmodel import __version__
-from perfmodel.cli import accuracy, files, interrupts, single, sweeping
-from perfmodel.errors import InputError
+from perfmodel.cli import accuracy, files, interrupts, single, streams, sweeping
+from perfmodel.errors import InputError, RunError
 from perfmodel.files import protecting_inputs
 
-REFUSED = 2
+FAILED, REFUSED = 1, 2
 
 
 @click.group(
@@ -32,18 +32,23 @@ def perfmodel() -> None:
 
 
 def run(arguments: Sequence[str] | None = None) -> int:
-    """Returns 0 when done, 1 if a check or some rows failed, and 2 if the input was refused."""
+    """Returns 0 when done, 1 if a check, some rows or the run failed, and 2 for refused input."""
     notes = logging.StreamHandler()
     logging.getLogger("perfmodel").addHandler(notes)
     try:
         with protecting_inputs():
-            return perfmodel.main(arguments, "perfmodel", standalone_mode=False) or 0
+            status = perfmodel.main(arguments, "perfmodel", standalone_mode=False)
+        sys.stdout.flush()
+        return status or 0
     except click.ClickException as error:
         error.show()
         return error.exit_code
     except InputError as error:
         click.echo(f"perfmodel: {error}", err=True)
         return REFUSED
+    except RunError as error:
+        click.echo(f"perfmodel: {error}", err=True)
+        return FAILED
     except MemoryError:
         click.echo("perfmodel: out of memory; use a smaller problem", err=True)
         return REFUSED
@@ -55,12 +60,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 def main() -> None:
     interrupts.watch()
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    streams.prepare()
     status = run()
-    try:
-        sys.stdout.flush()
-    except BrokenPipeError:
-        status = 1
     # Everything is written, and unloading numba takes longer than most commands.
     os._exit(status)
