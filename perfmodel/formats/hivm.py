@@ -140,9 +140,11 @@ def _groups(d: Described, experts: int | None, supplied: Any) -> None:
 
 def _bias_and_descale(d: Described) -> None:
     clauses, n = d.operation.clauses, d.fields["n"]
+    # The IR's verifier counts channels along B's second extent even when B is transposed.
+    channels = (n, d.fields["k"] if d.fields["trans_b"] else n)
     if "bias" in clauses:
         bias = d.shaped("bias", 0, 1, "bias")
-        if bias.extents[0] not in (None, n):
+        if bias.extents[0] not in (None, *channels):
             raise d.fail("bias", f"bias has {bias.extents[0]} entries; it must have n, {n}")
         d.fields |= {"bias": True, "bias_dtype": d.dtype("bias", bias)}
     mode = None
@@ -159,8 +161,6 @@ def _bias_and_descale(d: Described) -> None:
     else:
         length = d.shaped("descale", 0, 1, "descale").extents[0]
         mode = mode or ("per_tensor" if length == 1 else "per_channel")
-        # The IR's verifier counts channels along B's second extent even when B is transposed.
-        channels = (n, d.fields["k"] if d.fields["trans_b"] else n)
         if length not in (None, *((1,) if mode == "per_tensor" else channels)):
             wanted = "1" if mode == "per_tensor" else f"one for each channel, {n}"
             raise d.fail("descale", f"descale has {length} entries; {mode} needs {wanted}")
