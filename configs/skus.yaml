@@ -36,10 +36,10 @@ Ascend950PR_950z:
   library.hbm_rate: {value: 4 B/cycle, source: "documented: INI"}
   hbm.bandwidth: {value: 0.2 TB/s, source: "assumed: scaled from WP"}
   hbm.capacity: {value: 24 GiB, source: "documented: INI"}
-Ascend950DT_9581:
+Ascend950DT_9581 Ascend950DT_9581x:
   extends: 950DT
   hbm.capacity: {value: 144 GiB, source: "documented: INI"}
-Ascend950DT_9582:
+Ascend950DT_9582 Ascend950DT_9582x:
   extends: Ascend950DT_9581
   hbm.capacity: {value: 96 GiB, source: "documented: INI"}
 Ascend950DT_9583:
@@ -122,7 +122,7 @@ Ascend950DT_950y:
   hbm.capacity: {value: 16 GiB, source: "documented: INI"}
 Ascend910_9391 Ascend910_9392:
   extends: 910_93
-Ascend910_9381 Ascend910_9382:
+Ascend910B2C Ascend910_9381 Ascend910_9382:
   extends: 910B2
 Ascend910_9372:
   extends: 910B3

@@ -5,7 +5,6 @@ Nothing here depends on the measured times, so fits to different rows can share 
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -15,6 +14,7 @@ import numpy as np
 from perfmodel.accuracy.measured import Measured
 from perfmodel.accuracy.parameters import uncertain_values
 from perfmodel.errors import InputError
+from perfmodel.host import usable_cores
 from perfmodel.run.report import Report
 from perfmodel.run.simulate import simulate
 
@@ -118,7 +118,7 @@ class Predictor:
             if kernels[row].measurement.pipes_us:
                 times[row, 1:] = [max(report.pipes[p].busy_us, _SHORTEST_US) for p in PIPES]
 
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(usable_cores()) as pool:
             try:
                 list(pool.map(predict, sorted(rows, key=lambda row: -_cost(kernels[row]))))
             finally:

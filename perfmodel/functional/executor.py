@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from perfmodel.errors import HazardError, InputError
 from perfmodel.functional.core import Cores, Operand
 from perfmodel.functional.memory import Memory, Plain, blank, holding
+from perfmodel.host import usable_cores
 from perfmodel.problem.rounding import keep_mantissa, narrow, widen
 from perfmodel.program import isa
 from perfmodel.program.order import Order, find_order
@@ -88,7 +89,7 @@ class _Run:
         self.stop = threading.Event()
 
     def all_rounds(self) -> None:
-        threads = min(os.cpu_count() or 1, self.program.cube_cores)
+        threads = min(usable_cores(), self.program.cube_cores)
         if threads == 1 or _elements(self.program) < _WORTH_THREADS:
             for steps in self._rounds():
                 list(map(self._run, steps))

@@ -65,8 +65,8 @@ def simulate(
 
     With a `target`, that library fills them, and what it cannot build is refused. `tiling` may be
     the path of an export, of a kernel's source or of a result's JSON. `fields` are those of the
-    machine, and any of the tiling's to change. With `verify`, the same program is also run on
-    random data and checked for hazards.
+    machine, and any of the tiling's to change. With `verify`, or a tolerance, the same program is
+    also run on random data and checked for hazards.
     """
     from_file = isinstance(tiling, os.PathLike) or (isinstance(tiling, str) and isfile(tiling))
     check_arguments(problem, None if from_file else tiling)
@@ -78,7 +78,7 @@ def simulate(
     plan, source = tile_for(target, problem, given, chip)
     report = time_plan(problem, plan, state, source)
     report.given, report.target = given, target
-    if verify:
+    if verify or rtol is not None or atol is not None:
         from perfmodel.run import verify as verifier
 
         report.verify = verifier.verify(problem, report.program, rtol, atol, seed)
