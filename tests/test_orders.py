@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from perfmodel import Matmul, Tiling, load_hardware
-from perfmodel.kernels.orders import locate
-from perfmodel.kernels.tasks import deal
+from perfmodel.kernels.parts.orders import locate
 from perfmodel.targets.default import tile
 
 
@@ -16,11 +15,16 @@ def order(rows, columns, **fields):
     return " ".join(f"{i}{j}" for i, j in zip(*tiles, strict=True))
 
 
+def dealt(problem, tiling):
+    plan = tile(problem, tiling, load_hardware()).plan
+    return plan.units.deal(plan)
+
+
 def tasks_of(core, problem, tiling, *names):
-    tasks = deal(tile(problem, tiling, load_hardware()).plan)
-    own = np.flatnonzero(tasks["core"] == core)
+    tasks = dealt(problem, tiling)
+    own = np.flatnonzero(tasks.core == core)
     return [
-        tuple(np.broadcast_to(tasks[name], len(tasks["core"]))[i] for name in names) for i in own
+        tuple(np.broadcast_to(getattr(tasks, name), len(tasks))[i] for name in names) for i in own
     ]
 
 
@@ -74,7 +78,7 @@ def test_each_group_starts_where_the_last_ended():
         Matmul(groups=[48, 0, 96], n=16, k=16),
         Tiling(base_m=16, base_n=16, cores_used=4, tail_split=False),
     )
-    assert deal(tile(problem, tiling, load_hardware()).plan)["core"].tolist() == [
+    assert dealt(problem, tiling).core.tolist() == [
         0,
         1,
         2,

@@ -1,1 +1,1 @@
-"""Who computes which tile, and with which instructions."""
+"""The bundled kernels: a file for each family, put together from `parts`."""

@@ -1,9 +1,17 @@
-"""Every family of kernels."""
+"""Every family of kernels. Importing a family's file enters it."""
 
-from perfmodel.kernels.family import Family
+import perfmodel.kernels.mx
+import perfmodel.kernels.per_block
+import perfmodel.kernels.plain  # noqa: F401
+from perfmodel.kernels.family import FAMILIES, Family
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 
 
+def family_type(problem: Matmul) -> type[Family]:
+    """The most special family that takes a problem. Each is entered after the one it extends."""
+    return next(family for family in reversed(FAMILIES) if family.takes(problem))
+
+
 def family_of(problem: Matmul, hw: Hardware) -> Family:
-    return Family(problem, hw)
+    return family_type(problem)(problem, hw)

@@ -1,7 +1,69 @@
-"""What a family of kernels states."""
+"""What a family of kernels states. Everything else about its kernels follows from that."""
 
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from perfmodel.kernels.parts.accumulator import Accumulator, Sink
+from perfmodel.kernels.parts.feeds import Feed
+from perfmodel.kernels.parts.tasks import Tasks
+from perfmodel.kernels.schedule import Extents, Schedule
+from perfmodel.kernels.tensors import Arrays, Tensor
 from perfmodel.kernels.units import Units
+from perfmodel.problem.matmul import Matmul
+
+FAMILIES: list[type[Family]] = []
 
 
-class Family(Units):
-    """The kernels for one problem on one chip."""
+class Product(NamedTuple):
+    """One of a problem's independent products: a batch or a group."""
+
+    a_plane: int
+    b_plane: int
+    c_plane: int
+    weight: int  # which bias and descale
+    rows: slice
+    k: slice
+    first_scale: int
+
+
+class Family(Units, ABC):
+    """The kernels for one problem on one chip. Its footprint is that of the parts that it names."""
+
+    accumulator_part = Accumulator
+
+    def __init_subclass__(cls) -> None:
+        FAMILIES.append(cls)
+
+    @classmethod
+    @abstractmethod
+    def takes(cls, problem: Matmul) -> bool:
+        """Whether the problem is one of this family's."""
+
+    @classmethod
+    @abstractmethod
+    def inputs(cls, problem: Matmul) -> dict[str, Tensor]:
+        """The arrays that `execute` takes and the kernel reads. A comes first."""
+
+    @abstractmethod
+    def reference(self, arrays: Arrays, product: Product) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers that a product's A and B stand for, in plain numpy."""
+
+    @abstractmethod
+    def check(self, schedule: Schedule) -> None:
+        """Refuse a tiling that is legal in general, but that these kernels cannot run."""
+
+    @abstractmethod
+    def deal(self, schedule: Schedule) -> Tasks:
+        """Every task, in the order in which each core runs its own."""
+
+    @abstractmethod
+    def feeds(self, extents: Extents) -> list[type[Feed]]:
+        """What brings the operands to the cube, in the order in which a step loads them."""
+
+    @abstractmethod
+    def sinks(self, schedule: Schedule) -> list[type[Sink]]:
+        """What takes the sums from L0C to C."""

@@ -8,10 +8,8 @@ from typing import Any
 from perfmodel.arithmetic import ceil_div
 from perfmodel.errors import InputError
 from perfmodel.kernels.units import Units
-from perfmodel.problem.dtypes import SCALE_BLOCK
 
 MAX_TILES = 1 << 20
-_DEPTHS = ("l1_k", "l1_k_a", "l1_k_b")
 
 
 def refuse(name: str, value: Any, limit: str) -> InputError:
@@ -24,7 +22,7 @@ def check_fields(given: Mapping[str, Any], units: Units) -> None:
     multiples = {"base_m": units.m, "l1_m": units.m, "base_n": units.n, "l1_n": units.n}
     for name, value in given.items():
         unit = multiples.get(name)
-        if name in ("base_k", "segment_k", *_DEPTHS) or (name == "scale_l1_k" and units.mx):
+        if name in ("base_k", "segment_k", *units.depth_fields):
             unit = units.k
         if unit and value % unit:
             raise refuse(name, value, f"must be a multiple of {unit} for {problem.describe()}")
@@ -53,10 +51,7 @@ def _check_nesting(t: Any, units: Units) -> None:
     axes = (
         ("base_m", t.base_m, "l1_m", t.l1_m, units.m_max),
         ("base_n", t.base_n, "l1_n", t.l1_n, units.problem.n),
-        ("base_k", t.base_k, "l1_k", t.l1_k, units.k_max),
-        ("base_k", t.base_k, "l1_k_a", t.l1_k_a, units.k_max),
-        ("base_k", t.base_k, "l1_k_b", t.l1_k_b, units.k_max),
-        ("base_k", t.base_k, "scale_l1_k", t.scale_l1_k if units.mx else t.l1_k, units.k_max),
+        *[("base_k", t.base_k, name, getattr(t, name), units.k_max) for name in units.depth_fields],
     )
     largest = units.hw.cube.max_extent
     for inner_name, inner, name, outer, extent in axes:
@@ -64,12 +59,6 @@ def _check_nesting(t: Any, units: Units) -> None:
             raise refuse(name, outer, f"must be at least {inner_name}, {inner}")
         if inner > largest < extent:
             raise refuse(inner_name, inner, f"one MMAD takes at most {largest}")
-    if units.per_block and units.k_max > SCALE_BLOCK:
-        if SCALE_BLOCK % t.base_k:
-            raise refuse("base_k", t.base_k, f"must divide {SCALE_BLOCK}, a per_block scale's K")
-        for name in _DEPTHS:
-            if t[name] % t.base_k and t[name] < units.k_max:
-                raise refuse(name, t[name], f"must be a multiple of base_k, {t.base_k}")
 
 
 def _check_distribution(t: Any, units: Units) -> None:
@@ -121,8 +110,6 @@ def _check_output(t: Any, units: Units) -> None:
         work = f"epilogue = {problem.epilogue}, descale = {problem.descale}"
         limit = f"{work} and c_dtype = {problem.c_dtype} need the vector cores; use ub or gm"
         raise refuse("output", "direct", limit)
-    if units.per_block and t.epilogue_p_tiles > 1:
-        raise refuse("epilogue_p_tiles", t.epilogue_p_tiles, "per_block hands over each K step")
     if t.segment_k and not adds_atomically(t, units):
         limit = "atomic adds need an fp32 or int32 C, written directly, with no epilogue or descale"
         raise refuse("segment_k", t.segment_k, f"{limit}, and no split_k or full_load")
@@ -130,7 +117,7 @@ def _check_output(t: Any, units: Units) -> None:
 
 def all_split(t: Any, units: Units) -> bool:
     """Whether every tile goes through the workspace, so that `output` has nothing to write."""
-    if t.split_k == 1 or units.per_block:
+    if t.split_k == 1 or units.sums_on_vector:
         return False
     return t.scheduler != "streamk" or units.tile_count(t.l1_m, t.l1_n) < t.cores_used
 

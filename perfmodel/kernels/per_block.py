@@ -2,75 +2,179 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
+
 from perfmodel.arithmetic import ceil_div
-from perfmodel.kernels.context import Context, Task
-from perfmodel.kernels.finish import Finisher
-from perfmodel.kernels.functions import ADD_BLOCK, FIRST_BLOCK
-from perfmodel.kernels.handover import Handover, Rows
-from perfmodel.kernels.plan import TOKEN_SCALE_STEPS
+from perfmodel.kernels.family import Product
+from perfmodel.kernels.legality import refuse
+from perfmodel.kernels.parts.accumulator import Accumulator, Sink
+from perfmodel.kernels.parts.context import Buffers, in_ub
+from perfmodel.kernels.parts.finish import Finisher, Rows
+from perfmodel.kernels.parts.functions import as_float
+from perfmodel.kernels.parts.handover import Epilogue
+from perfmodel.kernels.parts.split_k import Reduction
+from perfmodel.kernels.parts.tasks import Task
+from perfmodel.kernels.plain import Plain
+from perfmodel.kernels.schedule import Schedule
+from perfmodel.kernels.tensors import FP32, Arrays, Tensor
 from perfmodel.problem.dtypes import SCALE_BLOCK
-from perfmodel.program.scalars import Value, maximum, minimum
+from perfmodel.problem.matmul import Matmul
+from perfmodel.program.body import Body
+from perfmodel.program.scalars import Span, Value, maximum, minimum
 from perfmodel.program.storage import View
+from perfmodel.program.vector import vector_function
+
+_SCALES_AT_ONCE = 16  # K blocks of A's scales that one load brings
+_FIRST_BLOCK = vector_function(lambda x, a, b: as_float(x) * (a * b), 3, "scale_block")
+_ADD_BLOCK = vector_function(lambda x, a, b, total: total + as_float(x) * (a * b), 4, "add_block")
 
 
-def sum_blocks(context: Context, task: Task, handover: Handover, finisher: Finisher) -> None:
-    """A vector core's share of one tile."""
-    body, plan, chip = task.body, context.plan, context.chip
-    scales = context.ring("mte2", "vector", 2)
-    batched = plan.problem.batch_a > 1
-    a_plane, a_batches = (task.c_plane, task.batches) if batched else (0, 1)
-    blocks = maximum(ceil_div(task.k, SCALE_BLOCK), 1)
-    for run in body.repeat(blocks, TOKEN_SCALE_STEPS):
-        slot = scales.acquire(body) * plan.l0_batches
-        first = task.scale_start + run.offset
-        source = context.gm["a_scale"].view(task.m, run.size, task.row, first, a_plane, a_batches)
-        body.copy(chip["ub_a_scale"].at(0, 0, slot), source)
-        scales.publish(body)
-        for block in body.repeat(run.size, 1):
-            for product in handover.receive(task, plan.share):
-                rows, plane = product.rows, slot + product.batch * batched
-                a_scale = chip["ub_a_scale"].view(rows.size, 1, rows.offset, block.offset, plane)
-                _add_product(context, task, product, a_scale, run.offset + block.offset)
-        scales.release(body)
+class BlockAccumulator(Accumulator):
+    """L0C holds the product of one block of K at a time."""
 
-    if plan.split_tiles:
-        with body.when(task.partial_flag):
-            _store_partial(context, task)
-    with body.when(task.partial_flag == 0):
-        for batch in body.repeat(task.batches, 1):
-            for rows in body.repeat(task.m, plan.pass_rows):
-                sums = Rows(chip["block_sum"], batch.offset, rows.offset, rows, batch.offset)
-                finisher.write(task, sums)
+    def starts_afresh(self, k: Span) -> Value:
+        return k.offset % SCALE_BLOCK == 0
+
+    def end_part(self, k: Span) -> None:
+        end = k.end
+        with self.body.when((end % SCALE_BLOCK == 0) | (end >= self.task.k)):
+            self.drain()
+
+    def end_tile(self) -> None:
+        """The last block has left already."""
 
 
-def _add_product(context: Context, task: Task, product: Rows, a_scale: View, block: Value) -> None:
-    """One instruction for each stretch of columns that lies under one of B's scales."""
-    body, plan, tasks = task.body, context.plan, task.tasks
-    total = Rows(context.chip["block_sum"], product.batch, product.rows.offset, product.rows)
-    b_plane = task.c_plane + product.batch if plan.problem.batch_b > 1 else task.b_plane
-    for column, local in context.windows(tasks["column"], task.n):
-        first, phase = body.argument(column // SCALE_BLOCK), body.argument(column % SCALE_BLOCK)
-        for stretch in body.repeat(phase + task.n, SCALE_BLOCK):
-            start = maximum(stretch.offset - phase, 0)
-            count = minimum(stretch.offset + stretch.size - phase, task.n) - start
-            place = (task.scale_start + block, first + stretch.offset // SCALE_BLOCK, b_plane)
-            inputs = (product.view(local + start, count), a_scale)
-            b_scale = context.gm["b_scale"].view(1, 1, *place)
-            sums = total.view(local + start, count)
-            with body.when(block == 0):
-                body.vector(FIRST_BLOCK, sums, *inputs, b_scale)
-            with body.when(block > 0):
-                body.vector(ADD_BLOCK, sums, *inputs, b_scale, sums)
+class BlockSums(Epilogue):
+    """A vector core adds up its share of each block's product, and then finishes the sum."""
+
+    @classmethod
+    def buffers(cls, s: Schedule) -> Buffers:
+        return super().buffers(s) | {
+            "block_sum": in_ub(s.l0_batches, s.share, s.ub_width, FP32),
+            "ub_a_scale": in_ub(2 * s.l0_batches, s.share, _SCALES_AT_ONCE, FP32),
+        }
+
+    def vector_tile(self, task: Task) -> None:
+        body, s, finisher = task.body, self.schedule, self.context.shared(Finisher)
+        self._sum_blocks(task)
+        if s.split_tiles:
+            with body.when(task.partial):
+                self._store_slice(task)
+        with body.when(task.partial == 0):
+            for batch in body.repeat(task.batches, 1):
+                for rows in body.repeat(task.m, self.context.pass_rows):
+                    sums = Rows(self.chip["block_sum"], batch.offset, rows, rows, batch.offset)
+                    finisher.write(task, sums)
+
+    def _sum_blocks(self, task: Task) -> None:
+        body, s, in_buffer = task.body, self.schedule, self.chip["ub_a_scale"]
+        ring = self.context.ring("mte2", "vector", 2)
+        a_planes = task.c_planes if s.a.batched else 0
+        for run in body.repeat(maximum(ceil_div(task.k, SCALE_BLOCK), 1), _SCALES_AT_ONCE):
+            slot = ring.acquire(body) * s.l0_batches
+            blocks = run + task.first_scale
+            body.copy(in_buffer[slot], self.gm["a_scale"][a_planes, task.rows, blocks])
+            ring.publish(body)
+            for block in body.repeat(run.size, 1):
+                for product in self.receive(task, s.share):
+                    plane = slot + product.batch * s.a.batched
+                    a_scale = in_buffer[plane, product.rows, block.offset]
+                    self._add_product(task, product, a_scale, run.offset + block.offset)
+            ring.release(body)
+
+    def _add_product(self, task: Task, product: Rows, a_scale: View, block: Value) -> None:
+        """One instruction for each stretch of columns that lies under one of B's scales."""
+        body, s = task.body, self.schedule
+        b_plane = task.c_plane + product.batch if s.b.batched else task.b_plane
+        for in_b, in_tile in s.windows(Span(task.every.column, task.n)):
+            first, phase = map(body.argument, divmod(in_b.offset, SCALE_BLOCK))
+            for stretch in body.repeat(phase + task.n, SCALE_BLOCK):
+                start = maximum(stretch.offset - phase, 0)
+                end = minimum(stretch.end - phase, task.n)
+                columns = Span(in_tile.offset + start, end - start)
+                b_column = first + stretch.offset // SCALE_BLOCK
+                b_scale = self.gm["b_scale"][b_plane, task.first_scale + block, b_column]
+                inputs = (product.view(columns), a_scale, b_scale)
+                sums = self.chip["block_sum"][product.batch, product.rows, columns]
+                with body.when(block == 0):
+                    body.vector(_FIRST_BLOCK, sums, *inputs)
+                with body.when(block > 0):
+                    body.vector(_ADD_BLOCK, sums, *inputs, sums)
+
+    def _store_slice(self, task: Task) -> None:
+        """A K slice goes to the workspace straight from the running sum, which waits for that."""
+        body, ring = task.body, self.context.ring("vector", "mte3", 1)
+        rows, columns = Span(task.tile_row, task.m), Span(0, self.schedule.widen(task.n))
+        ring.acquire(body)
+        ring.publish(body)
+        body.copy(
+            self.gm["workspace"][task.partial_plane, rows, columns], self.chip["block_sum"][0]
+        )
+        ring.release(body)
+        ring.acquire(body)
+        ring.publish(body)
+        ring.release(body)
 
 
-def _store_partial(context: Context, task: Task) -> None:
-    """A K slice goes to the workspace straight from the running sum, so the sum waits for it."""
-    body, ring = task.body, context.ring("vector", "mte3", 1)
-    ring.acquire(body)
-    ring.publish(body)
-    box = (task.m, context.plan.widen(task.n), task.share_row, 0, task.partial_plane)
-    body.copy(context.gm["workspace"].view(*box), context.chip["block_sum"].at())
-    ring.release(body)
-    ring.acquire(body)
-    ring.publish(body)
-    ring.release(body)
+class BlockReduction(Reduction):
+    """The vector cores wrote the slices themselves."""
+
+    def await_slices(self, body: Body) -> None:
+        body.set_flag("mte3", "mte2")
+        body.wait_flag("mte3", "mte2")
+
+
+class PerBlock(Plain):
+    sums_on_vector = True
+    accumulator_part = BlockAccumulator
+
+    @property
+    def slice_unit(self) -> int:
+        return SCALE_BLOCK
+
+    @classmethod
+    def takes(cls, problem: Matmul) -> bool:
+        return problem.descale == "per_block"
+
+    @staticmethod
+    def first_scale(k: Any, group: Any = 0) -> Any:
+        return k // SCALE_BLOCK + group
+
+    @classmethod
+    def scales(cls, problem: Matmul) -> dict[str, Tensor]:
+        (a_planes, b_planes, _), m, each = problem.planes, problem.m, problem.scale_block_m
+        count = ceil_div(problem.k, SCALE_BLOCK)
+        if problem.split_on == "k":
+            count = cls.first_scale(problem.k, problem.weights)
+        a_shape, by_row = (a_planes, ceil_div(m, each), count), (a_planes, m, count)
+        b_shape = (b_planes, count, ceil_div(problem.n, SCALE_BLOCK))
+        return {
+            "a_scale": Tensor(a_shape, FP32, problem.trans_a, in_memory=by_row, rows_each=each),
+            "b_scale": Tensor(b_shape, FP32, problem.trans_b),
+        }
+
+    def reference(self, arrays: Arrays, product: Product) -> tuple[np.ndarray, np.ndarray]:
+        (a, b), problem = super().reference(arrays, product), self.problem
+        blocks = product.first_scale + np.arange(len(b)) // SCALE_BLOCK
+        rows = np.arange(problem.m)[product.rows] // problem.scale_block_m
+        columns = np.arange(problem.n) // SCALE_BLOCK
+        a_scale = arrays["a_scale"][product.a_plane][np.ix_(rows, blocks)]
+        b_scale = arrays["b_scale"][product.b_plane][np.ix_(blocks, columns)]
+        return a * a_scale.astype(np.float64), b * b_scale.astype(np.float64)
+
+    def check(self, schedule: Schedule) -> None:
+        t = schedule.tiling
+        if t.epilogue_p_tiles > 1:
+            raise refuse("epilogue_p_tiles", t.epilogue_p_tiles, "per_block hands over each K step")
+        if self.k_max <= SCALE_BLOCK:
+            return
+        if SCALE_BLOCK % t.base_k:
+            raise refuse("base_k", t.base_k, f"must divide {SCALE_BLOCK}, a per_block scale's K")
+        for name in self.depth_fields:
+            if t[name] % t.base_k and t[name] < self.k_max:
+                raise refuse(name, t[name], f"must be a multiple of base_k, {t.base_k}")
+
+    def sinks(self, schedule: Schedule) -> list[type[Sink]]:
+        return [BlockReduction, BlockSums] if schedule.split_tiles else [BlockSums]

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from math import lcm
+from typing import Any
 
 from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.machine.spec import Hardware
-from perfmodel.problem.dtypes import MX_BLOCK, MX_PAIR, SCALE_BLOCK
+from perfmodel.problem.dtypes import DTYPES, MX_BLOCK
 from perfmodel.problem.matmul import Matmul
 from perfmodel.program.storage import fractal_columns
 
@@ -17,17 +18,24 @@ _UNEVEN = 1.125  # how much longer than an even share a slice may be, to be alig
 class Units:
     """A problem's extents and granularities on one chip, whatever the tiling."""
 
+    k_padding = 1  # an MMAD reads K up to a multiple of this
+    depth_fields: tuple[str, ...] = ("l1_k", "l1_k_a", "l1_k_b")  # those that its kernels read
+    sums_on_vector = False  # the vector cores keep the running sum, and add the bias to it
+
     def __init__(self, problem: Matmul, hw: Hardware) -> None:
         self.problem, self.hw = problem, hw
         self.a_type = a_type = problem.a_type
+        self.b_type = problem.b_type  # as the cube reads it
         hw.mac_rate(a_type.family)
+        self.accumulator = DTYPES[a_type.accumulator]
+        self.l0c_elements = hw.buffers.l0c * 8 // self.accumulator.bits
         self.mx, self.mx_out = a_type.is_mx, problem.c_type.is_mx
         self.per_block = problem.descale == "per_block"
         self.windows = 2 if problem.function.gated else 1  # of B's columns, for one tile of C
         self.c0 = fractal_columns(a_type, hw)
         self.m = hw.cube.fractal_rows
         self.n = self.windows * max(self.m, MX_BLOCK * self.mx_out)
-        self.k = max(self.c0, MX_PAIR * self.mx)
+        self.k = max(self.c0, self.k_padding)
         self.rows = problem.group_sizes if problem.split_on == "m" else (problem.m,)
         self.depths = problem.group_sizes if problem.split_on == "k" else (problem.k,)
         self.m_max, self.k_max = max(self.rows), max(self.depths)
@@ -36,7 +44,8 @@ class Units:
         self.fixpipe_finishes = (
             problem.function.exact
             and not self.mx_out
-            and problem.descale not in ("per_token", "per_block")
+            and not self.sums_on_vector
+            and problem.descale != "per_token"
             and (problem.descale == "none" or problem.c_dtype in hw.fixpipe.descale_outputs)
         )
 
@@ -52,8 +61,6 @@ class Units:
     @property
     def slice_unit(self) -> int:
         """The least K of a slice."""
-        if self.per_block:
-            return SCALE_BLOCK
         if self.a_type.bits <= 8:
             return self.k
         if self.problem.b_format == "NZ":
@@ -82,8 +89,7 @@ class Units:
             columns = self.m if problem.trans_b else self.c0
         return packed if problem.trans_a else 1, max(columns, MX_BLOCK * self.mx_out)
 
-    def scale_count(self, unit: int) -> int:
-        """Scales along K, one for each `unit`. Each group on K starts on a scale of its own."""
-        if self.problem.split_on == "k":
-            return self.problem.k // unit + len(self.depths)
-        return ceil_div(self.problem.k, unit)
+    @staticmethod
+    def first_scale(k: Any, group: Any = 0) -> Any:
+        """The scale that holds for this K. Each group on K starts on a scale of its own."""
+        return 0

@@ -3,65 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from perfmodel.arithmetic import ceil_div
 from perfmodel.errors import InputError, suggestion
-from perfmodel.kernels.plan import E8M0, FP32, operand_type
-from perfmodel.problem.dtypes import DTYPES, MX_BLOCK, MX_PAIR, SCALE_BLOCK, DType
+from perfmodel.kernels.catalogue import family_type
+from perfmodel.kernels.tensors import E8M0, FP32, Tensor
+from perfmodel.problem.dtypes import DType
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.rounding import from_codes, host_type, largest, narrow, widen
 
 NAMES = ("a", "b", "bias", "descale", "token_scale", "a_scale", "b_scale", "operand")
+Expected = Tensor
 
 
-class Expected(NamedTuple):
-    shape: tuple[int, int, int]
-    dtype: DType
-    transposed: bool = False
-    vector: bool = False  # has one axis besides its planes, and may be shared by the planes
-
-    @property
-    def stored(self) -> tuple[int, ...]:
-        """The shape in which users give it."""
-        planes, rows, columns = self.shape
-        matrix = (columns, rows) if self.transposed else (rows, columns)
-        return (planes,) * (planes > 1) + ((rows * columns,) if self.vector else matrix)
-
-    def as_stored(self, logical: np.ndarray) -> np.ndarray:
-        return (logical.swapaxes(1, 2) if self.transposed else logical).reshape(self.stored)
-
-
-def expected_arrays(problem: Matmul) -> dict[str, Expected]:
-    m, n, k, weights = problem.m, problem.n, problem.k, problem.weights
-    a_planes, b_planes, c_planes = problem.planes
-    arrays = {
-        "a": Expected((a_planes, m, k), problem.a_type, problem.trans_a),
-        "b": Expected((b_planes, k, n), problem.b_type, problem.trans_b),
-    }
-    if problem.a_type.is_mx or problem.descale == "per_block":
-        mx = problem.a_type.is_mx
-        count = ceil_div(k, MX_BLOCK if mx else SCALE_BLOCK)
-        if problem.split_on == "k":
-            count = 2 * (k // MX_PAIR + weights) if mx else k // SCALE_BLOCK + weights
-        rows, columns = (
-            (m, n) if mx else (ceil_div(m, problem.scale_block_m), ceil_div(n, SCALE_BLOCK))
-        )
-        dtype = E8M0 if mx else FP32
-        arrays["a_scale"] = Expected((a_planes, rows, count), dtype, problem.trans_a)
-        arrays["b_scale"] = Expected((b_planes, count, columns), dtype, problem.trans_b)
-    if problem.descale not in ("none", "per_block"):
-        factors = 1 if problem.descale == "per_tensor" else n
-        arrays["descale"] = Expected((weights, 1, factors), FP32, vector=True)
-    if problem.descale == "per_token":
-        arrays["token_scale"] = Expected((c_planes, m, 1), FP32, vector=True)
-    if problem.bias:
-        arrays["bias"] = Expected((weights, 1, n), DTYPES[problem.bias_dtype], vector=True)
-    if problem.function.operand:
-        arrays["operand"] = Expected((c_planes, m, n), operand_type(problem))
-    return arrays
+def expected_arrays(problem: Matmul) -> dict[str, Tensor]:
+    return family_type(problem).inputs(problem)
 
 
 def logical_arrays(problem: Matmul, given: Mapping[str, Any]) -> dict[str, np.ndarray]:
@@ -79,7 +37,7 @@ def _for_every_column(factor: Any, n: int) -> Any:
 
 
 def conform(
-    expected: Mapping[str, Expected], given: Mapping[str, Any], user: str
+    expected: Mapping[str, Tensor], given: Mapping[str, Any], user: str
 ) -> dict[str, np.ndarray]:
     for name in (name for name in given if name not in expected and given[name] is not None):
         hint = "" if name in NAMES else suggestion(name, expected)
@@ -92,7 +50,7 @@ def conform(
     return arrays
 
 
-def _shaped(name: str, array: np.ndarray, want: Expected) -> np.ndarray:
+def _shaped(name: str, array: np.ndarray, want: Tensor) -> np.ndarray:
     planes, rows, columns = want.shape
     if want.vector:
         sizes = tuple(size for size in array.shape if size != 1)

@@ -9,7 +9,7 @@ from perfmodel.errors import InputError
 from perfmodel.files import MIB, PathLike, read_text
 from perfmodel.formats.hivm import Described, describe
 from perfmodel.formats.hivm_syntax import parse_module
-from perfmodel.kernels.units import Units
+from perfmodel.kernels.catalogue import family_of
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.vocabulary import split_fields
@@ -63,7 +63,7 @@ def _simulate(item: Described, hw: Hardware, options: dict[str, Any]) -> Report:
     operation = item.operation
     try:
         problem, tiling, _ = split_fields(item.fields)
-        if operation.name == "matmul" and Units(problem, hw).fixpipe_finishes:
+        if operation.name == "matmul" and family_of(problem, hw).fixpipe_finishes:
             outputs = ["direct"] if tiling.epilogue_p_tiles else [None]
         else:  # tiles that do not fit UB go through GM
             outputs = ["ub", "gm"] if hw.paths.l0c_to_ub else ["gm"]

@@ -16,7 +16,7 @@ from perfmodel.problem.rounding import widen
 from perfmodel.problem.tiling import Tiling
 from perfmodel.program.order import Order
 from perfmodel.program.program import Program
-from perfmodel.run.arrays import logical_arrays
+from perfmodel.run.arrays import expected_arrays, logical_arrays
 from perfmodel.run.simulate import check_arguments
 from perfmodel.targets.default import tile
 
@@ -43,11 +43,12 @@ def compute(
     problem: Matmul, program: Program, arrays: Mapping[str, np.ndarray], order: Order | None = None
 ) -> dict[str, np.ndarray]:
     """`c`, and `c_scale` if it is MX, from logical arrays."""
-    inputs = {}
+    inputs, stated = {}, expected_arrays(problem)
     for tensor in (storage for storage in program.storages if storage.role == "input"):
-        array = arrays[tensor.name.removeprefix("vector_")]
-        if tensor.name == "a_scale" and problem.descale == "per_block":
-            array = array.repeat(problem.scale_block_m, axis=1)[:, : problem.m]
+        name = tensor.name.removesuffix("_words")  # FixPipe has the factors in a form of its own
+        array = arrays[name]
+        if stated[name].rows_each > 1:
+            array = array.repeat(stated[name].rows_each, axis=1)[:, : problem.m]
         if array.shape[0] != tensor.shape[0]:  # batches folded into rows
             array = array.reshape(1, -1, array.shape[2])
         if array.shape != tensor.shape:  # MX scales are stored in pairs

@@ -10,7 +10,7 @@ import numpy as np
 from perfmodel.errors import InputError
 from perfmodel.functional.executor import check_memory
 from perfmodel.hazards.check import find_hazards
-from perfmodel.kernels.plan import operand_type
+from perfmodel.kernels.tensors import operand_type
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem import mx
 from perfmodel.problem.dtypes import DTYPES, MX_BLOCK, DType

@@ -14,7 +14,7 @@ from matplotlib.ticker import PercentFormatter
 
 from perfmodel.arithmetic import round_up
 from perfmodel.errors import InputError
-from perfmodel.kernels.units import Units
+from perfmodel.kernels.catalogue import family_of
 from perfmodel.machine import units
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
@@ -36,7 +36,7 @@ def plot_heat_map(
     """Time over `base_m` and `base_n`. The default tiler completes each tile, within `tiling`."""
     tiling = (tiling or Tiling()).replace(base_m=None, base_n=None)
     default = simulate(problem, tiling, hw, **machine)
-    sizes, t = Units(problem, default.hw), default.tiling
+    sizes, t = family_of(problem, default.hw), default.tiling
     coarse = 1 + int(default.instructions > 10**5) + 2 * int(default.instructions > 2 * 10**6)
     heights, widths = (
         np.unique(

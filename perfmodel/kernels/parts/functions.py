@@ -1,4 +1,4 @@
-"""The vector functions of the bundled schedules."""
+"""The vector functions that finish a tile."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from perfmodel.kernels.tensors import operand_type
+from perfmodel.kernels.units import Units
 from perfmodel.problem import mx
 from perfmodel.problem.dtypes import DType
 from perfmodel.problem.epilogues import EPILOGUES
@@ -14,19 +16,9 @@ from perfmodel.problem.rounding import keep_mantissa, narrow, widen
 from perfmodel.program.vector import VectorFunction, vector_function
 
 
-def _add_planes(*arrays: np.ndarray) -> np.ndarray:
-    """In order, slice after slice, as the vendor's reduction does."""
-    planes = [plane for array in arrays for plane in array]
-    return sum(planes[1:], planes[0])[np.newaxis]
-
-
-def _float(x: Any) -> Any:
+def as_float(x: Any) -> Any:
+    """int32 sums are converted as they are read, which costs nothing apart."""
     return x.astype(np.float32, copy=False) if isinstance(x, np.ndarray) else x
-
-
-ADD_SLICES = VectorFunction("add_slices", _add_planes, {"simple": 1})
-FIRST_BLOCK = vector_function(lambda x, a, b: _float(x) * (a * b), 3, "scale_block")
-ADD_BLOCK = vector_function(lambda x, a, b, total: total + _float(x) * (a * b), 4, "add_block")
 
 
 class Finish(NamedTuple):
@@ -50,7 +42,7 @@ class Finish(NamedTuple):
         for window in range(windows):
             x, *factors = inputs[each * window : each * (window + 1)]
             if factors or not epilogue.exact:
-                x = _float(x)
+                x = as_float(x)
             if self.token_scale:
                 x = x * token_scale
             if self.descale:
@@ -66,8 +58,26 @@ class Finish(NamedTuple):
         return epilogue.apply(*values, *shared, *self.parameters)
 
 
+def finishing_function(units: Units) -> VectorFunction:
+    problem = units.problem
+    truncates = problem.descale in ("per_tensor", "per_channel")
+    finish = Finish(
+        problem.epilogue,
+        tuple(problem[name] for name in problem.function.parameters),
+        descale=truncates or problem.descale == "per_token",
+        scale_bits=units.hw.fixpipe.scale_mantissa_bits if truncates else None,
+        bias=problem.bias and units.sums_on_vector,
+        token_scale=problem.descale == "per_token",
+        round_to=operand_type(problem) if problem.round_first else None,
+    )
+    return _tallied(finish)
+
+
 @lru_cache(maxsize=64)
-def finishing_function(finish: Finish, inputs: int) -> VectorFunction:
+def _tallied(finish: Finish) -> VectorFunction:
+    epilogue = EPILOGUES[finish.epilogue]
+    inputs = (1 + finish.descale + finish.bias) * (1 + epilogue.gated)
+    inputs += finish.token_scale + epilogue.operand
     name = finish.epilogue if finish.epilogue != "none" else "descale" if finish.descale else "cast"
     return vector_function(finish.__call__, inputs, name)
 

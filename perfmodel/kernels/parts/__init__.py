@@ -1,0 +1,1 @@
+"""What kernels are made of: the dealing of tiles, feeds, the main loop and sinks."""

@@ -1,0 +1,82 @@
+"""Dealing tiles to cores."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from perfmodel.arithmetic import ceil_div, round_up
+from perfmodel.kernels.legality import cuts_each_batch
+from perfmodel.kernels.parts.orders import block_owners, locate
+from perfmodel.kernels.parts.tasks import Tasks, spread
+from perfmodel.kernels.schedule import Schedule
+
+
+def matrices(s: Schedule) -> tuple[Tasks, int]:
+    """One task for each matrix, group or run of batches, and how many there are."""
+    problem, tasks = s.problem, Tasks()
+    tasks.m, tasks.k = problem.m, problem.k
+    if problem.groups:
+        sizes, weights = np.array(problem.group_sizes), np.array(problem.group_weights)
+        starts, tasks.weight = sizes.cumsum() - sizes, weights
+        if problem.group_axis == "m":
+            tasks.row, tasks.m, tasks.b_plane = starts, sizes, weights
+        else:
+            tasks.k_start, tasks.k, tasks.c_plane = starts, sizes, weights
+            tasks.first_scale = s.units.first_scale(starts, weights)
+        return tasks, len(sizes)
+    if problem.batch == 1:
+        return tasks, 1
+    tasks.c_plane = first = np.arange(0, problem.batch, s.l1_batches)
+    tasks.a_plane = first if s.a.batched else 0
+    tasks.b_plane = first if s.b.batched else 0
+    if s.iterbatch:
+        tasks.batches = np.minimum(problem.batch - first, s.l1_batches)
+    return tasks, len(first)
+
+
+def tiles(s: Schedule) -> Tasks:
+    """The L1 tiles of every matrix in the scheduler's order, dealt round-robin or in blocks."""
+    t, (tasks, count) = s.tiling, matrices(s)
+    height, width, n = s.l1_rows, s.l1_columns, s.units.columns
+    rows, columns = ceil_div(tasks.m, height), ceil_div(n, width)
+    if not s.problem.groups and s.problem.batch == 1:
+        number = position = np.arange(rows * columns)
+    else:
+        matrix, number = spread(np.broadcast_to(rows * columns, count))
+        tasks, position = tasks.take(matrix), np.arange(len(number))
+        rows = ceil_div(tasks.m, height)
+    places = locate(number, rows, columns, t)
+    top, left, m = places[0] * height, places[1] * width, tasks.m
+    tasks.m = height if type(m) is int and m % height == 0 else np.minimum(m - top, height)
+    tasks.n = width if n % width == 0 else np.minimum(n - left, width)
+    tasks.row, tasks.column = tasks.row + top, left
+    if t.scheduler == "block":
+        tasks.core = block_owners(places, rows, columns, t.grid_m, t.cores_used)
+    else:
+        tasks.core = position % t.cores_used
+    return tasks
+
+
+def split_last_wave(tasks: Tasks, s: Schedule) -> Tasks:
+    """Cut the last wave's tiles into `tail_m` × `tail_n` pieces, for idle cores to share."""
+    t, count, (row_unit, column_unit) = s.tiling, len(tasks), s.units.piece
+    run = count // s.problem.batch if cuts_each_batch(t, s.units) else count
+    last = np.arange(count) % run >= run - run % t.cores_used
+    axes = (("n", "column", t.tail_n, column_unit), ("m", "row", t.tail_m, row_unit))
+    for extent, origin, pieces, unit in axes:
+        if pieces > 1:
+            whole = getattr(tasks, extent)
+            size = np.where(last, round_up(ceil_div(whole, pieces), unit), whole)
+            tasks, number = tasks.cut(extent, size, origin)
+            last = last[(number == 0).cumsum() - 1]
+    tasks.core = np.arange(len(tasks)) % t.cores_used
+    return tasks
+
+
+def segments(tasks: Tasks, s: Schedule) -> Tasks:
+    """Cut each tile along K into tasks of one core, each of which adds to what the last wrote."""
+    size = s.tiling.segment_k
+    tasks, number = tasks.cut("k", size, "k_start", counts=np.maximum(tasks.k // size, 1))
+    tasks.atomic, tasks.adds_bias = number > 0, number == 0
+    tasks.first_scale = tasks.first_scale + s.units.first_scale(number * size)
+    return tasks

@@ -1,0 +1,113 @@
+"""The last stage on a vector core: descale, epilogue, cast or requantise, and store."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from perfmodel.arithmetic import ceil_div, round_up
+from perfmodel.kernels.parts.context import Buffers, Context, RowBuffers, in_ub
+from perfmodel.kernels.parts.functions import finishing_function, requantising_functions
+from perfmodel.kernels.parts.tasks import Task
+from perfmodel.kernels.schedule import Schedule
+from perfmodel.kernels.tensors import E8M0, FP32, operand_type
+from perfmodel.problem.dtypes import DTYPES, MX_BLOCK, MX_PAIR
+from perfmodel.program.scalars import Span, Value
+from perfmodel.program.storage import Storage, View
+
+_SIDE_INPUTS = ("ub_descale", "ub_bias", "ub_token_scale", "ub_operand")
+
+
+class Rows(NamedTuple):
+    """Some rows of one batch of a tile, as they lie in UB."""
+
+    buffer: Storage
+    plane: Value
+    in_buffer: Span
+    rows: Span  # within the vector core's share
+    batch: Value = 0
+
+    def view(self, columns: Span) -> View:
+        return self.buffer[self.plane, self.in_buffer, columns]
+
+
+class Finisher:
+    """Turns rows of sums into rows of C, double-buffered on both sides."""
+
+    def __init__(self, context: Context) -> None:
+        self.schedule, self.gm, self.chip = context.schedule, context.gm, context.chip
+        has_side_inputs = any(name in self.chip for name in _SIDE_INPUTS)
+        self.side = context.ring("mte2", "vector", 2) if has_side_inputs else None
+        self.out = context.ring("vector", "mte3", 2)
+
+    @staticmethod
+    def buffers(s: Schedule) -> Buffers:
+        buffers = {}
+        if s.problem.descale in ("per_channel", "per_token"):
+            buffers["ub_descale"] = in_ub(2, 1, s.ub_width, FP32)
+        if s.problem.bias and s.units.sums_on_vector:
+            buffers["ub_bias"] = in_ub(2, 1, s.ub_width, DTYPES[s.problem.bias_dtype])
+        return buffers
+
+    @staticmethod
+    def row_buffers(s: Schedule) -> RowBuffers:
+        problem, columns = s.problem, round_up(s.columns, s.units.m)
+        buffers = {"ub_c": (2, columns, problem.c_type)}
+        if problem.function.operand:
+            buffers["ub_operand"] = (2, columns, operand_type(problem))
+        if problem.descale == "per_token":
+            buffers["ub_token_scale"] = (2, 1, FP32)
+        if s.units.mx_out:
+            buffers["unquantised"] = (1, columns, DTYPES["bf16"])
+            buffers["ub_c_scale"] = (2, ceil_div(columns, MX_PAIR) * 2, E8M0)
+        return buffers
+
+    def write(self, task: Task, sums: Rows) -> None:
+        body, units, chip = task.body, self.schedule.units, self.chip
+        plane, rows = task.c_plane + sums.batch, sums.rows + task.row
+        inputs = self._gather(task, sums, plane, rows)
+        function, m, n = finishing_function(units), Span(0, rows.size), Span(0, task.n)
+        if units.mx_out:
+            values, blocks = chip["unquantised"][0, m, n], ceil_div(task.n, MX_BLOCK)
+            body.vector(function, values, *inputs)
+            slot = self.out.acquire(body)
+            scales = chip["ub_c_scale"][slot, m, Span(0, blocks)]
+            find, apply = requantising_functions(units.problem.c_type, units.problem.mx_scale_rule)
+            body.vector(find, scales, values)
+            body.vector(apply, chip["ub_c"][slot, m, n], values, scales)
+            self.out.publish(body)
+            first = body.argument(task.every.column // MX_BLOCK)
+            body.copy(self.gm["c_scale"][plane, rows, Span(first, blocks)], scales)
+        else:
+            slot = self.out.acquire(body)
+            body.vector(function, chip["ub_c"][slot, m, n], *inputs)
+            self.out.publish(body)
+        if self.side:
+            self.side.release(body)
+        body.copy(self.gm["c"][plane, rows, task.columns], chip["ub_c"][slot])
+        self.out.release(body)
+
+    def _gather(self, task: Task, sums: Rows, plane: Value, rows: Span) -> list[View]:
+        """Load what the function needs besides the sums, and list its inputs."""
+        body, chip, gm, m = task.body, self.chip, self.gm, Span(0, rows.size)
+        slot = self.side.acquire(body) if self.side else 0
+        inputs: list[View] = []
+
+        def load(destination: View, source: View) -> None:
+            body.copy(destination, source)
+            inputs.append(destination)
+
+        for in_b, in_tile in self.schedule.windows(task.columns):
+            inputs.append(sums.view(in_tile))
+            if self.schedule.problem.descale == "per_tensor":
+                inputs.append(gm["descale"][task.weight, 0, 0])
+            for name in ("descale", "bias"):
+                if f"ub_{name}" in chip:
+                    load(chip[f"ub_{name}"][slot, 0, in_tile], gm[name][task.weight, 0, in_b])
+        if "ub_token_scale" in chip:
+            load(chip["ub_token_scale"][slot, m, 0], gm["token_scale"][plane, rows, 0])
+        if "ub_operand" in chip:
+            operand = gm["operand"][plane, rows, task.columns]
+            load(chip["ub_operand"][slot, m, Span(0, task.n)], operand)
+        if self.side:
+            self.side.publish(body)
+        return inputs

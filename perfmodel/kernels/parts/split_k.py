@@ -1,0 +1,138 @@
+"""Split K and StreamK: slices of a tile go to a workspace, and the vector cores add them up."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from perfmodel.arithmetic import ceil_div
+from perfmodel.kernels.parts.accumulator import Accumulator, Sink
+from perfmodel.kernels.parts.context import SLICES_WRITTEN, Context, RowBuffers
+from perfmodel.kernels.parts.finish import Finisher, Rows
+from perfmodel.kernels.parts.tasks import Task, Tasks, rank_on_core
+from perfmodel.kernels.schedule import Schedule
+from perfmodel.kernels.tensors import FP32
+from perfmodel.problem.dtypes import DType
+from perfmodel.program.body import Body
+from perfmodel.program.scalars import Span
+from perfmodel.program.vector import VectorFunction
+
+_MOST_CALLS = 64  # of a vector core's reduction; beyond that each call takes several passes
+
+
+def _add_planes(*arrays: np.ndarray) -> np.ndarray:
+    """In order, slice after slice, as the vendor's reduction does."""
+    planes = [plane for array in arrays for plane in array]
+    return sum(planes[1:], planes[0])[np.newaxis]
+
+
+_ADD_SLICES = VectorFunction("add_slices", _add_planes, {"simple": 1})
+
+
+def _planes_of_a_tile(s: Schedule) -> int:
+    """An L1 tile has a run of planes in the workspace for each of its accumulator tiles."""
+    return s.tiling.split_k * ceil_div(s.l1_rows, s.rows) * ceil_div(s.l1_columns, s.columns)
+
+
+def _slice_type(s: Schedule) -> DType:
+    return FP32 if s.units.sums_on_vector else s.units.accumulator
+
+
+def slice_tiles(tasks: Tasks, s: Schedule) -> Tasks:
+    """Cut the last `split_tiles` tiles along K."""
+    t, whole = s.tiling, len(tasks) - s.split_tiles
+    tile = np.arange(len(tasks)) - whole
+    tasks.partial, tasks.partial_plane = tile >= 0, np.maximum(tile, 0) * _planes_of_a_tile(s)
+    size = np.where(tasks.partial, s.slice_k, s.units.k_max)
+    tasks.slices = np.maximum(ceil_div(tasks.k, size), 1)
+    tasks, number = tasks.cut("k", size, "k_start", counts=tasks.slices)
+    tasks.first_scale = tasks.first_scale + s.units.first_scale(number * s.slice_k)
+    tasks.adds_bias, tasks.partial_plane = number == 0, tasks.partial_plane + number
+    position = np.arange(len(tasks))
+    if t.scheduler != "block":
+        tasks.core = position % t.cores_used
+    if whole:  # a slice runs before its core's last whole tile, which then hides the reduction
+        last_wave = position[whole - t.cores_used : whole]
+        return tasks.take(np.concatenate((position[: last_wave[0]], position[whole:], last_wave)))
+    return tasks
+
+
+class Reduction(Sink):
+    """After a barrier, all vector cores share the rows of the tiles that were split."""
+
+    def __init__(self, context: Context, task: Task, accumulator: Accumulator) -> None:
+        super().__init__(context, task, accumulator)
+        s = self.schedule
+        tiles = s.split_tiles * _planes_of_a_tile(s)
+        self.workspace = context.workspace("workspace", tiles, _slice_type(s))
+        context.launch_vector_cores()
+
+    @classmethod
+    def row_buffers(cls, s: Schedule, room: int) -> RowBuffers:
+        dtype, slices = _slice_type(s), ceil_div(s.units.k_max, s.slice_k)
+        two_rows = 2 * s.ub_width * dtype.bits // 8
+        at_once = max(min(slices, room // 2 // two_rows), 1)  # in half of the room at most
+        return {"partials": (2 * at_once, s.ub_width, dtype), "total": (1, s.ub_width, dtype)}
+
+    def await_slices(self, body: Body) -> None:
+        """Hold a vector core's loads until the slices of its own cube core are in GM."""
+        body.wait_signal("mte2", SLICES_WRITTEN)
+
+    def after_tiles(self) -> None:
+        kernel, s, tasks = self.context.kernel, self.schedule, self.task.every
+        everyone = kernel.vector()
+        self.await_slices(everyone)
+        everyone.barrier("mte2")
+
+        tiles, cores = (
+            tasks.take(np.flatnonzero(tasks.partial & tasks.adds_bias)),
+            len(everyone.cores),
+        )
+        rows = min(self.context.pass_rows, ceil_div(s.rows, max(cores // len(tiles), 1)))
+        passes = ceil_div(len(tiles) * ceil_div(s.rows, rows), _MOST_CALLS * cores)
+        chunks, _ = tiles.cut("m", rows * passes, "row", "tile_row")
+        task = Task(kernel.vector(np.arange(len(chunks)) % cores), chunks)
+        for part in task.body.repeat(task.m, rows) if passes > 1 else [Span(0, task.m)]:
+            self._reduce(task, part)
+
+    def _reduce(self, task: Task, rows: Span) -> None:
+        body, finisher = task.body, self.context.shared(Finisher)
+        ring, at_once = self.context.ring("mte2", "vector", 2), self.chip["partials"].shape[0] // 2
+        in_ub, in_tile = Span(0, rows.size), rows + task.tile_row
+        columns = Span(0, self.schedule.widen(task.n))
+        total = self.chip["total"][0, in_ub, columns]
+        for slices in body.repeat(task.slices, at_once):
+            slots = Span(ring.acquire(body) * at_once, slices.size)
+            partials = self.chip["partials"][slots, in_ub, columns]
+            body.copy(partials, self.workspace[slices + task.partial_plane, in_tile, columns])
+            ring.publish(body)
+            with body.when(slices.offset == 0):
+                body.vector(_ADD_SLICES, total, partials)
+            with body.when(slices.offset > 0):
+                body.vector(_ADD_SLICES, total, total, partials)
+            ring.release(body)
+        finisher.write(task, Rows(self.chip["total"], 0, in_ub, rows))
+
+
+class Workspace(Reduction):
+    """FixPipe writes the slices, and signals after its core's last."""
+
+    @classmethod
+    def mark(cls, tasks: Tasks, s: Schedule) -> None:
+        tasks.to_workspace, tasks.last_slice = tasks.partial, np.zeros(len(tasks), bool)
+        tasks.last_slice[tasks.partial] = rank_on_core(tasks.core[tasks.partial])[1] == 0
+
+    def drain(self) -> None:
+        body, task = self.body, self.task
+        with body.when(task.to_workspace):
+            self.l0c.publish(body)
+            rows, columns = Span(0, task.m), Span(0, self.schedule.widen(task.n))
+            body.fixpipe(self.workspace[task.partial_plane, rows, columns], self.accumulator.tile())
+            self.l0c.release(body)
+            with body.when(task.last_slice):
+                body.signal("fixpipe", SLICES_WRITTEN)
+
+    def after_tiles(self) -> None:
+        kernel, tasks = self.context.kernel, self.task.every
+        slices = np.bincount(tasks.core[tasks.partial], minlength=kernel.cores)
+        kernel.cube(np.flatnonzero(slices == 0)).signal("fixpipe", SLICES_WRITTEN)
+        super().after_tiles()

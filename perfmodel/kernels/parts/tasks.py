@@ -1,0 +1,123 @@
+"""A task is one accumulator tile, over one range of K, on one core."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from perfmodel.arithmetic import ceil_div
+from perfmodel.kernels.schedule import Schedule
+from perfmodel.program.body import Body
+from perfmodel.program.scalars import Span
+
+Column = Any  # an array with an entry for each task, or one int where all agree
+
+
+class Tasks:
+    """Tasks as columns, in the order in which each core runs its own."""
+
+    core: Column = 0
+    # A box of C, and a range of K.
+    row: Column = 0
+    m: Column = 0
+    column: Column = 0
+    n: Column = 0
+    k_start: Column = 0
+    k: Column = 0
+    first_scale: Column = 0  # along K
+    a_plane: Column = 0
+    b_plane: Column = 0
+    c_plane: Column = 0
+    batches: Column = 1
+    weight: Column = 0  # which bias and descale
+    adds_bias: Column = 1
+    atomic: Column = 0
+
+    # Where K is split.
+    partial: Column = 0  # it is one slice of its tile
+    partial_plane: Column = 0  # its place in the workspace
+    slices: Column = 1
+    to_workspace: Column = 0  # FixPipe writes it there
+    last_slice: Column = 0  # of its core
+
+    # Where an operand is held in L1: the L1 tile, and the task's place in it.
+    loads: Column = 1
+    unloads: Column = 1
+    held_m: Column = 0
+    held_n: Column = 0
+    held_batches: Column = 1
+    row_offset: Column = 0
+    column_offset: Column = 0
+    batch_offset: Column = 0
+
+    # Where the vector cores take part.
+    opens: Column = 1  # a hand-over
+    closes: Column = 1
+    first_rows: Column = 0  # the first vector core's
+    relay_plane: Column = 0
+    tile_row: Column = 0  # where in its tile a vector core's share starts
+
+    def __len__(self) -> int:
+        return len(self.core)
+
+    def take(self, index: np.ndarray) -> Tasks:
+        taken = Tasks()
+        for name, column in vars(self).items():
+            setattr(taken, name, column if type(column) is int else column[index])
+        return taken
+
+    def cut(
+        self, extent: str, size: Column, *origins: str, counts: Column = None
+    ) -> tuple[Tasks, np.ndarray]:
+        """Cut each task along one axis into pieces of `size`. Returns them and their numbers."""
+        if counts is None:
+            counts = np.maximum(ceil_div(getattr(self, extent), size), 1)
+        counts = np.broadcast_to(counts, len(self))
+        owner, piece = spread(counts)
+        pieces = self.take(owner)
+        size = size if type(size) is int else size[owner]
+        offset, is_last = piece * size, piece == counts[owner] - 1
+        setattr(pieces, extent, np.where(is_last, getattr(pieces, extent) - offset, size))
+        for origin in origins:
+            setattr(pieces, origin, getattr(pieces, origin) + offset)
+        return pieces, piece
+
+
+class Task(Tasks):
+    """The task in hand, as a body sees it: each column is one of the body's arguments."""
+
+    def __init__(self, body: Body, every: Tasks) -> None:
+        self.body, self.every = body, every
+        for name, column in vars(every).items():
+            if name != "core":
+                setattr(self, name, column if type(column) is int else body.argument(column))
+        self.rows, self.columns = Span(self.row, self.m), Span(self.column, self.n)
+        self.c_planes = Span(self.c_plane, self.batches)
+
+
+def spread(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For `counts[i]` items of each owner i: every item's owner, and its number there."""
+    owner = np.arange(len(counts)).repeat(counts)
+    return owner, np.arange(len(owner)) - (counts.cumsum() - counts)[owner]
+
+
+def rank_on_core(cores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How many tasks come before each on its core, and how many after."""
+    counts = np.bincount(cores)
+    rank = np.empty_like(cores)
+    rank[np.argsort(cores, kind="stable")] = spread(counts)[1]
+    return rank, counts[cores] - 1 - rank
+
+
+def share_out(tasks: Tasks, schedule: Schedule, every_task: bool) -> Tasks:
+    """The vector cores' tasks: each has some rows of the tiles that its cube core hands over."""
+    chosen, lanes = np.arange(len(tasks)), schedule.lanes
+    if schedule.split_tiles and not every_task:
+        chosen = chosen[np.broadcast_to(tasks.to_workspace == 0, len(tasks))]
+    shares, lane = tasks.take(chosen.repeat(lanes)), np.arange(len(chosen) * lanes) % lanes
+    shares.core = shares.core * lanes + lane
+    shares.tile_row = lane * shares.first_rows
+    shares.row = shares.row + shares.tile_row
+    shares.m = np.where(lane, shares.m - shares.first_rows, shares.first_rows)
+    return shares

@@ -1,0 +1,88 @@
+"""The plain matmul: both operands go from GM through L1 to the cube as they are."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from perfmodel.kernels.family import Family, Product
+from perfmodel.kernels.parts import dealing, resident, split_k
+from perfmodel.kernels.parts.accumulator import Sink, Store
+from perfmodel.kernels.parts.feeds import Bias, Feed, FeedA, FeedB
+from perfmodel.kernels.parts.handover import Epilogue, PassThrough
+from perfmodel.kernels.parts.tasks import Tasks
+from perfmodel.kernels.schedule import Extents, Schedule
+from perfmodel.kernels.tensors import FP32, Arrays, Tensor, operand_type
+from perfmodel.problem.dtypes import DTYPES
+from perfmodel.problem.matmul import Matmul
+from perfmodel.problem.rounding import keep_mantissa, widen
+
+
+class Plain(Family):
+    operand_feeds: tuple[type[Feed], ...] = (FeedA, FeedB)
+
+    @classmethod
+    def takes(cls, problem: Matmul) -> bool:
+        return True
+
+    @classmethod
+    def inputs(cls, problem: Matmul) -> dict[str, Tensor]:
+        m, n, k, weights = problem.m, problem.n, problem.k, problem.weights
+        a_planes, b_planes, c_planes = problem.planes
+        nz = problem.b_format == "NZ"
+        tensors = {
+            "a": Tensor((a_planes, m, k), problem.a_type, problem.trans_a),
+            "b": Tensor((b_planes, k, n), problem.b_type, problem.trans_b, fractal=nz),
+            **cls.scales(problem),
+        }
+        if problem.descale in ("per_tensor", "per_channel", "per_token"):
+            factors = 1 if problem.descale == "per_tensor" else n
+            tensors["descale"] = Tensor((weights, 1, factors), FP32, vector=True)
+        if problem.descale == "per_token":
+            tensors["token_scale"] = Tensor((c_planes, m, 1), FP32, vector=True)
+        if problem.bias:
+            tensors["bias"] = Tensor((weights, 1, n), DTYPES[problem.bias_dtype], vector=True)
+        if problem.function.operand:
+            tensors["operand"] = Tensor((c_planes, m, n), operand_type(problem))
+        return tensors
+
+    @classmethod
+    def scales(cls, problem: Matmul) -> dict[str, Tensor]:
+        """The inputs that scale A or B before the sum."""
+        return {}
+
+    def reference(self, arrays: Arrays, product: Product) -> tuple[np.ndarray, np.ndarray]:
+        a = widen(arrays["a"][product.a_plane, product.rows, product.k])
+        b = widen(arrays["b"][product.b_plane, product.k])
+        if self.a_type.name == "hf32":
+            a, b = (keep_mantissa(x, self.hw.cube.hf32_mantissa_bits, nearest=True) for x in (a, b))
+        return a, b
+
+    def check(self, schedule: Schedule) -> None:
+        """The general rules are all that it has."""
+
+    def deal(self, schedule: Schedule) -> Tasks:
+        tasks, tiling = dealing.tiles(schedule), schedule.tiling
+        if tiling.full_load != "none" and tiling.scheduler != "block" and tiling.split_k == 1:
+            tasks = resident.keep_stripes(tasks, schedule)
+        if tiling.tail_m * tiling.tail_n > 1:
+            tasks = dealing.split_last_wave(tasks, schedule)
+        if schedule.split_tiles:
+            tasks = split_k.slice_tiles(tasks, schedule)
+        if tiling.segment_k:
+            tasks = dealing.segments(tasks, schedule)
+        if schedule.held_a or schedule.held_b:
+            tasks = resident.hold(tasks, schedule)
+        return tasks
+
+    def feeds(self, extents: Extents) -> list[type[Feed]]:
+        if self.problem.bias and not self.sums_on_vector:
+            return [*self.operand_feeds, Bias]
+        return list(self.operand_feeds)
+
+    def sinks(self, schedule: Schedule) -> list[type[Sink]]:
+        sinks: list[type[Sink]] = [split_k.Workspace] if schedule.split_tiles else []
+        if schedule.hands_over:
+            sinks.append(PassThrough if schedule.passes_through else Epilogue)
+        elif schedule.fixpipe_finishes:
+            sinks.append(Store)
+        return sinks
