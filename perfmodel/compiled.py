@@ -27,6 +27,13 @@ _entry_points: list[Any] = []
 int64, uint32, uint64 = cast(list[Callable[[Any], int]], [np.int64, np.uint32, np.uint64])
 
 
+@cache
+def record(*arrays: tuple[Any, ...], **fields: str) -> np.dtype:
+    """A structured type, from each numpy type to the names of its fields: `i8="start end"`."""
+    columns = [(name, kind) for kind, names in fields.items() for name in names.split()]
+    return np.dtype([*columns, *arrays], align=True)
+
+
 def compiled_sources() -> list[Path]:
     root = Path(__file__).parent
     paths = [path for name in _COMPILED_PACKAGES for path in sorted((root / name).glob("*.py"))]

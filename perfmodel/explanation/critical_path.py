@@ -106,8 +106,7 @@ class _Walk:
 
     def _useful_share(self, operation: np.void) -> float:
         program = self.timing.program
-        row = operation["row"] + (operation["wait"] > 0)
-        c, a = program.operands[program.instructions[row, isa.FIRST] :][:2].tolist()
+        c, a = program.operands[program.instructions[operation["row"], isa.FIRST] :][:2].tolist()
         side, dtype = program.hw.cube.fractal_rows, program.storages[a[isa.STORAGE]].dtype
         extents = zip(
             (c[isa.ROWS], c[isa.COLUMNS], a[isa.COLUMNS]),

@@ -114,12 +114,12 @@ class _Tracer:
         table, cursor = self.program.instructions, 0
         for index, (number, event) in enumerate(zip(numbers.tolist(), events, strict=True)):
             operation = self.timing.operations[event["operation"]]
-            for row in range(operation["row"], operation["row"] + operation["entries"]):
+            for row in operation["rows"][: operation["entries"]].tolist():
                 op, done = int(table[row, isa.OP]), int(event["done"])
-                if op < isa.SET_FLAG:
+                if isa.is_work(op):
                     args = self._args(
                         row,
-                        describe_instruction(self.program, row, event["call"])
+                        describe_instruction(self.program, row, event["call"], event["turn"])
                         if pipe in (isa.MTE2, isa.FIXPIPE, isa.MTE3)
                         else self._text(row),
                     )
@@ -133,7 +133,7 @@ class _Tracer:
                         "args": args,
                     }
                     continue
-                is_set = op < isa.WAIT_FLAG
+                is_set = isa.is_set(op)
                 limit = int(next_begins[index + is_set])
                 start, end = (
                     (done, max(done, cursor) + TICKS)

@@ -20,6 +20,7 @@ from perfmodel.problem.rounding import keep_mantissa, narrow, widen
 from perfmodel.program import isa
 from perfmodel.program.order import Order, find_order
 from perfmodel.program.program import Program
+from perfmodel.program.walk import offset
 
 _BYTES_PER_STEP = 64
 _WORTH_THREADS = 1 << 20  # elements in a program's tensors
@@ -85,7 +86,7 @@ class _Run:
         self.cores: list[Cores | None] = [
             Cores(program, tensors) for _ in range(program.cube_cores)
         ]
-        self.decoded: dict[int, tuple[int, int, int, list[Operand], list[tuple[int, ...]]]] = {}
+        self.decoded: dict[int, tuple[int, int, int, list[Operand], list[tuple[int, int]]]] = {}
         self.stop = threading.Event()
 
     def all_rounds(self) -> None:
@@ -114,11 +115,11 @@ class _Run:
             rounds.append([(part, stop == len(order.sequence)) for part in parts])
         return rounds
 
-    def _decode(self, row: int) -> tuple[int, int, int, list[Operand], list[tuple[int, ...]]]:
+    def _decode(self, row: int) -> tuple[int, int, int, list[Operand], list[tuple[int, int]]]:
         op, _, value, detail, first, count, *_ = self.program.instructions[row].tolist()
         table = self.program.operands[first : first + count].tolist()
         operands = [(self.program.storages[o[isa.STORAGE]], tuple(o[isa.PLANE :])) for o in table]
-        shifted = [(i, *o[1 : isa.PLANE]) for i, o in enumerate(table) if any(o[1 : isa.PLANE])]
+        shifted = [(i, first + i) for i, o in enumerate(operands) if o[0].level == isa.GM]
         self.decoded[row] = op, value, detail, operands, shifted
         return self.decoded[row]
 
@@ -127,18 +128,21 @@ class _Run:
         kinds, cubes = np.divmod(order.cores[steps], program.cube_cores)
         cores = self.cores[cubes[0]]
         assert cores
-        columns = (order.rows[steps], order.calls[steps], np.maximum(kinds - 1, 0))
+        columns = order.rows[steps], order.turns[steps], order.calls[steps], (kinds - 1).clip(0)
         with np.errstate(all="ignore"):
-            for row, call, cores.vector_core in zip(*(c.tolist() for c in columns), strict=True):
+            for row, turn, call, cores.vector_core in np.transpose(columns).tolist():
                 if self.stop.is_set():
                     return
                 op, value, detail, operands, shifted = self.decoded.get(row) or self._decode(row)
                 if shifted:
-                    operands, origins = operands.copy(), program.call_origins[call].tolist()
-                    for index, p, r, c in shifted:
-                        storage, (plane, top, left, planes, rows, width) = operands[index]
-                        corner = plane + origins[p], top + origins[r], left + origins[c]
-                        operands[index] = storage, (*corner, planes, rows, width)
+                    operands, tables = (
+                        operands.copy(),
+                        (program.operands, program.shifts, program.call_origins[call]),
+                    )
+                    for index, at in shifted:
+                        storage, box = operands[index]
+                        plane, top, left = (offset(*tables, at, axis, turn) for axis in range(3))
+                        operands[index] = storage, (plane, top, left, *box[3:])
                 Cores.HANDLERS[op](cores, row, value, detail, operands)
         if is_last:
             self.cores[cubes[0]] = None  # frees its buffers

@@ -60,7 +60,7 @@ def _at_line(program: Program, row: int) -> str:
 def _where(program: Program, order: Order, step: int) -> str:
     row = order.rows[step]
     pipe = isa.PIPES[program.instructions[row, isa.PIPE]].upper()
-    text = describe_instruction(program, row, order.calls[step])
+    text = describe_instruction(program, row, order.calls[step], order.turns[step])
     return f"{program.core_name(order.cores[step])} {pipe} `{text}`{_at_line(program, row)}"
 
 
@@ -132,7 +132,7 @@ def _unordered(program: Program, order: Order) -> Iterator[tuple[object, Hazard]
             continue
         storage = program.storages[program.operands[second_operand, isa.STORAGE]]
         if kind == clocks.OVERFLOW:
-            box = describe_operand(program, first_operand, order.calls[first])
+            box = describe_operand(program, first_operand, order.calls[first], order.turns[first])
             yield key, Hazard("overflow", f"{one}: {box} lies outside {storage}")
         else:
             message = f"on {storage.name} in {isa.LEVELS[storage.level].upper()}, no flag orders"
@@ -151,8 +151,9 @@ def _follow(program: Program, order: Order) -> np.ndarray:
     while True:
         pending = np.empty((room * (256 + 4 * lane_count), lane_count), np.int32)
         count = clocks.follow(
-            order.sequence, order.rows, order.calls, order.cores, lanes, order.partners,
-            order.earlier, program.instructions, program.operands, program.call_origins, storages,
+            order.sequence, order.rows, order.turns, order.calls, order.cores, lanes,
+            order.partners, order.earlier, program.instructions, program.operands, program.shifts,
+            program.call_origins, storages,
             cells.cumsum() - cells, program.cube_cores, program.hw.flags.cross_core_count,
             np.zeros((lane_count, lane_count), np.int32), pending, np.arange(len(pending)), held,
             np.zeros(cells.sum(), np.int32), np.zeros(room << 18, clocks.ACCESS),

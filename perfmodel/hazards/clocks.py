@@ -13,6 +13,7 @@ from perfmodel.program import isa
 from perfmodel.program.expand import is_empty
 from perfmodel.program.flags import signal_peer
 from perfmodel.program.order import NONE
+from perfmodel.program.walk import offset
 
 RACE, SET_TWICE, OVERFLOW = range(3)
 OUT_OF_ROOM = -1
@@ -87,6 +88,7 @@ def _visit(
 def follow(
     sequence: np.ndarray,
     rows: np.ndarray,
+    turns: np.ndarray,
     calls: np.ndarray,
     cores: np.ndarray,
     lanes: np.ndarray,
@@ -94,6 +96,7 @@ def follow(
     earlier: np.ndarray,
     instructions: np.ndarray,
     operands: np.ndarray,
+    shifts: np.ndarray,
     origins: np.ndarray,
     storages: np.ndarray,
     first_cells: np.ndarray,
@@ -154,9 +157,9 @@ def follow(
             if is_empty(operands, at):
                 continue
             storage = storages[operands[at, isa.STORAGE]]
-            new.p0 = operands[at, isa.PLANE] + origins[call, operands[at, isa.ORIGIN_PLANE]]
-            new.r0 = operands[at, isa.ROW] + origins[call, operands[at, isa.ORIGIN_ROW]]
-            new.c0 = operands[at, isa.COLUMN] + origins[call, operands[at, isa.ORIGIN_COLUMN]]
+            new.p0 = offset(operands, shifts, origins[call], at, 0, turns[step])
+            new.r0 = offset(operands, shifts, origins[call], at, 1, turns[step])
+            new.c0 = offset(operands, shifts, origins[call], at, 2, turns[step])
             new.p1, new.r1 = new.p0 + operands[at, isa.PLANES], new.r0 + operands[at, isa.ROWS]
             new.c1 = new.c0 + operands[at, isa.COLUMNS]
             new.step, new.operand, new.writes = step, at, index < instructions[row, isa.WRITES]

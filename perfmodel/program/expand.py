@@ -1,91 +1,129 @@
-"""The scalar unit: runs each body's loops and conditions, leaving straight-line routines.
+"""Expanding calls of bodies into routines, whose instructions hold numbers and no registers.
 
 Calls that agree in their body, their slot counters and every argument but the GM origins share
-one routine. So a kernel of a billion instructions expands to a few thousand.
+one routine, and the passes of a loop that differ only in their GM offsets are stored once. So a
+kernel of a billion instructions expands to a few hundred.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from perfmodel.compiled import compiled, inlined, int64
+from perfmodel.compiled import compiled, inlined
 from perfmodel.program import isa
+from perfmodel.program.blocks import lay_blocks
+from perfmodel.program.scalar_unit import ScalarUnit, control, give_up, read
 
-MAX_BLOCKS = 1 << 19  # of one tensor
 MAX_STEPS = 1 << 27  # of the scalar unit, against loops that issue nothing
 OUT_OF_ROOM = -1
+_MOST_COUNTED = 1 << 61
+FIRST_ROW, STOP_ROW, KEYED = range(3)  # of a body: its code, and its keyed arguments
+# The totals of an expansion.
+ROUTINES, ROWS, OPERANDS, STEPS, RUN = range(5)
+
+
+class Source(NamedTuple):
+    templates: np.ndarray  # the operands of the bodies' code
+    bodies: np.ndarray
+    storages: np.ndarray
+    fill: int  # the bytes that L2 fetches on a miss
+
+
+class Calls(NamedTuple):
+    """Core by core. Expanding turns `bodies` into routines, and `arguments` into origins."""
+
+    cores: np.ndarray
+    bodies: np.ndarray
+    arguments: np.ndarray
+
+
+class Expansion(NamedTuple):
+    instructions: np.ndarray
+    operands: np.ndarray
+    shifts: np.ndarray
+    routines: np.ndarray
+    keys: np.ndarray  # a routine's body, counters and arguments; its counters after, and its length
+    table: np.ndarray  # a hash table of those
+    totals: np.ndarray
+
+
+def empty_expansion(calls: Calls, counters: int, room: int) -> Expansion:
+    most = min(len(calls.cores), room) + 1
+    return Expansion(
+        np.empty((room, isa.INSTRUCTION_WIDTH), np.int32),
+        np.empty((2 * room, isa.OPERAND_WIDTH), np.int32),
+        np.empty((2 * room, 3), np.int32),
+        np.empty(most + 1, np.int64),
+        np.empty((most, 2 + 2 * counters + calls.arguments.shape[1]), np.int64),
+        np.zeros(2 << most.bit_length(), np.int32),
+        np.zeros(RUN + 1, np.int64),
+    )
 
 
 @inlined
-def _value(code: int, registers: np.ndarray) -> int:
-    return code if code >= 0 else registers[~code]
-
-
-@inlined
-def _arithmetic(op: int, left: int, right: int) -> int:
-    if op == isa.ADD:
-        return left + right
-    if op == isa.SUBTRACT:
-        return left - right
-    if op == isa.MULTIPLY:
-        return left * right
-    if op == isa.DIVIDE:
-        return left // right
-    if op == isa.MODULO:
-        return left % right
-    if op == isa.MINIMUM:
-        return min(left, right)
-    if op == isa.MAXIMUM:
-        return max(left, right)
-    return 1 if (left == right if op == isa.EQUAL else left < right) else 0
-
-
-@inlined
-def _control(code: np.ndarray, at: int, registers: np.ndarray) -> int:
-    """Run one scalar instruction, and return the next row. Jumps are relative."""
-    op, register = code[at, 0], code[at, 1]
-    if op == isa.AGAIN:
-        start = at - register
-        register, size = code[start, 1], code[start, 3]
-        registers[register] += size
-        left = _value(code[start, 2], registers) - registers[register]
-        registers[register + 1] = min(size, left)
-        return start + 1 if left > 0 else at + 1
-    left, right = _value(code[at, 2], registers), _value(code[at, 3], registers)
-    if op == isa.REPEAT:
-        registers[register], registers[register + 1] = 0, min(left, right)
-        return at + 1 if left > 0 else at + code[at, 4]
-    if op == isa.WHEN:
-        return at + 1 if left != 0 else at + code[at, 4]
-    if op == isa.ADVANCE:
-        registers[left] = registers[left] + 1 if registers[left] + 1 < right else 0
-        registers[register] = registers[left]
-    else:
-        registers[register] = _arithmetic(op, left, right)
-    return at + 1
-
-
-@inlined
-def _issue(
-    code: np.ndarray,
-    at: int,
-    templates: np.ndarray,
-    registers: np.ndarray,
-    instructions: np.ndarray,
-    row: int,
-    operands: np.ndarray,
-    first: int,
-) -> bool:
+def _issue(source: Source, unit: ScalarUnit, out: Expansion, at: int) -> None:
     """Write out one instruction with its registers read. One clipped to nothing is dropped."""
+    code, row, first = unit.code, out.totals[ROWS], out.totals[OPERANDS]
+    instruction, count = out.instructions[row], code[at, isa.COUNT]
     for column in range(isa.CODE_WIDTH):
-        instructions[row, column] = code[at, column]
-    instructions[row, isa.VALUE] = _value(code[at, isa.VALUE], registers)
-    instructions[row, isa.FIRST], instructions[row, isa.SOURCE] = first, at
-    for index in range(code[at, isa.COUNT]):
-        template = code[at, isa.FIRST] + index
+        instruction[column] = code[at, column]
+    instruction[isa.VALUE], varies = read(unit, code[at, isa.VALUE])
+    instruction[isa.FIRST], instruction[isa.SOURCE] = first, at
+    instruction[isa.PASSES], instruction[isa.LOOP_ROWS] = 1, 0
+    for index in range(count):
+        template, operand = (
+            source.templates[code[at, isa.FIRST] + index],
+            out.operands[first + index],
+        )
+        in_gm = source.storages[template[isa.STORAGE], isa.LEVEL] == isa.GM
         for column in range(isa.PLANE):
-            operands[first + index, column] = templates[template, column]
-        for column in range(isa.PLANE, isa.OPERAND_WIDTH):
-            operands[first + index, column] = _value(templates[template, column], registers)
-    return code[at, isa.COUNT] == 0 or not is_empty(operands, first)
+            operand[column] = template[column]
+        for axis in range(3):
+            operand[isa.PLANE + axis], shift = read(unit, template[isa.PLANE + axis])
+            operand[isa.PLANES + axis], growth = read(unit, template[isa.PLANES + axis])
+            out.shifts[first + index, axis] = shift
+            varies |= growth | (0 if in_gm else shift)
+    if varies:
+        give_up(unit)
+    if count == 0 or not is_empty(out.operands, first):
+        out.totals[ROWS], out.totals[OPERANDS] = row + 1, first + count
+
+
+@inlined
+def _close_loop(out: Expansion, first: int, passes: int) -> int:
+    """Make a loop of the instructions from `first`. Returns how many more are run for it."""
+    stop = out.totals[ROWS]
+    for row in range(first, stop):
+        out.instructions[row, isa.PASSES] = passes
+        out.instructions[row, isa.LOOP_ROWS] = stop - first if row == stop - 1 else 0
+    return (passes - 1) * (stop - first)
+
+
+@inlined
+def _has_room(out: Expansion, operands: int) -> bool:
+    has_row = out.totals[ROWS] < len(out.instructions)
+    return has_row and out.totals[OPERANDS] + operands <= len(out.operands)
+
+
+@inlined
+def _run_body(source: Source, unit: ScalarUnit, out: Expansion, body: int) -> int:
+    """Write out a routine. Returns how many instructions it runs, or OUT_OF_ROOM."""
+    at, totals = source.bodies[body, FIRST_ROW], out.totals
+    length = -totals[ROWS]
+    while at < source.bodies[body, STOP_ROW]:
+        totals[STEPS] += 1
+        if isa.is_control(unit.code[at, isa.OP]):
+            at, first, passes = control(unit, at, totals[ROWS])
+            if passes > 1:
+                length = min(length + _close_loop(out, first, passes), _MOST_COUNTED)
+            if totals[STEPS] > MAX_STEPS:
+                return OUT_OF_ROOM
+        elif _has_room(out, unit.code[at, isa.COUNT]):
+            _issue(source, unit, out, at)
+            at += 1
+        else:
+            return OUT_OF_ROOM
+    return length + totals[ROWS]
 
 
 @inlined
@@ -112,115 +150,42 @@ def _find(keys: np.ndarray, table: np.ndarray, candidate: int, width: int) -> in
 
 
 @inlined
-def _lay_blocks(
-    storages: np.ndarray, instructions: np.ndarray, rows: int, operands: np.ndarray, fill: int
-) -> None:
-    """Give each tensor a grid of blocks as large as its largest write, or else read."""
-    for row in range(rows):
-        for index in range(instructions[row, isa.COUNT]):
-            at = instructions[row, isa.FIRST] + index
-            tensor = storages[operands[at, isa.STORAGE], isa.BASE]
-            written = index < instructions[row, isa.WRITES]
-            if written and not storages[tensor, isa.IS_WRITTEN]:
-                storages[tensor, isa.IS_WRITTEN] = 1
-                for axis in range(3):
-                    storages[tensor, isa.BLOCK + axis] = 0
-            if written or not storages[tensor, isa.IS_WRITTEN]:
-                for axis in range(3):
-                    extent = int64(operands[at, isa.PLANES + axis])
-                    storages[tensor, isa.BLOCK + axis] = max(
-                        storages[tensor, isa.BLOCK + axis], extent
-                    )
-    for view in range(len(storages)):  # what a step skips must lie in other blocks
-        for axis in range(3):
-            if storages[view, isa.STEP + axis] > 1:
-                storages[storages[view, isa.BASE], isa.BLOCK + axis] = 1
-    for tensor in range(len(storages)):
-        layout, cached = storages[tensor, isa.LAYOUT], not storages[tensor, isa.BYPASS]
-        if not isa.is_fractal(layout) and cached and not storages[tensor, isa.IS_WRITTEN]:
-            inner = isa.BLOCK + (2 if layout == isa.ND else 1)
-            bits = max(storages[tensor, inner] * storages[tensor, isa.BITS], 1)
-            storages[tensor, isa.READS_TO_A_FILL] = max(8 * fill // bits, 1)
-            storages[tensor, inner] *= storages[tensor, isa.READS_TO_A_FILL]
-        while True:
-            blocks, widest = 1.0, 0
-            for axis in range(3):
-                size, block = storages[tensor, isa.SHAPE + axis], storages[tensor, isa.BLOCK + axis]
-                if block == 0 or storages[tensor, isa.LEVEL] != isa.GM:
-                    block = size if axis else 1
-                storages[tensor, isa.BLOCK + axis] = block
-                storages[tensor, isa.GRID + axis] = (size + block - 1) // block
-                blocks *= storages[tensor, isa.GRID + axis]
-                if storages[tensor, isa.GRID + axis] > storages[tensor, isa.GRID + widest]:
-                    widest = axis
-            if blocks <= MAX_BLOCKS:
-                break
-            storages[tensor, isa.BLOCK + widest] *= 2
+def _clear_shifts(out: Expansion) -> None:
+    """Passes that were tried and left unrolled have no use for theirs."""
+    for instruction in out.instructions[: out.totals[ROWS]]:
+        if instruction[isa.PASSES] == 1:
+            first = instruction[isa.FIRST]
+            out.shifts[first : first + instruction[isa.COUNT]] = 0
 
 
 @compiled
-def expand(
-    code: np.ndarray,
-    templates: np.ndarray,
-    bodies: np.ndarray,
-    counters: np.ndarray,
-    calls: np.ndarray,
-    call_cores: np.ndarray,
-    call_routines: np.ndarray,
-    registers: np.ndarray,
-    keys: np.ndarray,
-    table: np.ndarray,
-    routines: np.ndarray,
-    instructions: np.ndarray,
-    operands: np.ndarray,
-    storages: np.ndarray,
-    fill: int,
-) -> tuple[int, int, int]:
-    """Fill the routines, and return the counts of routines, operands and instructions run.
-
-    A row of `bodies` is its first row of code, its last and its keyed arguments. `call_routines`
-    comes in holding each call's body. Keyed arguments are zeroed in `calls`, leaving the origins.
-    """
-    held, arguments = len(counters), calls.shape[1]
-    width = 1 + held + arguments
-    count, rows, used, steps, total = 0, 0, 0, 0, 0
-    routines[0] = 0
-    for call in range(len(calls)):
-        if call == 0 or call_cores[call] != call_cores[call - 1]:
-            for counter in range(held):
-                registers[counter] = counters[counter] - 1
-        body = call_routines[call]
-        keys[count, 0] = body
+def expand(source: Source, unit: ScalarUnit, calls: Calls, out: Expansion) -> bool:
+    """Give each call its routine, writing out those that are new. False if they do not fit."""
+    held, arguments = len(unit.slots), calls.arguments.shape[1]
+    width, keys, registers, totals = 1 + held + arguments, out.keys, unit.registers, out.totals
+    out.routines[0] = 0
+    for call in range(len(calls.cores)):
+        new, body = totals[ROUTINES], calls.bodies[call]
+        keys[new, 0] = body
         for counter in range(held):
-            keys[count, 1 + counter] = registers[counter]
+            if call == 0 or calls.cores[call] != calls.cores[call - 1]:
+                registers[counter].value = unit.slots[counter] - 1
+            keys[new, 1 + counter] = registers[counter].value
         for column in range(arguments):
-            value = calls[call, column] * (bodies[body, 2] >> column & 1)
-            keys[count, 1 + held + column] = registers[isa.MAX_COUNTERS + column] = value
-            calls[call, column] -= value
-        routine = _find(keys, table, count, width)
-        if routine == count:
-            at = bodies[body, 0]
-            while at < bodies[body, 1]:
-                steps += 1
-                if isa.is_control(code[at, isa.OP]):
-                    at = _control(code, at, registers)
-                    if steps > MAX_STEPS:
-                        return OUT_OF_ROOM, 0, 0
-                    continue
-                if rows == len(instructions) or used + code[at, isa.COUNT] > len(operands):
-                    return OUT_OF_ROOM, 0, 0
-                if _issue(code, at, templates, registers, instructions, rows, operands, used):
-                    rows, used = rows + 1, used + code[at, isa.COUNT]
-                at += 1
-            count += 1
-            if count == len(keys):
-                return OUT_OF_ROOM, 0, 0
-            routines[count] = rows
+            value = calls.arguments[call, column] * (source.bodies[body, KEYED] >> column & 1)
+            keys[new, 1 + held + column] = registers[isa.MAX_COUNTERS + column].value = value
+            calls.arguments[call, column] -= value
+        routine = calls.bodies[call] = _find(keys, out.table, new, width)
+        if routine == new:
+            keys[new, width + held] = length = _run_body(source, unit, out, body)
+            if length == OUT_OF_ROOM or new + 1 == len(keys):
+                return False
+            totals[ROUTINES], out.routines[new + 1] = new + 1, totals[ROWS]
             for counter in range(held):
-                keys[routine, width + counter] = registers[counter]
+                keys[new, width + counter] = registers[counter].value
         for counter in range(held):
-            registers[counter] = keys[routine, width + counter]
-        call_routines[call] = routine
-        total += routines[routine + 1] - routines[routine]
-    _lay_blocks(storages, instructions, rows, operands, fill)
-    return count, used, total
+            registers[counter].value = keys[routine, width + counter]
+        totals[RUN] = min(totals[RUN] + keys[routine, width + held], _MOST_COUNTED)
+    _clear_shifts(out)
+    lay_blocks(source.storages, out.instructions, totals[ROWS], out.operands, source.fill)
+    return True

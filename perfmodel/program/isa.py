@@ -36,8 +36,9 @@ ADD, SUBTRACT, MULTIPLY, DIVIDE, MODULO, MINIMUM, MAXIMUM, EQUAL, LESS = range(1
 #   flags:   VALUE is the id and DETAIL the other pipe.
 #   signals: VALUE is the id and DETAIL the vector core, 0 or 1, or OWN_CUBE on a vector core.
 # In a body VALUE may name a register, as ~index. SOURCE is the row in the body that it came from.
-OP, PIPE, VALUE, DETAIL, FIRST, COUNT, WRITES, SOURCE = range(8)
-CODE_WIDTH, INSTRUCTION_WIDTH = 7, 8
+# It runs in each of its loop's PASSES, and a loop's last instruction gives its length, LOOP_ROWS.
+OP, PIPE, VALUE, DETAIL, FIRST, COUNT, WRITES, SOURCE, PASSES, LOOP_ROWS = range(10)
+CODE_WIDTH, INSTRUCTION_WIDTH = 7, 10
 RELU, SECOND_CORE, TRANSPOSE = 1, 2, 4
 OWN_CUBE = -1
 

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 
 from perfmodel.program import isa
 from perfmodel.program.program import Program
+from perfmodel.program.walk import offset
 
 
-def describe_operand(program: Program, at: int, call: int | None = None) -> str:
-    """An operand as a slice. Without a call, its origins are shown as x1, x2 and so on."""
+def describe_operand(program: Program, at: int, call: int | None = None, turn: int = 0) -> str:
+    """An operand as a slice. Without a call, its origins are shown as x1, x2 and so on, and the
+    pass of its loop as i."""
     operand = program.operands[at].tolist()
     storage = program.storages[operand[isa.STORAGE]]
     parts = []
@@ -17,9 +19,13 @@ def describe_operand(program: Program, at: int, call: int | None = None) -> str:
         start, extent = operand[isa.PLANE + axis], operand[isa.PLANES + axis]
         origin, shift = operand[isa.ORIGIN_PLANE + axis], ""
         if call is not None:
-            start += int(program.call_origins[call, origin])
-        elif origin and program.call_origins[:, origin].any():
-            shift = f"x{origin}+"
+            origins = program.call_origins[call]
+            start = offset(program.operands, program.shifts, origins, at, axis, int(turn))
+        else:
+            if origin and program.call_origins[:, origin].any():
+                shift = f"x{origin}+"
+            if program.shifts[at, axis]:
+                shift += f"{program.shifts[at, axis]}*i+"
         single = axis == 0 and extent == 1
         step = storage.steps[axis]
         stop = f"{shift}{start + (extent - 1) * step + 1}" + f":{step}" * (step > 1)
@@ -37,13 +43,13 @@ def describe_flag(program: Program, row: int) -> str:
     return f"{isa.PIPES[source].upper()}->{isa.PIPES[destination].upper()}, id {id}"
 
 
-def describe_instruction(program: Program, row: int, call: int | None = None) -> str:
-    op, _, value, detail, first, count, writes, _ = program.instructions[row].tolist()
+def describe_instruction(program: Program, row: int, call: int | None = None, turn: int = 0) -> str:
+    op, _, value, detail, first, count, writes, *_ = program.instructions[row].tolist()
     if not isa.is_work(op):
         name = isa.MNEMONICS[op]
         return name if op == isa.BARRIER else f"{name} {describe_flag(program, row)}"
     used = [at for at in range(first, first + count) if program.operands[at, isa.PLANES] > 0]
-    operands = [describe_operand(program, at, call) for at in used]
+    operands = [describe_operand(program, at, call, turn) for at in used]
     text = f"{isa.MNEMONICS[op]} {', '.join(operands[:writes])}"
     sources = ", ".join(operands[writes:])
     if op == isa.COMPUTE:
@@ -65,9 +71,16 @@ def listing(program: Program) -> Iterator[str]:
         zip(program.routines, program.routines[1:], strict=False)
     ):
         yield f"\nroutine {routine}:"
+        in_loop = False
         for row in range(start, stop):
-            pipe = isa.PIPES[program.instructions[row, isa.PIPE]].upper()
-            yield f"  {pipe:8}{describe_instruction(program, row)}"
+            pipe, passes, ends_loop = program.instructions[
+                row, [isa.PIPE, isa.PASSES, isa.LOOP_ROWS]
+            ]
+            if passes > 1 and not in_loop:
+                yield f"  for i in range({passes}):"
+            indent = "    " if passes > 1 else "  "
+            yield f"{indent}{isa.PIPES[pipe].upper():8}{describe_instruction(program, row)}"
+            in_loop = passes > 1 and not ends_loop
     for core in range(program.core_count):
         yield f"\n{program.core_name(core)}:"
         for call in range(program.core_calls[core], program.core_calls[core + 1]):

@@ -15,6 +15,7 @@ from perfmodel.errors import InputError
 from perfmodel.program import isa
 from perfmodel.program.flags import flag_number, flags_per_core, signal_number
 from perfmodel.program.program import Program
+from perfmodel.program.walk import list_places
 
 MAX_STEPS = 10**8
 NONE = -1
@@ -26,6 +27,7 @@ class Order:
     """A step is one instruction of one call. Steps are numbered core by core in program order."""
 
     rows: np.ndarray  # each step's instruction
+    turns: np.ndarray  # and the pass of its loop
     calls: np.ndarray  # and its call
     cores: np.ndarray  # and its core
     sequence: np.ndarray  # the steps that ran, in the order found
@@ -42,12 +44,9 @@ def find_order(program: Program) -> Order:
             f"the kernel has {count:.3g} instructions; "
             f"the limit for running or checking it is {MAX_STEPS:.0e}"
         )
-    lengths = np.diff(program.routines)[program.call_routines]
-    starts = np.concatenate(([0], lengths.cumsum()))
-    calls = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
-    rows = np.arange(count, dtype=np.int32)
-    rows += (program.routines[program.call_routines] - starts[:-1]).astype(np.int32)[calls]
-    core_steps = starts[program.core_calls]
+    calls, rows, turns = places = np.empty((3, count), np.int32)
+    list_places(program.instructions, program.routines, program.call_routines, places)
+    core_steps = calls.searchsorted(program.core_calls.astype(np.int32))
     cores = np.arange(program.core_count, dtype=np.int16).repeat(np.diff(core_steps))
 
     flags = program.hw.flags
@@ -65,7 +64,9 @@ def find_order(program: Program) -> Order:
         if not released:
             break
     stuck = cursors[cursors < core_steps[1:, None]]
-    return Order(rows, calls, cores, sequence[:done], partners, earlier, np.array(rounds), stuck)
+    return Order(
+        rows, turns, calls, cores, sequence[:done], partners, earlier, np.array(rounds), stuck
+    )
 
 
 @inlined

@@ -10,7 +10,8 @@ import numpy as np
 from perfmodel.errors import InputError
 from perfmodel.machine.spec import Hardware
 from perfmodel.program import isa
-from perfmodel.program.expand import OUT_OF_ROOM, expand
+from perfmodel.program.expand import Calls, Expansion, Source, empty_expansion, expand
+from perfmodel.program.scalar_unit import scalar_unit
 from perfmodel.program.storage import Storage
 from perfmodel.program.vector import VectorFunction
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 MAX_INSTRUCTIONS = 20 * 10**9
 MAX_DISTINCT_INSTRUCTIONS = 1 << 22  # in all routines together
 MAX_CALLS = 1 << 22
+_USUAL_ROOM = 1 << 12
 
 
 @dataclass(slots=True)
@@ -27,7 +29,7 @@ class Program:
     """Each core runs a list of calls; a call is a routine and the origins that it adds in GM.
 
     Cores are numbered by kind: all the cube cores, then each one's first vector core, then each
-    one's second. `isa` gives the columns of the tables.
+    one's second. `isa` gives the columns of the tables, and `walk` the order of their rows.
     """
 
     hw: Hardware
@@ -39,6 +41,7 @@ class Program:
     functions: list[VectorFunction]
     instructions: np.ndarray
     operands: np.ndarray
+    shifts: np.ndarray  # by operand and axis: what each pass of its loop adds to an offset in GM
     routines: np.ndarray  # routine r is instructions[routines[r] : routines[r + 1]]
     call_routines: np.ndarray
     call_origins: np.ndarray
@@ -67,56 +70,51 @@ def link(kernel: Kernel) -> Program:
     storages: list[int] = []
     for storage in kernel.storages:
         storages += storage.row()
-    storage_table = _table(storages, isa.STORAGE_WIDTH)
-    tables = (
-        _table(code, isa.CODE_WIDTH),
+    source = Source(
         _table(kernel.operands, isa.OPERAND_WIDTH),
         _table(bodies, 3),
-        np.array([counter.slots for counter in kernel.counters], np.int64),
+        _table(storages, isa.STORAGE_WIDTH),
+        kernel.hw.l2.fill,
     )
-    registers = np.zeros(max((b.registers for b in kernel.bodies), default=0), np.int64)
-
-    room = 1 << 12
-    while True:
-        cores, call_routines, origins = _gather_calls(kernel)
-        most = min(len(cores), room) + 1
-        keys = np.empty((most, 1 + 2 * len(kernel.counters) + origins.shape[1]), np.int32)
-        table = np.zeros(2 << most.bit_length(), np.int32)
-        routines = np.empty(most + 1, np.int64)
-        instructions = np.empty((room, isa.INSTRUCTION_WIDTH), np.int32)
-        operands = np.empty((2 * room, isa.OPERAND_WIDTH), np.int32)
-        count, used, total = expand(
-            *tables, origins, cores, call_routines, registers, keys, table,
-            routines, instructions, operands, storage_table, kernel.hw.l2.fill,
-        )  # fmt: skip
-        if count != OUT_OF_ROOM:
-            break
-        if room == MAX_DISTINCT_INSTRUCTIONS:
-            raise InputError(
-                f"the kernel's distinct tiles take more than the limit of {room} instructions; "
-                "use a larger base_k or split K"
-            )
-        room = MAX_DISTINCT_INSTRUCTIONS  # pages that are never written cost nothing
+    calls, out = _expand(kernel, source, _table(code, isa.CODE_WIDTH))
+    routines, rows, operands, _, total = out.totals.tolist()
     if total > MAX_INSTRUCTIONS:
         raise InputError(
             f"the kernel has {total:.3g} instructions; the limit is {MAX_INSTRUCTIONS:.0e}. "
             "Use a smaller m, n or k, or larger tiles"
         )
-    kinds = 1 + kernel.hw.cores.vector_per_cube * kernel.uses_vector_cores
+    cores = kernel.cores * (1 + kernel.hw.cores.vector_per_cube * kernel.uses_vector_cores)
     return Program(
-        kernel.hw, kernel.cores, kernel.cores * kinds, kernel.storages, storage_table,
-        kernel.used, kernel.functions, instructions[: routines[count]], operands[:used],
-        routines[: count + 1], call_routines, origins,
-        cores.searchsorted(np.arange(kernel.cores * kinds + 1, dtype=np.int16)), total, lines,
+        kernel.hw, kernel.cores, cores, kernel.storages, source.storages, kernel.used,
+        kernel.functions, out.instructions[:rows], out.operands[:operands], out.shifts[:operands],
+        out.routines[: routines + 1], calls.bodies, calls.arguments,
+        calls.cores.searchsorted(np.arange(cores + 1, dtype=np.int16)), total, lines,
     )  # fmt: skip
+
+
+def _expand(kernel: Kernel, source: Source, code: np.ndarray) -> tuple[Calls, Expansion]:
+    slots = np.array([counter.slots for counter in kernel.counters], np.int64)
+    registers = max((body.registers for body in kernel.bodies), default=0)
+    for room in (_USUAL_ROOM, MAX_DISTINCT_INSTRUCTIONS):  # pages never written cost nothing
+        calls = _gather_calls(kernel)
+        out = empty_expansion(calls, len(slots), room)
+        if expand(source, scalar_unit(code, slots, registers), calls, out):
+            return calls, out
+    raise too_many_distinct()
+
+
+def too_many_distinct() -> InputError:
+    return InputError(
+        f"the kernel's distinct tiles take more than the limit of {MAX_DISTINCT_INSTRUCTIONS} "
+        "instructions; use larger tiles"
+    )
 
 
 def _table(rows: list[int], width: int) -> np.ndarray:
     return np.fromiter(rows, np.int64, len(rows)).reshape(-1, width)
 
 
-def _gather_calls(kernel: Kernel) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Every call's core, body and arguments, core by core."""
+def _gather_calls(kernel: Kernel) -> Calls:
     count = sum([len(body.cores) for body in kernel.bodies])
     if count > MAX_CALLS:
         raise InputError(f"the kernel has {count} calls; the limit is {MAX_CALLS}")
@@ -136,4 +134,4 @@ def _gather_calls(kernel: Kernel) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             arguments[start:stop, column] = values
         start = stop
     order = cores.argsort(kind="stable")
-    return cores[order], bodies[order], arguments.take(order, axis=0)
+    return Calls(cores[order], bodies[order], arguments.take(order, axis=0))

@@ -12,6 +12,7 @@ from perfmodel.problem.tiling import Machine
 from perfmodel.program import isa
 from perfmodel.program.kernel import Kernel
 from perfmodel.program.program import Program
+from perfmodel.program.walk import runs
 from perfmodel.run.arrays import Expected, conform
 from perfmodel.run.report import Report
 from perfmodel.timing.clock import time_program
@@ -63,5 +64,4 @@ def _flops(program: Program) -> int:
         * c[:, isa.COLUMNS]
         * program.operands[table[mmads, isa.FIRST] + 1, isa.COLUMNS]
     )
-    runs = np.bincount(program.call_routines, minlength=len(program.routines))
-    return 2 * int(macs @ runs[program.routines.searchsorted(mmads, "right") - 1])
+    return 2 * int(macs @ runs(program)[mmads])

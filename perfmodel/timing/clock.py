@@ -10,14 +10,15 @@ from perfmodel.errors import HazardError, InputError
 from perfmodel.machine.spec import Hardware
 from perfmodel.program import isa
 from perfmodel.program.listing import describe_instruction
-from perfmodel.program.program import Program
+from perfmodel.program.program import MAX_DISTINCT_INSTRUCTIONS, Program, too_many_distinct
 from perfmodel.program.vector import VectorCycles, vector_cycles
 from perfmodel.timing import engine, records
 from perfmodel.timing.cores import Chip, Code, start_chip
+from perfmodel.timing.costs import Prices, Tables
 from perfmodel.timing.figures import figures, launch_us
 from perfmodel.timing.l2 import preload
 from perfmodel.timing.memory import COPY, Memory, empty_memory, restart
-from perfmodel.timing.operations import price_routines
+from perfmodel.timing.operations import price_routines, room_needed
 from perfmodel.timing.recorder import NO_RECORDER, Recorder, start_recorder
 from perfmodel.timing.records import TICKS
 
@@ -74,7 +75,7 @@ def time_program(
         recorder = start_recorder(*record, min(program.instruction_count, MAX_EVENTS) + 1)
     cores = _run(program, code, memory, recorder, first_tick)
     end = max(int(cores["done"].max()), first_tick)
-    operations = code.operations[: code.starts[-1]]
+    operations = code.operations[: code.stretches["stop"][code.starts[-1] - 1]]
     events = recorder.events[: recorder.window["recorded"][0]]
     return Timing(program, hw, first_tick, end, memory.counters[0], cores, operations, events)
 
@@ -86,17 +87,23 @@ def _price(program: Program, hw: Hardware) -> tuple[Code, Memory]:
     ]
     cycles = [vector_cycles(function, hw) for function in program.functions]
     functions = np.array(cycles).reshape(-1, len(VectorCycles._fields)) * TICKS
-    operations = np.empty(len(program.instructions), records.OPERATION)
-    copies = np.empty(len(program.operands) // 2 + 1, COPY)
-    starts = np.empty(len(program.routines), np.int64)
-    totals = np.zeros((len(starts), isa.PIPE_COUNT + 1), np.int64)
-    block_count = price_routines(
-        program.instructions, program.operands, program.routines, storages, np.array(per_mac),
-        functions, constants.paths, constants.chip, operations, copies, starts, totals,
-        np.empty(len(operations) + 1, np.uint32),
-    )  # fmt: skip
-    calls = program.call_routines, program.call_origins
-    code = Code(operations, starts, totals, program.instructions, *calls)
+    most, most_copies, loops = room_needed(program.instructions, hw.scalar.queue_depth)
+    if most > MAX_DISTINCT_INSTRUCTIONS:
+        raise too_many_distinct()
+    code = Code(
+        np.empty(most, records.OPERATION),
+        np.zeros(len(program.routines) + 2 * loops, records.STRETCH),
+        np.empty(len(program.routines), np.int64),
+        program.instructions,
+        program.call_routines,
+        program.call_origins,
+    )
+    copies = np.empty(most_copies, COPY)
+    tables = Tables(
+        program.instructions, program.operands, program.shifts, storages, program.routines
+    )
+    prices = Prices(*constants, np.array(per_mac), functions)
+    block_count = price_routines(tables, prices, code, copies, np.empty(most + 1, np.uint32))
     return code, empty_memory(constants, storages, copies, block_count, program.core_count)
 
 
@@ -122,7 +129,7 @@ def _run(
 def _describe_deadlock(program: Program, code: Code, chip: Chip) -> str:
     core, pipe = np.argwhere(chip.cores["queued"])[0].tolist()
     entry = pipe * records.RING + (chip.cores["heads"][core] >> 8 * pipe) % records.RING
-    row = code.operations["row"][chip.backlogs["operation"][core, entry]]
+    row = code.operations["rows"][chip.backlogs["operation"][core, entry], 0]
     line = program.lines.get(program.instructions[row, isa.SOURCE], "")
     return (
         f"deadlock on {program.core_name(core)}: {isa.PIPES[pipe].upper()} waits at "

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from perfmodel.compiled import record
 from perfmodel.program.program import Program
-from perfmodel.timing.records import BACKLOG, CORE, NEVER, record
+from perfmodel.timing.records import BACKLOG, CORE, NEVER
 from perfmodel.timing.tournament import empty_tournament
 
 # What cores share besides memory: how many are awake, and a barrier for each kind of core.
@@ -18,8 +19,8 @@ class Code(NamedTuple):
     """A program as operations. No run changes it."""
 
     operations: np.ndarray
-    starts: np.ndarray  # routine r is operations[starts[r] : starts[r + 1]]
-    totals: np.ndarray  # a routine's time on each pipe, transfers aside, then on the scalar unit
+    stretches: np.ndarray  # the first is empty, and cores start from it
+    starts: np.ndarray  # each routine's first stretch
     instructions: np.ndarray
     call_routines: np.ndarray
     call_origins: np.ndarray

@@ -4,7 +4,7 @@ Occupancy is the time before the pipe can start the next instruction. Latency is
 until the result can be used, which a full pipeline hides and a single buffer shows.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,25 @@ from perfmodel.program.vector import CASTS, FIXED, PER_COLUMN, PER_ELEMENT, PER_
 from perfmodel.timing import records
 from perfmodel.timing.figures import LEVEL_COUNT
 from perfmodel.timing.records import TICKS, ticks
+
+
+class Tables(NamedTuple):
+    """A program's tables, in a form that compiled code takes."""
+
+    instructions: np.ndarray
+    operands: np.ndarray
+    shifts: np.ndarray
+    storages: np.ndarray
+    routines: np.ndarray
+
+
+class Prices(NamedTuple):
+    """In ticks."""
+
+    chip: np.ndarray
+    paths: np.ndarray
+    per_mac: np.ndarray  # by the storage of an MMAD's A
+    functions: np.ndarray  # by vector function: its `VectorCycles`
 
 
 @inlined
@@ -107,18 +126,10 @@ def _vector_time(
 
 
 @inlined
-def price(
-    operation: Any,
-    copy: Any,
-    row: int,
-    instructions: np.ndarray,
-    operands: np.ndarray,
-    storages: np.ndarray,
-    per_mac: np.ndarray,
-    functions: np.ndarray,
-    paths: np.ndarray,
-    chip: Any,
-) -> None:
+def price(tables: Tables, prices: Prices, row: int, operation: Any, copy: Any) -> None:
+    """Give an operation the cost of an instruction. That of a transfer is left to its `copy`."""
+    instructions, operands, storages = tables.instructions, tables.operands, tables.storages
+    chip, paths, per_mac, functions = prices.chip[0], prices.paths, prices.per_mac, prices.functions
     op, to = instructions[row, isa.OP], instructions[row, isa.FIRST]
     source = to + instructions[row, isa.WRITES]
     level, bits = (
@@ -144,7 +155,10 @@ def price(
         per_byte = path.per_plain_byte if plain else path.per_byte
         time, latency = max(stored_bytes * per_byte, least), path.latency
         if level == isa.GM or origin == isa.GM:
-            _describe_copy(copy, to if level == isa.GM else source, operands, storages, chip)
+            in_gm = to if level == isa.GM else source
+            _describe_copy(copy, in_gm, operands, storages, chip)
+            for axis in range(3):
+                copy.shifts[axis] = tables.shifts[in_gm, axis]
             copy.path, copy.floor = origin * LEVEL_COUNT + level, ticks(max(path.floor, least))
             copy.atomic = instructions[row, isa.VALUE] != 0
             operation.kind, time = records.WRITE if level == isa.GM else records.READ, 0.0

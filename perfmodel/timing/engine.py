@@ -59,12 +59,12 @@ def _take_awake(chip: Chip) -> tuple[int, int]:
 
 
 @inlined
-def _corner(code: Code, copy: Any, flow: Any) -> tuple[int, int, int]:
+def _corner(code: Code, copy: Any, flow: Any, turn: int) -> tuple[int, int, int]:
     origins = code.call_origins[flow.call]
     return (
-        uint32(copy.plane + origins[copy.origin_plane]),
-        uint32(copy.row + origins[copy.origin_row]),
-        uint32(copy.column + origins[copy.origin_column]),
+        uint32(copy.plane + origins[copy.origin_plane] + turn * copy.shifts[0]),
+        uint32(copy.row + origins[copy.origin_row] + turn * copy.shifts[1]),
+        uint32(copy.column + origins[copy.origin_column] + turn * copy.shifts[2]),
     )
 
 
@@ -79,8 +79,9 @@ def _start_earliest(code: Code, chip: Chip, memory: Memory) -> int:
         chip.cores[index(c)].read = NEVER
     # A cube core's two vector cores share their ports.
     port = memory.ports[index(number - 2 * chip.cube_cores if c >= 2 * chip.cube_cores else number)]
-    copy = memory.copies[code.operations[flow.operation].detail]
-    if start_transfer(memory, number, port, copy, _corner(code, copy, flow)):
+    operation = code.operations[flow.operation]
+    copy, turn = memory.copies[operation.detail], int64(operation.turn + flow.turn)
+    if start_transfer(memory, number, port, copy, _corner(code, copy, flow, turn)):
         return number
     _enter_request(chip, c)
     return NONE

@@ -1,13 +1,24 @@
-"""Turning routines into the engine's operations, once for each routine however often it runs."""
+"""Turning routines into the engine's operations, once for each routine however often it runs.
+
+An operation's reach depends on the instructions before it, as far back as a queue is deep. So the
+first passes of a loop are written out, then one that stands for all but the last, then the last.
+"""
+
+from typing import Any
 
 import numpy as np
 
 from perfmodel.compiled import compiled, inlined, int64
 from perfmodel.program import isa
 from perfmodel.program.flags import flag_number
+from perfmodel.program.walk import following
 from perfmodel.timing import records
-from perfmodel.timing.costs import price
+from perfmodel.timing.cores import Code
+from perfmodel.timing.costs import Prices, Tables, price
 from perfmodel.timing.figures import L2_SETS
+
+# An operation's instructions are on one pipe, and come in this order.
+_WAIT, _WORK, _SET, _ALONE = range(1, 5)
 
 
 @inlined
@@ -41,86 +52,151 @@ def _measure_queues(
             since_work = 1 if is_work else since_work + 1
 
 
+@inlined
+def _stage(op: int) -> int:
+    if isa.is_work(op):
+        return _WORK
+    if isa.is_wait(op) and not isa.is_signal(op):
+        return _WAIT
+    return _SET if op == isa.SET_FLAG else _ALONE
+
+
+@inlined
+def _add_synchronisation(operation: Any, instruction: np.ndarray, flag_ids: int) -> None:
+    op, other = instruction[isa.OP], instruction[isa.DETAIL]
+    if op == isa.BARRIER:
+        operation.kind = records.BARRIER
+    elif isa.is_signal(op):
+        operation.kind = records.SIGNAL if isa.is_set(op) else records.WAIT_SIGNAL
+    else:
+        flag = flag_number(op, operation.pipe, other, instruction[isa.VALUE], flag_ids)
+        if isa.is_wait(op):
+            operation.wait, operation.unit = flag, isa.is_unit(op)
+        else:
+            operation.set, operation.wakes = flag, 1 << other
+        if op == isa.SET_UNIT:
+            operation.kind = records.FOLLOW
+
+
+@inlined
+def _fuse(
+    tables: Tables, prices: Prices, operation: Any, copy: Any, row: int, turn: int, stop: int
+) -> tuple[int, int]:
+    """Make one operation of the instructions from a place on. Returns the place after them."""
+    instructions, chip = tables.instructions, prices.chip[0]
+    operation.kind, operation.pipe, operation.row = records.IDLE, instructions[row, isa.PIPE], row
+    operation.occupancy = operation.latency = operation.wait = operation.set = 0
+    operation.unit = operation.wakes = operation.entries = operation.turn = reached = 0
+    while row < stop and instructions[row, isa.PIPE] == operation.pipe:
+        stage = _stage(instructions[row, isa.OP])
+        if stage <= reached or (reached and stage == _ALONE):
+            break
+        if stage == _WORK:
+            price(tables, prices, row, operation, copy)
+            operation.row, operation.turn = row, turn
+        else:
+            _add_synchronisation(operation, instructions[row], chip.flag_ids)
+        operation.rows[operation.entries] = row
+        operation.entries += 1
+        reached, (row, turn) = stage, following(instructions, row, turn)
+    operation.issue = operation.entries * chip.issue
+    operation.unit &= operation.kind != records.IDLE
+    alone = operation.kind in (records.IDLE, records.WORK, records.READ)
+    operation.plain = alone and not operation.unit
+    return row, turn
+
+
+@inlined
+def _settling_passes(instructions: np.ndarray, row: int, depth: int) -> int:
+    """After how many passes of a row's loop every queue holds only the loop's instructions."""
+    while instructions[row, isa.LOOP_ROWS] == 0:
+        row += 1
+    first, fewest = row + 1 - instructions[row, isa.LOOP_ROWS], depth
+    for pipe in range(isa.PIPE_COUNT):
+        entries = 0
+        for other in range(first, row + 1):
+            entries += instructions[other, isa.PIPE] == pipe
+        fewest = min(fewest, entries) if entries else fewest
+    return 1 + (depth + fewest - 1) // fewest
+
+
+@compiled
+def room_needed(instructions: np.ndarray, depth: int) -> tuple[int, int, int]:
+    """The most operations and copies that a program can turn into, and its number of loops."""
+    operations = copies = loops = written = 0
+    for row in range(len(instructions)):
+        passes, pipe = instructions[row, isa.PASSES], instructions[row, isa.PIPE]
+        if not written:
+            written = (
+                min(passes, _settling_passes(instructions, row, depth) + 2) if passes > 1 else 1
+            )
+        operations += written
+        if isa.is_work(instructions[row, isa.OP]) and pipe in (isa.MTE2, isa.FIXPIPE, isa.MTE3):
+            copies += written
+        if passes == 1 or instructions[row, isa.LOOP_ROWS]:
+            loops, written = loops + (passes > 1), 0
+    return operations, copies + 1, loops
+
+
+@inlined
+def _add_stretch(code: Code, number: int, stop: int, passes: int) -> int:
+    """The operations from the end of the stretch before, up to `stop`. Returns the next number."""
+    stretch = code.stretches[number]
+    stretch.first, stretch.stop, stretch.passes = code.stretches[number - 1].stop, stop, passes
+    for operation in code.operations[stretch.first : stop]:
+        stretch.work[operation.pipe] += operation.occupancy
+        stretch.issue += operation.issue
+    return number + 1
+
+
+@inlined
+def _lower(
+    tables: Tables, prices: Prices, code: Code, copies: np.ndarray, routine: int, copied: int
+) -> tuple[int, int]:
+    """Write a routine's operations and stretches. Returns the counts of stretches and copies."""
+    instructions, chip, stretch = tables.instructions, prices.chip[0], code.starts[routine]
+    first = count = code.stretches[stretch - 1].stop
+    row, turn, stop = tables.routines[routine], 0, tables.routines[routine + 1]
+    works, settled, repeating = False, 0, False
+    while row < stop:
+        passes = instructions[row, isa.PASSES]
+        if turn <= 1:
+            settled = 0
+        elif not settled:
+            settled = _settling_passes(instructions, row, chip.queue_depth)
+        if settled and turn == settled and passes > settled + 2 and not repeating:
+            stretch, repeating = _add_stretch(code, stretch, count, 1), True
+        elif turn > settled and repeating:
+            stretch, repeating = _add_stretch(code, stretch, count, passes - turn), False
+            turn = passes - 1
+        operation = code.operations[count]
+        row, turn = _fuse(tables, prices, operation, copies[copied], row, turn, stop)
+        operation.detail = copied
+        copied, count = copied + records.is_transfer(operation), count + 1
+        works |= operation.kind == records.WORK or records.is_transfer(operation)
+    stretch = _add_stretch(code, stretch, count, 1)
+    code.stretches[stretch - 1].ends = True
+    if works:
+        code.operations[first].issue += chip.call
+        code.stretches[code.starts[routine]].issue += chip.call
+    return stretch, copied
+
+
 @compiled
 def price_routines(
-    instructions: np.ndarray,
-    operands: np.ndarray,
-    routines: np.ndarray,
-    storages: np.ndarray,
-    per_mac: np.ndarray,
-    functions: np.ndarray,
-    paths: np.ndarray,
-    chips: np.ndarray,
-    operations: np.ndarray,
-    copies: np.ndarray,
-    starts: np.ndarray,
-    totals: np.ndarray,
-    scratch: np.ndarray,
+    tables: Tables, prices: Prices, code: Code, copies: np.ndarray, scratch: np.ndarray
 ) -> int:
-    """Turn each routine into operations from `starts[routine]` on, and total its time on each
-    pipe and on the scalar unit, transfers aside. Returns the number of blocks in GM."""
-    chip, count, copied = chips[0], 0, 0
-    for routine in range(len(routines) - 1):
-        starts[routine] = count
-        row, stop, works = routines[routine], routines[routine + 1], False
-        while row < stop:
-            operation, pipe = operations[count], instructions[row, isa.PIPE]
-            operation.kind, operation.pipe, operation.row = records.IDLE, pipe, row
-            operation.occupancy = operation.latency = operation.wait = operation.set = 0
-            operation.unit = operation.wakes = operation.detail = 0
-            # At most a wait, one other instruction and a set, in that order and on one pipe.
-            stage = 0
-            while row < stop and instructions[row, isa.PIPE] == pipe:
-                op, id = instructions[row, isa.OP], instructions[row, isa.VALUE]
-                other = instructions[row, isa.DETAIL]
-                is_wait = isa.is_wait(op) and not isa.is_signal(op)
-                place = 1 if is_wait else 3 if op == isa.SET_FLAG else 2
-                if place == 2 and not isa.is_work(op):
-                    place = 4 if stage == 0 else 0  # these stand alone
-                if place <= stage:
-                    break
-                stage = place
-                if isa.is_work(op):
-                    price(
-                        operation, copies[copied], row, instructions, operands, storages,
-                        per_mac, functions, paths, chip,
-                    )  # fmt: skip
-                    operation.detail, works = copied, True
-                    copied += operation.kind != records.WORK
-                elif op == isa.SIGNAL:
-                    operation.kind = records.SIGNAL
-                elif op == isa.WAIT_SIGNAL:
-                    operation.kind = records.WAIT_SIGNAL
-                elif op == isa.BARRIER:
-                    operation.kind = records.BARRIER
-                else:
-                    flag = flag_number(op, pipe, other, id, chip.flag_ids)
-                    if is_wait:
-                        operation.wait, operation.unit = flag, op == isa.WAIT_UNIT
-                    else:
-                        operation.set, operation.wakes = flag, 1 << other
-                    if op == isa.SET_UNIT:
-                        operation.kind = records.FOLLOW
-                row += 1
-            operation.entries = row - operation.row
-            operation.issue = operation.entries * chip.issue
-            if operation.kind == records.IDLE:
-                operation.unit = 0
-            operation.plain = operation.kind in (records.IDLE, records.READ) or (
-                operation.kind == records.WORK and not operation.unit
-            )
-            totals[routine, pipe] += operation.occupancy
-            totals[routine, isa.PIPE_COUNT] += operation.issue
-            count += 1
-        if works:
-            operations[starts[routine]].issue += chip.call
-            totals[routine, isa.PIPE_COUNT] += chip.call
-        _measure_queues(operations, starts[routine], count, scratch, chip.queue_depth)
-    starts[len(routines) - 1] = count
+    """Fill in `code`, whose stretches start as zeros, and `copies`. Returns how many blocks L2
+    needs for the tensors."""
+    code.stretches[0].ends, code.starts[0], copied = True, 1, 0
+    for routine in range(len(tables.routines) - 1):
+        stop, copied = _lower(tables, prices, code, copies, routine, copied)
+        first, code.starts[routine + 1] = code.stretches[code.starts[routine]].first, stop
+        depth = prices.chip[0].queue_depth
+        _measure_queues(code.operations, first, code.stretches[stop - 1].stop, scratch, depth)
     blocks = L2_SETS
-    for tensor in range(len(storages)):
-        if storages[tensor, isa.LEVEL] == isa.GM:
-            storages[tensor, isa.FIRST_BLOCK] = blocks
-            grid = storages[tensor, isa.GRID] * storages[tensor, isa.GRID + 1]
-            blocks += grid * storages[tensor, isa.GRID + 2]
+    for storage in tables.storages:
+        if storage[isa.LEVEL] == isa.GM:
+            storage[isa.FIRST_BLOCK] = blocks
+            blocks += storage[isa.GRID] * storage[isa.GRID + 1] * storage[isa.GRID + 2]
     return blocks

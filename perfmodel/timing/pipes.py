@@ -45,9 +45,9 @@ def complete(
 
 
 @inlined
-def request(core: Any, flow: Any, number: int, operation: int, call: int, start: int) -> None:
+def request(core: Any, flow: Any, number: int, where: tuple[int, int, int], start: int) -> None:
     """Ask for a turn at the shared memory. A core issues nothing more until its read is done."""
-    flow.operation, flow.call, flow.start = operation, call, start
+    (flow.operation, flow.call, flow.turn), flow.start = where, start
     key = min(start, LAST_TICK) << FLOW_BITS | number
     if number & 1:
         core.write = key
@@ -69,7 +69,7 @@ def run_ahead(operations: np.ndarray, core: Any, flow: Any, number: int, flag_la
         start = max(max(scalar, time), core.free[operation.pipe])
         at += 1
         if operation.kind == records.READ:
-            request(core, flow, number, at - 1, core.call, start)
+            request(core, flow, number, (at - 1, core.call, core.turn), start)
             break
         times = (start, start, start + operation.occupancy, operation.latency)
         heads = complete(operation, core, heads, times, flag_latency)

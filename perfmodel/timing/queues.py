@@ -34,9 +34,8 @@ def run_core(
         if core.reading:
             return
         if core.next == core.stop:
-            if core.call + 1 == core.last_call:
+            if not _next_pass(code, core):
                 return
-            _next_call(code, core)
         else:
             operation = code.operations[index(core.next)]
             if core.queued[operation.pipe] >= operation.reach:
@@ -45,13 +44,25 @@ def run_core(
 
 
 @inlined
-def _next_call(code: Code, core: Any) -> None:
-    core.call += 1
-    routine = code.call_routines[core.call]
-    core.next, core.stop = code.starts[routine], code.starts[routine + 1]
-    core.scalar_busy += code.totals[routine, isa.PIPE_COUNT]
+def _next_pass(code: Code, core: Any) -> bool:
+    """Move on to the next pass, stretch or call. False if the core has run them all."""
+    stretch = code.stretches[index(core.stretch)]
+    if core.turn + 1 < stretch.passes:
+        core.next, core.turn = stretch.first, core.turn + 1
+        return True
+    if not stretch.ends:
+        core.stretch += 1
+    elif core.call + 1 < core.last_call:
+        core.call += 1
+        core.stretch = code.starts[code.call_routines[core.call]]
+    else:
+        return False
+    stretch = code.stretches[index(core.stretch)]
+    core.next, core.stop, core.turn = stretch.first, stretch.stop, 0
+    core.scalar_busy += stretch.issue * stretch.passes
     for pipe in range(isa.PIPE_COUNT):
-        core.work[pipe] += code.totals[routine, pipe]
+        core.work[pipe] += stretch.work[pipe] * stretch.passes
+    return True
 
 
 @inlined
@@ -60,6 +71,7 @@ def _issue(operation: Any, core: Any, backlog: Any) -> int:
     pipe, queued = int64(operation.pipe), core.queued[operation.pipe]
     entry = place(core.heads, pipe, queued)
     backlog.operation[entry], backlog.call[entry] = core.next, core.call
+    backlog.turn[entry] = core.turn
     backlog.issued[entry] = core.scalar = issue_time(
         operation, core, core.heads, queued, core.scalar
     )
@@ -130,7 +142,7 @@ def _step(code: Code, chip: Chip, memory: Memory, recorder: Recorder, c: int, ru
     flow = memory.flows[index(number)]
     if is_transfer(operation):
         if core.granted != 1 << pipe:
-            request(core, flow, number, at, backlog.call[entry], start)
+            request(core, flow, number, (at, backlog.call[entry], backlog.turn[entry]), start)
             return _hold(core, pipe, runnable)
         core.granted, end, latency = 0, flow.end, latency + flow.latency
     if operation.unit:  # the profiler counts a wait inside an instruction as its time
@@ -146,7 +158,7 @@ def _step(code: Code, chip: Chip, memory: Memory, recorder: Recorder, c: int, ru
         event.core, event.operation, event.call, event.setter = c, at, backlog.call[entry], setter
         event.issued, event.reached, event.start = issued, reached, start
         event.end, event.done, event.busy = end, done, core.busy[index(pipe)] - busy_before
-        event.work = operation.occupancy
+        event.work, event.turn = operation.occupancy, operation.turn + backlog.turn[entry]
         event.l2_stall = event.hbm_stall = event.l2_bits = event.hbm_bits = 0
         if is_transfer(operation):
             note_transfer(event, flow, memory.copies[operation.detail].bits)

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perfmodel.compiled import inlined
-from perfmodel.timing.records import EVENT, NONE, record
+from perfmodel.compiled import inlined, record
+from perfmodel.timing.records import EVENT, NONE
 
 WINDOW = record(i8="first last recorded")
 

@@ -1,11 +1,10 @@
 """The engine's unit of time, and the records that its cores work on."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from perfmodel.compiled import inlined
+from perfmodel.compiled import inlined, record
 from perfmodel.machine.schema import MAX_FLAG_IDS, MAX_QUEUE_DEPTH
 from perfmodel.program import isa
 from perfmodel.program.flags import flags_per_core
@@ -28,23 +27,21 @@ def ticks(time: float) -> int:
     return int(min(time, LAST_TICK) + 0.999)
 
 
-@cache
-def record(*arrays: tuple[Any, ...], **fields: str) -> np.dtype:
-    """A structured type, from each numpy type to the names of its fields: `i8="start end"`."""
-    columns = [(name, kind) for kind, names in fields.items() for name in names.split()]
-    return np.dtype([*columns, *arrays], align=True)
-
-
 # An instruction with the wait before it and the set after it, which cost no pipe time: `entries`
 # of a queue in all. It can be issued once the one `reach` before it on its pipe has started.
 # `unit` marks a wait on the unit flag, and `plain` an operation that `run_ahead` can time.
 WORK, IDLE, READ, WRITE, FOLLOW, SIGNAL, WAIT_SIGNAL, BARRIER = range(8)
+# `rows` are those of its entries; `row` and `turn` are the place of the instruction itself.
 OPERATION = record(
+    ("rows", "u4", (3,)),
     i8="issue occupancy latency",
-    u4="row detail",
+    u4="row turn detail",
     u2="wait set",
     u1="kind pipe entries reach unit plain wakes",
 )
+# Operations that run `passes` times in a row. A routine is a list of stretches, up to one that
+# `ends` it. `work` is their time on each pipe, transfers aside, and `issue` on the scalar unit.
+STRETCH = record(("work", "i8", (isa.PIPE_COUNT,)), i8="first stop passes ends issue")
 
 
 @inlined
@@ -60,14 +57,15 @@ CORE = record(
     *_BY_PIPE,
     ("started", "i8", (isa.PIPE_COUNT * RING,)),
     ("flags", "i8", (FLAGS,)),
-    i8="""scalar scalar_busy next stop call last_call heads waiting blocked granted awake arrived
-          released read write reading""",
+    i8="""scalar scalar_busy next stop stretch turn call last_call heads waiting blocked granted
+          awake arrived released read write reading""",
 )
 # What only queued operations, the unit flag and recordings need. It starts out unwritten.
 BACKLOG = record(
     ("issued", "i8", (isa.PIPE_COUNT * RING,)),
     ("operation", "u4", (isa.PIPE_COUNT * RING,)),
     ("call", "u4", (isa.PIPE_COUNT * RING,)),
+    ("turn", "u4", (isa.PIPE_COUNT * RING,)),
     ("trail", "i8", (FLAGS,)),
     ("setter", "i8", (FLAGS,)),
 )
@@ -76,5 +74,5 @@ BACKLOG = record(
 # transfer's time, `l2_stall` and `hbm_stall` were lost to other cores' traffic.
 EVENT = record(
     i8="issued reached start end done busy work l2_stall hbm_stall l2_bits hbm_bits",
-    i4="core operation call setter",
+    i4="core operation call turn setter",
 )

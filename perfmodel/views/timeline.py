@@ -88,7 +88,7 @@ def plot_timeline(
 def _slots(recording: Recording, events: np.ndarray) -> np.ndarray:
     """The slot that each event fills; for the cube and for stores, the one that it reads."""
     program, operations = recording.timing.program, recording.timing.operations[events["operation"]]
-    instructions = program.instructions[operations["row"] + (operations["wait"] > 0)]
+    instructions = program.instructions[operations["row"]]
     reads = np.isin(operations["pipe"], (isa.CUBE, isa.FIXPIPE, isa.MTE3))
     operands = program.operands[instructions[:, isa.FIRST] + reads * instructions[:, isa.WRITES]]
     return operands[:, isa.PLANE] // np.maximum(operands[:, isa.PLANES], 1) % 4

@@ -1,0 +1,53 @@
+"""How every reader walks a routine. A place in one is a row and a turn: the pass, from 0, of the
+loop that the row is in. Loops are not nested, and outside them the turn is 0.
+
+The functions that take tables serve both Python and compiled code.
+"""
+
+import numpy as np
+from numba.extending import register_jitable
+
+from perfmodel.compiled import compiled
+from perfmodel.program import isa
+from perfmodel.program.program import Program
+
+_shared = register_jitable(forceinline=True, _nrt=False)
+
+
+@_shared
+def following(instructions: np.ndarray, row: int, turn: int) -> tuple[int, int]:
+    """The place after this one."""
+    if instructions[row, isa.LOOP_ROWS] == 0:
+        return row + 1, turn
+    if turn + 1 == instructions[row, isa.PASSES]:
+        return row + 1, 0
+    return row + 1 - instructions[row, isa.LOOP_ROWS], turn + 1
+
+
+@_shared
+def offset(
+    operands: np.ndarray, shifts: np.ndarray, origins: np.ndarray, at: int, axis: int, turn: int
+) -> int:
+    """Where on an axis an operand begins, in one turn of the call that has these `origins`."""
+    origin = origins[operands[at, isa.ORIGIN_PLANE + axis]]
+    return int(operands[at, isa.PLANE + axis]) + int(origin) + turn * int(shifts[at, axis])
+
+
+@compiled
+def list_places(
+    instructions: np.ndarray, routines: np.ndarray, called: np.ndarray, places: np.ndarray
+) -> None:
+    """Fill the three rows of `places` with the call, row and turn of every instruction run."""
+    step = 0
+    for call, routine in enumerate(called):
+        row, turn = routines[routine], 0
+        while row < routines[routine + 1]:
+            places[0, step], places[1, step], places[2, step] = call, row, turn
+            row, turn = following(instructions, row, turn)
+            step += 1
+
+
+def runs(program: Program) -> np.ndarray:
+    """How often each instruction runs, on all cores together."""
+    calls = np.bincount(program.call_routines, minlength=len(program.routines) - 1)
+    return calls.repeat(np.diff(program.routines)) * program.instructions[:, isa.PASSES]
