@@ -10,6 +10,7 @@ from .machine.spec import Hardware as Hardware
 from .problem.matmul import Matmul as Matmul
 from .problem.mx import quantize_mx as quantize_mx
 from .problem.tiling import Tiling as Tiling
+from .program.channel import Channel as Channel
 from .program.kernel import Kernel as Kernel
 from .program.ring import Ring as Ring
 from .program.scalars import Span as Span

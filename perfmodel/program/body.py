@@ -2,51 +2,50 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from perfmodel.errors import InputError
-from perfmodel.machine.topology import CUBE_CORE, OWNERS, PIPES_OF, ROUTES, VECTOR_CORE, Route
+from perfmodel.machine.topology import OWNERS, ROUTES, Route
 from perfmodel.program import isa
-from perfmodel.program.control import Control
+from perfmodel.program.flagging import Flagging
 from perfmodel.program.scalars import Value, encode
-from perfmodel.program.storage import View
+from perfmodel.program.storage import Storage, View
+from perfmodel.program.tally import COLUMNS, ROWS, Operand
 from perfmodel.program.vector import VectorFunction, vector_function
 
-if TYPE_CHECKING:
-    from perfmodel.program.kernel import Kernel
-
-_PIPES = {owner: {isa.PIPES[pipe]: pipe for pipe in pipes} for owner, pipes in PIPES_OF.items()}
-_HERE = str(Path(__file__).parent)
+_RECENT = 8  # vector functions, among which a repeat is looked for
 
 
-class Body(Control):
+class Body(Flagging):
     """Instructions that run once for each of its calls, on that call's core."""
 
-    def __init__(self, kernel: Kernel, cores: np.ndarray, on_vector: bool) -> None:
-        super().__init__(cores)
-        self.kernel, self.on_vector = kernel, on_vector
-        self.owner = VECTOR_CORE if on_vector else CUBE_CORE
-        self.pipes = _PIPES[self.owner]
-        self.lines: dict[int, str] = {}  # where in the user's source each row was written
-
-    def copy(self, destination: View, source: View) -> None:
+    def copy(
+        self, destination: View, source: View, atomic: Value = False, transpose: bool = False
+    ) -> None:
         """Move a box along one of the chip's paths. Its extents are the GM side's, else the
-        source's. A copy from GM to L1 converts to fractals and zero-fills the inner axis."""
-        pipe = self._route("copy", destination, source).pipe
-        if destination.storage.dtype.bits != source.storage.dtype.bits and pipe != isa.MTE1:
-            raise InputError(f"a copy cannot convert {source.storage} to {destination.storage}")
-        extent = destination.extent if destination.storage.level == isa.GM else source.extent
-        self._work(isa.COPY, pipe, 0, 0, 1, destination.at + extent + source.at + extent)
+        source's. A copy of rows into L1 converts them to fractals and zero-fills the inner axis."""
+        to, origin = destination.storage, source.storage
+        route = self._route("copy", to, origin, atomic, transpose)
+        if to.dtype is not origin.dtype:
+            _check_same_bits(route, to, origin)
+        if to.index != to.base or origin.index != origin.base:
+            _check_whole_runs(to, origin)
+        extent = destination.extent if to.level == isa.GM else source.extent
+        written = read = extent
+        if transpose:
+            turned = _turned(extent)
+            written, read = (extent, turned) if to.level == isa.GM else (turned, extent)
+        operands = destination.at + written + source.at + read
+        value = 0 if atomic is False else encode(atomic)
+        self._work(isa.COPY, route.pipe, value, isa.TRANSPOSE * transpose, 1, operands)
 
     def fill(self, destination: View) -> None:
         """Write zeros to a box of L1."""
-        self._expect("fill", destination, isa.L1)
-        self._work(isa.FILL, self._pipe("mte2"), 0, 0, 1, destination.at + destination.extent)
+        _expect("fill", destination, isa.L1)
+        if self.on_vector:
+            raise InputError(f"only a cube core can fill {destination.storage}")
+        self._work(isa.FILL, isa.MTE2, 0, 0, 1, destination.at + destination.extent)
 
     def mmad(
         self,
@@ -57,21 +56,27 @@ class Body(Control):
         bias: View | None = None,
         scales: tuple[View, View] | None = None,
     ) -> None:
-        """c += a · b, with m and k from `a` and n from `b`. With `init` the sum starts afresh,
-        from `bias` if there is one. `scales` are the MX scales of a and b."""
+        """c += a · b, with m from `a` and n from `b`. With `init` the sum starts afresh, from
+        `bias` if there is one. `scales` are the MX scales of a and b."""
         for view, level in ((c, isa.L0C), (a, isa.L0A), (b, isa.L0B)):
-            self._expect("mmad", view, level)
-        if a.storage.dtype.family != b.storage.dtype.family:
+            _expect("mmad", view, level)
+        inputs = a.storage.dtype
+        if inputs.family != b.storage.dtype.family:
             raise InputError(f"an mmad cannot multiply {a.storage} by {b.storage}")
-        self.kernel.hw.mac_rate(a.storage.dtype.family or a.storage.dtype.name)
-        (_, m, k), n = a.extent, b.extent[2]
-        operands = (*c.at, 1, m, n, *a.at, 1, m, k, *b.at, 1, k, n)
+        self.kernel.hw.mac_rate(inputs.family or inputs.name)
+        for sums in (c, bias) if bias else (c,):
+            if sums.storage.dtype.name != inputs.accumulator:
+                raise InputError(
+                    f"an mmad of {inputs.name} sums in {inputs.accumulator}, not in {sums.storage}"
+                )
+        (_, m, k), (_, depth, n) = a.extent, b.extent
+        operands = (*c.at, 1, m, n, *a.at, 1, m, k, *b.at, 1, depth, n)
         if scales:
-            self._expect("mmad", scales[0], isa.L0A_SCALE)
-            self._expect("mmad", scales[1], isa.L0B_SCALE)
+            _expect("mmad", scales[0], isa.L0A_SCALE)
+            _expect("mmad", scales[1], isa.L0B_SCALE)
             operands += scales[0].at + scales[0].extent + scales[1].at + scales[1].extent
         if bias:
-            self._expect("mmad", bias, isa.BIAS_TABLE)
+            _expect("mmad", bias, isa.BIAS_TABLE)
             operands += (*bias.at, bias.extent[0], 1, n)
         self._work(isa.MMAD, self._pipe("cube"), encode(init), 0, 1, operands)
 
@@ -84,71 +89,62 @@ class Body(Control):
         atomic: Value = False,
         vector_core: int = 0,
         second: View | None = None,
+        transpose: bool = False,
     ) -> None:
         """Move a box of the destination's extents out of L0C, to GM or to a vector core's UB,
-        scaling it, applying ReLU and casting on the way. With `second`, the rows that follow go
-        to the second vector core in the same instruction, which then converts nothing."""
-        pipe = self._route("fixpipe", destination, source).pipe
+        scaling it, applying ReLU and casting on the way. With `second`, the rest of the source,
+        below or to the right, goes to the second vector core, and nothing is converted."""
+        to = destination.storage
+        route = self._route("fixpipe", to, source.storage, atomic, transpose)
+        _check_whole_runs(to)
         operands = destination.at + destination.extent
         if second:
-            if scale or relu or destination.storage.dtype.bits != source.storage.dtype.bits:
-                raise InputError("a fixpipe to both vector cores cannot scale, ReLU or cast")
-            self._expect("fixpipe", destination, isa.UB)
-            self._expect("fixpipe", second, isa.UB)
+            casts = not to.dtype == second.storage.dtype == source.storage.dtype
+            if scale or relu or transpose or casts:
+                raise InputError(
+                    "a fixpipe to both vector cores cannot scale, ReLU, transpose or cast"
+                )
+            _expect("fixpipe", destination, isa.UB)
+            _expect("fixpipe", second, isa.UB)
             operands += second.at + second.extent + source.at + source.extent
         else:
-            operands += source.at + destination.extent
+            extent = destination.extent
+            operands += source.at + (_turned(extent) if transpose else extent)
         if scale:
+            if not _is_scalar(scale):
+                _expect("fixpipe's scale", scale, isa.FIXPIPE_BUFFER)
             operands += scale.at + scale.extent
-        if destination.storage.level == isa.UB:
+        detail = isa.RELU * relu + isa.TRANSPOSE * transpose
+        if to.level == isa.UB:
             self._peers(1 if second else vector_core)
-        detail = isa.RELU * relu + isa.SECOND_CORE * vector_core
-        self._work(isa.FIX, pipe, encode(atomic), detail, 2 if second else 1, operands)
+            detail += isa.SECOND_CORE * (vector_core and not second)
+        self._work(isa.FIX, route.pipe, encode(atomic), detail, 2 if second else 1, operands)
 
     def vector(
-        self, function: VectorFunction | Callable[..., Any], destination: View, *sources: View
+        self,
+        function: VectorFunction | Callable[..., Any],
+        destination: View | Sequence[View],
+        *sources: View,
     ) -> None:
-        """destination = function(*sources), an elementwise numpy expression in float32 that
-        broadcasts as numpy does. A source in GM is one number, which the scalar unit reads."""
-        self._expect("vector", destination, isa.UB)
+        """destination = function(*sources), a numpy expression in float32 that broadcasts as numpy
+        does. It may return a tuple, for as many destinations. A source in GM is one number, which
+        the scalar unit reads."""
+        targets = destination if isinstance(destination, tuple | list) else (destination,)
+        operands: tuple[int, ...] = ()
+        for place, view in enumerate((*targets, *sources)):
+            if not isinstance(view, View | Storage):
+                raise InputError(f"vector takes boxes of UB; put {view!r} in its function")
+            if place < len(targets) or not _is_scalar(view):
+                _expect("vector", view, isa.UB)
+            operands += view.at + view.extent
         if not isinstance(function, VectorFunction):
-            function = vector_function(function, len(sources))
-        operands = destination.at + destination.extent
-        for source in sources:
-            if source.storage.level != isa.GM or source.extent[1:] != (1, 1):
-                self._expect("vector", source, isa.UB)
-            operands += source.at + source.extent
+            outputs = [view.storage.dtype for view in targets]
+            function = vector_function(function, [_operand(view) for view in sources], "", outputs)
         functions = self.kernel.functions
-        if function not in functions[-8:]:
+        if function not in functions[-_RECENT:]:
             functions.append(function)
-        index = functions.index(function, max(len(functions) - 8, 0))
-        self._work(isa.COMPUTE, self._pipe("vector"), 0, index, 1, operands)
-
-    def set_flag(self, source: str, destination: str, id: Value = 0, unit: bool = False) -> None:
-        """Once the source pipe's earlier work is done, let one wait of the destination pass.
-        With `unit`, between cube and fixpipe, the two follow each other block by block."""
-        op = self._unit(isa.SET_UNIT, source, destination) if unit else isa.SET_FLAG
-        self._emit((op, self._pipe(source), encode(id), self._pipe(destination), 0, 0, 0))
-
-    def wait_flag(self, source: str, destination: str, id: Value = 0, unit: bool = False) -> None:
-        """Hold the destination pipe until the flag is set, then clear it."""
-        op = self._unit(isa.WAIT_UNIT, source, destination) if unit else isa.WAIT_FLAG
-        self._emit((op, self._pipe(destination), encode(id), self._pipe(source), 0, 0, 0))
-
-    def signal(self, pipe: str, id: Value = 0, vector_core: int | None = None) -> None:
-        """Add one to a cross-core flag once the pipe's earlier work is done. A cube core signals
-        its vector cores, or the one named; a vector core signals its cube core."""
-        for peer in self._peers(vector_core):
-            self._emit((isa.SIGNAL, self._pipe(pipe), encode(id), peer, 0, 0, 0))
-
-    def wait_signal(self, pipe: str, id: Value = 0, vector_core: int | None = None) -> None:
-        """Hold a pipe until the other side's signal has come, then subtract it."""
-        for peer in self._peers(vector_core):
-            self._emit((isa.WAIT_SIGNAL, self._pipe(pipe), encode(id), peer, 0, 0, 0))
-
-    def barrier(self, pipe: str) -> None:
-        """Hold a pipe until every launched core of this kind has reached its barrier."""
-        self._emit((isa.BARRIER, self._pipe(pipe), 0, 0, 0, 0, 0))
+        index = functions.index(function, max(len(functions) - _RECENT, 0))
+        self._work(isa.COMPUTE, self._pipe("vector"), 0, index, len(targets), operands)
 
     def _work(
         self, op: int, pipe: int, value: int, detail: int, writes: int, operands: tuple[int, ...]
@@ -158,50 +154,52 @@ class Body(Control):
         table += operands
         self._emit((op, pipe, value, detail, first, count, writes))
 
-    def _emit(self, row: tuple[int, ...]) -> None:
-        if self.kernel.track_lines:
-            frame = sys._getframe(1)
-            while frame.f_back and frame.f_code.co_filename.startswith(_HERE):
-                frame = frame.f_back
-            position = len(self.code) // isa.CODE_WIDTH
-            self.lines[position] = f"{frame.f_code.co_filename}:{frame.f_lineno}"
-        self.code += row
+    def _route(
+        self, op: str, to: Storage, source: Storage, atomic: Value, transpose: bool
+    ) -> Route:
+        route, hw = ROUTES.get((source.level, to.level)), self.kernel.hw
+        ours = route and route.instruction == op and route.issuer == self.owner
+        if not route or not ours or not route.figures(hw):
+            lacking = op
+        elif transpose and not route.transposes:
+            lacking = f"transposing {op}"
+        elif to.level != isa.GM and (type(atomic) not in (bool, int) or atomic):
+            lacking = f"atomic {op}"
+        else:
+            return route
+        between = " to ".join(isa.LEVELS[storage.level].upper() for storage in (source, to))
+        raise InputError(f"a {OWNERS[self.owner]} of {hw.name} has no {lacking} from {between}")
 
-    def _pipe(self, name: str) -> int:
-        pipe = self.pipes.get(name)
-        if pipe is None and (pipe := self.pipes.get(str(name).lower())) is None:
-            raise InputError(f"pipe {name!r}: a {OWNERS[self.owner]} has {', '.join(self.pipes)}")
-        return pipe
 
-    def _unit(self, op: int, source: str, destination: str) -> int:
-        if {source.lower(), destination.lower()} != {"cube", "fixpipe"}:
-            raise InputError(f"{source} to {destination}: the unit flag joins cube and fixpipe")
-        return op
+def _expect(op: str, view: View, level: int) -> None:
+    if view.storage.level != level:
+        raise InputError(f"{op} needs {isa.LEVELS[level].upper()}, not {view.storage}")
 
-    def _peers(self, vector_core: int | None) -> range | tuple[int]:
-        if self.on_vector:
-            return (isa.OWN_CUBE,)
-        self.kernel.uses_vector_cores = True
-        peers = range(self.kernel.hw.cores.vector_per_cube)
-        if vector_core is not None and vector_core not in peers:
-            raise InputError(f"vector_core = {vector_core}: must be below {len(peers)}")
-        return peers if vector_core is None else (vector_core,)
 
-    def _route(self, op: str, to: View, source: View) -> Route:
-        levels = source.storage.level, to.storage.level
-        route, hw = ROUTES.get(levels), self.kernel.hw
-        if (
-            not route
-            or route.instruction != op
-            or route.issuer != self.owner
-            or not route.figures(hw)
-        ):
-            between = " to ".join(isa.LEVELS[level].upper() for level in levels)
-            raise InputError(f"a {OWNERS[self.owner]} of {hw.name} has no {op} from {between}")
-        return route
+def _is_scalar(view: View) -> bool:
+    return view.storage.level == isa.GM and view.extent[1:] == (1, 1)
 
-    def _expect(self, op: str, view: View, level: int) -> None:
-        if view.storage.level != level:
-            raise InputError(f"{op} needs {isa.LEVELS[level].upper()}, not {view.storage}")
-        if level == isa.L1 and self.on_vector:
-            raise InputError(f"a vector core cannot reach {view.storage}")
+
+def _turned(extent: tuple[int, ...]) -> tuple[int, ...]:
+    return extent[0], extent[2], extent[1]
+
+
+def _operand(view: View) -> Operand:
+    _, rows, columns = view.extent
+    return Operand(view.storage.dtype, ROWS * (rows != 1) | COLUMNS * (columns != 1))
+
+
+def _check_same_bits(route: Route, to: Storage, source: Storage) -> None:
+    """Types such as fp32 and hf32 differ only in how the cube takes them."""
+    if (to.dtype.element, to.dtype.bits) == (source.dtype.element, source.dtype.bits):
+        return
+    if not (route.widens and to.dtype.name == "fp32" and source.dtype.name in ("fp16", "bf16")):
+        raise InputError(f"a copy cannot convert {source} to {to}")
+
+
+def _check_whole_runs(*storages: Storage) -> None:
+    for storage in storages:
+        if storage.inner_step > 1:
+            raise InputError(
+                f"only a vector function takes a step along the contiguous axis of {storage}"
+            )

@@ -9,7 +9,7 @@ import numpy as np
 
 from perfmodel.errors import InputError
 from perfmodel.program import isa
-from perfmodel.program.scalars import Scalar, Span, Value, encode
+from perfmodel.program.scalars import LARGEST, Scalar, Span, Value, encode
 
 
 class Counter(NamedTuple):
@@ -25,8 +25,8 @@ Step = Span  # one pass of a `repeat`
 class Control:
     """The part of a body that decides which instructions run, and on what."""
 
-    def __init__(self, cores: np.ndarray) -> None:
-        self.cores = cores
+    def __init__(self, cores: np.ndarray, checks_arguments: bool) -> None:
+        self.cores, self.checks_arguments = cores, checks_arguments
         self.code: list[int] = []  # rows of isa.CODE_WIDTH, end to end
         self.arguments: list[np.ndarray] = []
         self.keyed = 0  # a bit for each argument that does more than shift a GM address
@@ -42,6 +42,10 @@ class Control:
             raise InputError(f"an argument needs {len(self.cores)} integers, one for each call")
         if values.ndim == 0:
             return int(values)
+        if self.checks_arguments and values.size:
+            for value in (int(values.min()), int(values.max())):
+                if abs(value) > LARGEST:
+                    raise InputError(f"an argument is {value}; the limit is ±{LARGEST}")
         self.arguments.append(values)
         column = len(self.arguments)
         if column >= isa.MAX_ARGUMENTS:

@@ -1,6 +1,9 @@
-"""Which flag an instruction means: one numbering for every reader."""
+"""Which flag, and whose memory, an instruction means: one numbering for every reader."""
+
+from numba.extending import register_jitable
 
 from perfmodel.compiled import inlined
+from perfmodel.machine.topology import CHIP, CUBE_CORE
 from perfmodel.program import isa
 
 
@@ -21,6 +24,16 @@ def flag_number(op: int, pipe: int, other: int, id: int, ids: int) -> int:
 def signal_peer(core: int, peer: int, cube_cores: int) -> int:
     """The core at the other end of a signal."""
     return core % cube_cores + (peer + 1) * cube_cores
+
+
+@register_jitable(forceinline=True, _nrt=False)
+def owning_core(owner: int, core: int, vector_core: int, cube_cores: int) -> int:
+    """Whose copy of a memory an instruction on `core` means. A cube core's names a vector core."""
+    if owner == CHIP:
+        return 0
+    if owner == CUBE_CORE:
+        return core % cube_cores
+    return core if core >= cube_cores else core + (vector_core + 1) * cube_cores
 
 
 @inlined

@@ -9,7 +9,7 @@ import numpy as np
 from perfmodel.errors import InputError
 from perfmodel.machine.loader import load_hardware
 from perfmodel.machine.spec import Hardware
-from perfmodel.machine.topology import MEMORIES
+from perfmodel.machine.topology import IN_CLUSTER, MEMORIES
 from perfmodel.problem.dtypes import dtype_named
 from perfmodel.program import isa
 from perfmodel.program.body import Body
@@ -111,6 +111,14 @@ class Kernel:
             return Counter(0, 1)
         self.counters.append(Counter(len(self.counters), slots))
         return self.counters[-1]
+
+    def signal_id(self) -> int:
+        """A cross-core flag that no channel has taken, or will."""
+        taken = self.flags_taken.get(IN_CLUSTER, 0)
+        if taken == IN_CLUSTER.ids(self.hw):
+            raise InputError(f"{taken + 1} signals are needed; flags.cross_core_ids is {taken}")
+        self.flags_taken[IN_CLUSTER] = taken + 1
+        return taken
 
     def cube(self, cores: Any = None) -> Body:
         """A body with a call on each cube core listed, or on all. A core may be listed often."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from perfmodel.errors import InputError
 from perfmodel.program.body import Body
+from perfmodel.program.control import Counter
 from perfmodel.program.kernel import Kernel
 from perfmodel.program.scalars import Value
 
@@ -28,6 +29,7 @@ class Ring:
             )
         kernel.flags_taken[frozenset((producer, consumer)), unit] = self.first_id + slots
         self.counter = kernel.counter(slots)
+        self.received: Counter | None = None
 
     def open(self, body: Body) -> None:
         """Mark every slot free, before the first use."""
@@ -49,12 +51,22 @@ class Ring:
         body.wait_flag(self.consumer, self.producer, slot + self.first_id, self.unit)
         return slot
 
-    def publish(self, body: Body) -> None:
-        """The producer marks the slot full, and the consumer waits for that."""
+    def publish(self, body: Body, wait: bool = True) -> None:
+        """The producer marks the slot full, and the consumer waits for that: at once, or else
+        when it comes to `receive` the slot."""
         id = self.slot(body) + self.first_id
         body.set_flag(self.producer, self.consumer, id, self.unit)
-        body.wait_flag(self.producer, self.consumer, id, self.unit)
+        if wait:
+            body.wait_flag(self.producer, self.consumer, id, self.unit)
+
+    def receive(self, body: Body) -> Value:
+        """A consumer that lags waits for the oldest full slot."""
+        self.received = self.received or body.kernel.counter(self.slots)
+        slot = body.advance(self.received)
+        body.wait_flag(self.producer, self.consumer, slot + self.first_id, self.unit)
+        return slot
 
     def release(self, body: Body) -> None:
-        """The consumer marks the slot free."""
-        body.set_flag(self.consumer, self.producer, self.slot(body) + self.first_id, self.unit)
+        """The consumer marks the slot free: the last acquired, or received if it lags."""
+        slot = body.current(self.received or self.counter)
+        body.set_flag(self.consumer, self.producer, slot + self.first_id, self.unit)

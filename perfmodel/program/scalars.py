@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from perfmodel.program.control import Control
 
 Value = Any  # an int or a Scalar; code that builds bodies treats them alike
+LARGEST = 2**31 - 1  # that an instruction or an argument holds
 
 
 class Scalar:
@@ -124,8 +125,8 @@ def encode(value: Value) -> int:
             value = operator.index(value)
         except TypeError:
             raise InputError(f"{value!r}: offsets, extents and ids are integers") from None
-    if not 0 <= value < 2**31:
-        raise InputError(f"{value}: offsets, extents and ids are from 0 to {2**31 - 1}")
+    if not 0 <= value <= LARGEST:
+        raise InputError(f"{value}: offsets, extents and ids are from 0 to {LARGEST}")
     return value
 
 

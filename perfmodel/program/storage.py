@@ -10,7 +10,7 @@ from perfmodel.errors import InputError
 from perfmodel.machine.topology import MEMORIES
 from perfmodel.problem.dtypes import DType
 from perfmodel.program import isa
-from perfmodel.program.scalars import Scalar, Span, Value, encode, minimum
+from perfmodel.program.scalars import LARGEST, Scalar, Span, Value, encode, minimum
 
 if TYPE_CHECKING:
     from perfmodel.machine.spec import Hardware
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 Triple = tuple[int, int, int]  # for the planes, the rows and the columns
 _ALL = slice(None)
 _NO_STEPS = (1, 1, 1)
-_LARGEST = 2**31 - 1
 
 
 class View:
@@ -99,16 +98,19 @@ class Storage:
         for other in self.table:
             if other.base == self.index and other.steps == steps:
                 return other
-        inner = steps[1 if self.transposed else 2]
         if isa.is_fractal(self.layout) and steps[1:] != (1, 1):
             raise InputError(f"{self} lies in fractals, so only its planes can have a step")
-        if inner > 1 and self.level != isa.UB:
+        if steps[1 if self.transposed else 2] > 1 and self.level != isa.UB:
             raise InputError(f"a slice of {self} cannot have a step along its contiguous axis")
         stepped = copy(self)
         stepped.index, stepped.role = len(self.table), ""
         stepped.steps = (steps[0], steps[1], steps[2])
         self.table.append(stepped)
         return stepped
+
+    @property
+    def inner_step(self) -> int:
+        return self.steps[1 if self.transposed else 2]
 
     @property
     def storage(self) -> Storage:
@@ -132,9 +134,9 @@ def _axis(index: Any, size: int, in_gm: bool) -> tuple[int, int, int, int]:
         return 0, 0, size, 1
     else:
         start, count, step = _slice(index, size, in_gm)
-    if type(count) is not int or not 0 <= count <= _LARGEST:
+    if type(count) is not int or not 0 <= count <= LARGEST:
         count = encode(count)
-    if type(start) is int and 0 <= start <= _LARGEST:
+    if type(start) is int and 0 <= start <= LARGEST:
         return 0, start, count, step
     if in_gm and type(start) is Scalar:
         return start.origin, start.code, count, step

@@ -45,7 +45,7 @@ class Books:
     """The operations of each class, by the axes along which their results vary."""
 
     def __init__(self, keeps_integers: bool) -> None:
-        self.keeps_integers, self.reduces = keeps_integers, False
+        self.keeps_integers, self.reduced_axes = keeps_integers, 0
         self.counts: list[dict[str, float]] = [defaultdict(float) for _ in range(BOTH + 1)]
 
     def cast(self, axes: int, one: np.dtype, other: np.dtype) -> None:
@@ -122,7 +122,8 @@ class _Tally(NDArrayOperatorsMixin):
     def _reduce(self, axis: int | None = None, keepdims: bool = False) -> _Tally:
         if axis not in (None, 0, 1, -1, -2):
             raise InputError(f"axis = {axis}: a vector function sees matrices, with axes 0 and 1")
-        self.books.reduces, axes = True, self.axes
+        axes = self.axes
+        self.books.reduced_axes |= BOTH if axis is None else ROWS if axis in (0, -2) else COLUMNS
         if axis not in (1, -1) and axes & ROWS:  # down the columns, register by register
             self.books.counts[axes]["simple"] += 1
             axes &= ~ROWS

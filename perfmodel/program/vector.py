@@ -28,7 +28,7 @@ class VectorFunction(NamedTuple):
     column_operations: Mapping[str, float] = _NONE
     counts_casts: bool = False  # if not, each operand under 32 bits costs a cast besides
     keeps_integers: bool = False  # integer sources come in their own type, not as float32
-    elementwise: bool = False  # known to be: every operand must broadcast to the destinations
+    reduced_axes: int | None = None  # of a counted function: ROWS, COLUMNS, BOTH or 0
 
 
 class VectorCycles(NamedTuple):
@@ -57,13 +57,13 @@ def vector_function(
         raise InputError(f"vector function {name}: {error}") from None
     return VectorFunction(
         name,
-        partial(_plane_by_plane, apply) if books.reduces else apply,
+        partial(_plane_by_plane, apply) if books.reduced_axes else apply,
         dict(books.counts[BOTH]),
         dict(books.counts[ROWS]),
         dict(books.counts[COLUMNS]),
         counts_casts=books.keeps_integers,
         keeps_integers=books.keeps_integers,
-        elementwise=not books.reduces,
+        reduced_axes=books.reduced_axes,
     )
 
 
@@ -73,13 +73,8 @@ def _plane_by_plane(apply: Callable[..., Any], *arrays: np.ndarray) -> tuple[np.
     for plane in range(max(map(len, arrays))):
         result = apply(*(array[plane if len(array) > 1 else 0] for array in arrays))
         results.append(result if isinstance(result, tuple) else (result,))
-    return tuple(_stack(planes) for planes in zip(*results, strict=True))
-
-
-def _stack(planes: Sequence[np.ndarray]) -> np.ndarray:
-    """A result that has lost one axis stays without it, for its destination to decide which."""
-    stacked = np.stack(planes)
-    return stacked.reshape(-1, 1, 1) if stacked.ndim == 1 else stacked
+    by_output = zip(*results, strict=True)
+    return tuple(np.stack([np.atleast_2d(plane) for plane in planes]) for planes in by_output)
 
 
 def vector_cycles(function: VectorFunction, hw: Hardware) -> VectorCycles:

@@ -1,0 +1,53 @@
+"""Where a buffer's elements lie in its memory, and which buffers share bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numba.extending import register_jitable
+
+from perfmodel.arithmetic import round_up
+from perfmodel.machine.spec import Hardware
+from perfmodel.program import isa
+from perfmodel.program.storage import Storage, fractal_columns
+
+# A placement. The stored matrix is cut into strips of STRIP columns, each of which holds its
+# STRIP_ROWS rows one after another. A plain matrix is one strip. Addresses are in bits.
+START, PLANE_BITS, ELEMENT_BITS, TRANSPOSED, STRIP, STRIP_ROWS = range(6)
+PLACEMENT_WIDTH = 6
+
+
+def placement(buffer: Storage, hw: Hardware) -> tuple[int, ...]:
+    planes, rows, columns = buffer.shape
+    strip_rows, strip = (columns, rows) if buffer.transposed else (rows, columns)
+    if isa.is_fractal(buffer.layout):
+        strip = fractal_columns(buffer.dtype, hw, buffer.level)
+        strip_rows = round_up(strip_rows, hw.cube.fractal_rows)
+    start, plane_bits = 8 * buffer.address, 8 * buffer.size // planes
+    return start, plane_bits, buffer.dtype.bits, buffer.transposed, strip, strip_rows
+
+
+@register_jitable(_nrt=False)
+def bit_address(place: Any, plane: Any, row: Any, column: Any) -> Any:
+    """The address of an element. Takes arrays too."""
+    outer, inner = (column, row) if place[TRANSPOSED] else (row, column)
+    strip, within = inner // place[STRIP], inner % place[STRIP]
+    element = (strip * place[STRIP_ROWS] + outer) * place[STRIP] + within
+    return place[START] + plane * place[PLANE_BITS] + element * place[ELEMENT_BITS]
+
+
+def overlap_groups(storages: Sequence[Storage]) -> np.ndarray:
+    """For each storage, the first of the buffers that overlap it or one another in a chain;
+    -1 if it has its bytes to itself."""
+    groups = np.full(len(storages), -1)
+    buffers = [s for s in storages if s.level != isa.GM and s.base == s.index]
+    first, end = None, 0
+    for buffer in sorted(buffers, key=lambda s: (s.level, s.address)):
+        if first and first.level == buffer.level and buffer.address < end:
+            groups[first.index] = groups[buffer.index] = first.index
+        else:
+            first, end = buffer, 0
+        end = max(end, buffer.address + buffer.size)
+    return groups[[storage.base for storage in storages]]
