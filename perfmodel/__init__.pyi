@@ -23,10 +23,12 @@ from .run.simulate import simulate as simulate
 from .run.values import execute as execute
 from .sweeps.compare import compare as compare
 from .sweeps.models import model_rows as model_rows
+from .sweeps.passes import sweep_model as sweep_model
 from .sweeps.sweep import sweep as sweep
 from .targets.export import export as export
 from .targets.reading import read_tiling as read_tiling
 from .tuner.tune import tune as tune
+from .views.pass_plot import plot_passes as plot_passes
 from .views.roofline import plot_roofline as plot_roofline
 from .views.sweep_plots import plot_heat_map as plot_heat_map
 from .views.sweep_plots import plot_utilization as plot_utilization

@@ -230,7 +230,7 @@ def test_a_dense_model(tmp_path):
 
 
 def test_mixtures_of_experts(tmp_path):
-    qwen = layers(tmp_path, {"text_config": QWEN}, ep=8)
+    qwen = layers(tmp_path, {"text_config": QWEN}, ep=8, dp=1, routing="even")
     assert (qwen["qkv"].n, qwen["attention_output"].k, "gate_up" in qwen) == (9216, 8192, False)
     assert (qwen["expert_gate_up"].groups, qwen["expert_gate_up"].n) == ("16x4", 3072)
     deepseek = layers(tmp_path, DEEPSEEK, ep=32)

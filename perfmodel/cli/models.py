@@ -1,10 +1,12 @@
-"""What `sweep --model` adds to a sweep: its flags, its rows and its totals."""
+"""What `sweep --model` adds to a sweep: its flags, its rows and its table of passes."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterable
-from typing import Any
+import os
+from collections.abc import Callable
+from itertools import combinations
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,55 +14,101 @@ from perfmodel.cli import options
 from perfmodel.errors import InputError
 from perfmodel.files import check_output
 
+if TYPE_CHECKING:
+    from perfmodel.sweeps.models import ModelRows
+    from perfmodel.sweeps.sweep import Sweep
+
+_LISTS = ("tokens", "tp", "ep", "dp")
+_OTHERS = ("model_type", "routing", "quant_dtype", "passes", "plot")
 flags = options.several(
     click.option("--model", metavar="config.json", help="sweep a Hugging Face model's matmuls"),
-    click.option("--tokens", default="1", metavar="LIST", help="token counts for --model"),
-    click.option("--tp", default=1, help="tensor-parallel degree for --model"),
-    click.option("--ep", default=1, help="expert-parallel degree for --model"),
+    click.option("--model-type", metavar="NAME", help="read the model as this architecture"),
+    click.option("--tokens", metavar="LIST", help="a pass's tokens on each replica [default: 1]"),
+    click.option("--tp", metavar="LIST", help="the model's tensor-parallel degree [default: 1]"),
+    click.option("--ep", metavar="LIST", help="the model's expert-parallel degree [default: 1]"),
+    click.option(
+        "--dp", metavar="LIST", help="attention replicas that feed the experts [default: ep/tp]"
+    ),
+    click.option(
+        "--routing", metavar="random|even", help="how tokens fall on experts [default: random]"
+    ),
+    click.option("--quant-dtype", metavar="TYPE", help="the type of the model's quantised layers"),
+    click.option("--passes", metavar="F.csv", help="write the model's table of pass times"),
+    click.option("--plot", metavar="F.png", help="draw the model's passes as stacked bars"),
 )
 
 
 class ModelRun:
-    """A model's rows, and the totals of their results."""
+    """A model's rows, and what is made of their results."""
 
-    def __init__(self, rows: list[dict[str, Any]], has_totals: bool) -> None:
-        self.rows, self.has_totals = rows, has_totals
-        self.by_tokens = Counter[int]()
+    def __init__(self, rows: ModelRows, passes: str | None, plot: str | None) -> None:
+        self.rows, self.passes, self.plot = rows, passes, plot
 
-    def watching(self, each: Callable[[Any], None]) -> Callable[[Any], None]:
+    def watching(self, sweep: Sweep, each: Callable[[Any], None]) -> Callable[[Any], None]:
+        """`each`, with every row also added to its pass."""
+        from perfmodel.sweeps.passes import PassTally
+
+        self.tally = PassTally(self.rows, sweep)
+        self._check_outputs(sweep)
+
         def add(row: Any) -> None:
-            if row.error:
-                self.has_totals = False
-            else:
-                self.by_tokens[row.tokens] += row["count"] * row.time_us
+            self.tally.add(row)
             each(row)
 
         return add
 
-    def finish(self, as_json: bool) -> None:
-        for count, total in self.by_tokens.items() if self.has_totals else ():
-            click.echo(f"tokens = {count}: {total / 1e3:.3f} ms of matmuls in one pass", err=True)
+    def _check_outputs(self, sweep: Sweep) -> None:
+        outputs = [path for path in (sweep.out, self.passes, self.plot) if path]
+        for output in outputs:
+            check_output(output)
+        for one, other in combinations(outputs, 2):
+            if Path(one).resolve() == Path(other).resolve():
+                raise InputError(f"{one} is named for two outputs; choose another name for one")
+        if self.plot:
+            from perfmodel.views.pass_plot import check_bars
+            from perfmodel.views.style import check_picture
+
+            check_picture(self.plot)
+            check_bars(len(self.rows.passes) * len(self.tally.points))
+
+    def finish(self, as_json: bool, after_rows: bool) -> None:
+        table = self.tally.table()
+        if not as_json:
+            click.echo("\n" * after_rows, nl=False)
+            options.show([table], as_json=False)
+        for each in table if as_json else ():
+            if not each.error:
+                total = f"{each.time_ms:.3f} ms of matmuls in one pass"
+                click.echo(f"{table.label(each)}: {total}", err=True)
+        if self.passes:
+            table.write(self.passes)
+        if self.plot and not all(each.error for each in table):
+            from perfmodel.views.pass_plot import plot_passes
+            from perfmodel.views.style import save
+
+            save(plot_passes(table), self.plot)
 
 
-def take_model(
-    file: str | None,
-    out: str | None,
-    axes: dict[str, Any],
-    fields: dict[str, Any],
-    settings: Iterable[str],
-) -> ModelRun | None:
+def take_model(file: str | None, axes: dict[str, Any], fields: dict[str, Any]) -> ModelRun | None:
     """The model asked for, if any. What it settles itself is taken out of `axes` and `fields`."""
-    from perfmodel.sweeps.models import model_rows
-    from perfmodel.sweeps.rows import parse_axis
-
-    model, tokens, tp, ep = map(fields.pop, ("model", "tokens", "tp", "ep"))
-    if file and file.lower().endswith(".json") and not model:
+    model = fields.pop("model")
+    own = options.given({name: fields.pop(name) for name in (*_LISTS, *_OTHERS)})
+    if file and not model and (file.lower().endswith(".json") or _holds_a_model(file)):
         model, file = file, None
     if not model:
+        if own:
+            raise InputError(f"--{next(iter(own)).replace('_', '-')} needs --model")
         return None
-    counts = parse_axis(f"tokens={tokens}")[1]
-    if file or not all(count.isdecimal() for count in counts):
-        raise InputError(f"--model takes no FILE, and whole numbers as --tokens, not {tokens}")
-    if out:
-        check_output(out, model)
-    return ModelRun(model_rows(model, [int(count) for count in counts], tp, ep), not axes)
+    if file:
+        raise InputError(f"--model takes no FILE, and {file} was given")
+
+    from perfmodel.sweeps.models import rows_over, take_axes
+    from perfmodel.sweeps.rows import parse_axis
+
+    model_type, passes, plot = (own.pop(name, None) for name in ("model_type", "passes", "plot"))
+    fields |= own | dict(parse_axis(f"{name}={own[name]}") for name in _LISTS if name in own)
+    return ModelRun(rows_over(model, model_type, take_axes(axes, fields)), passes, plot)
+
+
+def _holds_a_model(folder: str) -> bool:
+    return os.path.isfile(os.path.join(folder, "config.json"))

@@ -80,7 +80,7 @@ def sweep(
     axes = dict(map(parse_axis, grid))
     if len(axes) < len(grid):
         raise InputError("--grid names one field twice; list all its values in one")
-    model = models.take_model(file, out, axes, fields, settings)
+    model = models.take_model(file, axes, fields)
     tuning = tuning_options(tune, target, objective)
     job = Sweep(
         model.rows if model else file,
@@ -92,16 +92,17 @@ def sweep(
         **options.given(fields),
     )
     tally = _Tally(job.rows.count, as_json)
-    if not out and not as_json and tally.total > _SHOWN_ROWS:
+    listed = not out and not as_json and tally.total <= _SHOWN_ROWS
+    if not (listed or out or as_json or model):
         raise InputError(f"the sweep has {tally.total} rows; write them to a file with -o")
     with options.progress(tally.total) as tally.bar:
-        job.run(model.watching(tally.add) if model else tally.add, jobs, cluster)
+        job.run(model.watching(job, tally.add) if model else tally.add, jobs, cluster)
     if as_json:
         click.echo("]")
-    elif not out:
+    elif listed:
         _print_rows([name for name in job.rows.columns if name != "groups"], tally.rows)
     if model:
-        model.finish(as_json)
+        model.finish(as_json, after_rows=listed)
     click.echo(
         f"{tally.count} rows, {tally.failed} with errors" + f", in {out}" * bool(out),
         err=True,

@@ -81,6 +81,7 @@ class Rows:
             raise InputError(f"{', '.join(twice)}: given both as one value and as a grid")
         self.columns: list[str] = []
         self.unread: list[str] = []  # the columns that only pass through
+        self._overridden = getattr(source, "overridden", overridden)  # a model has its own
         self._base: Callable[[], Iterator[Job]]
         if isinstance(source, str | os.PathLike):
             count = self._from_table(source)
@@ -161,7 +162,7 @@ class Rows:
                     fields = {k: v for k, v in fields.items() if not k.endswith("_dtype")}
                 if "soc" in changed and "soc" in fields:
                     fields = _without_the_chip_s_own(fields)
-                fields = overridden(fields, changed)
+                fields = self._overridden(fields, changed)
                 yield Job(fields, job.spec | spec, job.cells | changes, job.error)
 
 

@@ -1,0 +1,33 @@
+"""A model's passes as tables: their times, and each layer's share."""
+
+from __future__ import annotations
+
+from rich.console import Group, RenderableType
+
+from perfmodel.sweeps.passes import PassTable
+from perfmodel.views.console import table, word
+
+_PASSES_ACROSS = 10
+
+
+def passes_view(passes: PassTable) -> Group:
+    times = table("pass", *passes.settings, "matmul_ms", "weights_gib", "fits ", text_columns=2)
+    for number, each in enumerate(passes, 1):
+        fits = {True: "yes", False: "NO", None: "unknown"}[each.fits]
+        times.add_row(
+            str(number),
+            *(word(each[name]) for name in passes.settings),
+            "error" if each.error else f"{each.time_ms:.3f}",
+            f"{each.weights_gib:.1f}",
+            fits,
+        )
+    parts: list[RenderableType] = [times]
+    timed = [(number, each) for number, each in enumerate(passes, 1) if not each.error]
+    for first in range(0, len(timed), _PASSES_ACROSS):
+        some = timed[first : first + _PASSES_ACROSS]
+        shares = table("share of pass", *(str(number) for number, _ in some))
+        for layer in passes.layers:
+            cells = (f"{e.shares[layer]:.1%}" if layer in e.shares else "" for _, e in some)
+            shares.add_row(layer, *cells)
+        parts += ["", shares]
+    return Group(*parts)
