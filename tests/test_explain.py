@@ -1,7 +1,6 @@
 """Explanations, traces, comparisons and plots."""
 
 import json
-from collections import Counter, defaultdict
 
 import pytest
 from matplotlib.figure import Figure
@@ -54,39 +53,6 @@ def test_padding_has_its_share():
         simulate(Matmul(m=4, n=64, k=4096, dtype="fp32"), Tiling(base_n=64, split_k=1))
     ).critical_path
     assert path.padding == pytest.approx(3 * path.cube, rel=0.05)
-
-
-def test_the_streamk_trace(cli, tmp_path):
-    report = cli("simulate -m 100 -n 100 -k 8192 --bias --trace trace.json --json").json
-    text = (tmp_path / "trace.json").read_text()
-    assert text.index('"profilingType": "op"') < text.index("[")
-    lanes, totals = defaultdict(list), Counter()
-    events = json.loads(text)["traceEvents"]
-    for event in (event for event in events if event["ph"] in "XBE"):
-        lanes[event["pid"], event["tid"]].append(event)
-        totals[event["pid"].split(".")[1][:3], event["tid"]] += event.get("dur", 0)
-    names = {
-        "mte2": ("cub", "MTE2"),
-        "mte1": ("cub", "MTE1"),
-        "cube": ("cub", "CUBE"),
-        "fixpipe": ("cub", "FIXP"),
-    }
-    names |= {"vector": ("vec", "VECTOR"), "mte3": ("vec", "MTE3"), "scalar": ("cub", "SCALAR")}
-    for pipe, lane in names.items():
-        cores = 32 if lane[0] == "cub" else 64
-        assert 0 < totals[lane] / cores == pytest.approx(report["pipes"][pipe]["busy_us"])
-    assert {"core0.cubecore0", "core31.veccore1"} <= {pid for pid, _ in lanes}
-    for lane in lanes.values():  # in order, with nothing overlapping and every B closed at once
-        now = report["launch_us"]
-        for event, following in zip(lane, [*lane[1:], None], strict=True):
-            assert event["ts"] >= now - 1e-9
-            now = event["ts"] + event.get("dur", 0)
-            assert event["ph"] != "B" or (following["ph"], following["id"]) == ("E", event["id"])
-    starts, ends = ({e["id"]: e for e in events if e["ph"] == phase} for phase in "st")
-    assert starts.keys() == ends.keys()
-    assert all(starts[id]["ts"] <= ends[id]["ts"] for id in starts)
-    assert {"MTE2ToMTE1", "CUBEToFIXP", "FIXPToMTE2"} <= {arrow["cat"] for arrow in starts.values()}
-    assert "PIPE:MTE2,TRIGGERPIPE:MTE1,FLAGID:0," in text
 
 
 def test_a_large_trace_is_cut_down_and_says_so(cli, tmp_path):

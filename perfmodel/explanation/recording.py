@@ -29,6 +29,15 @@ class Recording(NamedTuple):
         )
 
 
+def busy_spans(events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """When each instruction begins and ends, in ticks: in the report, the trace and the timeline.
+
+    As in the profiler, a span includes waiting inside the instruction. It begins no earlier than
+    the one before it ends, so a pipe's spans never overlap, and add up to its busy time.
+    """
+    return events["done"] - events["busy"], events["done"]
+
+
 def record(
     report: Report,
     cores: Iterable[int] | str | None,
