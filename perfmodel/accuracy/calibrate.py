@@ -16,13 +16,14 @@ from perfmodel.accuracy.measured import predict_files
 from perfmodel.accuracy.predictor import Predictor
 from perfmodel.accuracy.validate import summarise
 from perfmodel.errors import InputError
-from perfmodel.files import PathLike, check_output, whole_file
+from perfmodel.files import PathLike, check_output, protecting_inputs, whole_file
 from perfmodel.machine.loader import load_hardware
 from perfmodel.machine.spec import Hardware, dump
 from perfmodel.run.report import Record, Viewable
 
 ROUNDS = 6
 _FOLDS = 5  # one row in so many is left out, to measure the error on rows not fitted
+_LEAST_LEFT_OUT = 5  # rows; the mean error of fewer is chance
 _LEAST_MOVE = 0.005  # of a range
 
 
@@ -32,6 +33,7 @@ class Calibration(Viewable, Record):
     view = "accuracy.calibration_view"
 
 
+@protecting_inputs()
 def calibrate(
     *files: PathLike,
     out: PathLike | None = None,
@@ -53,12 +55,13 @@ def calibrate(
     origin = Counter(row.report.hw.origin for row in measured).most_common(1)[0][0]
     base = load_hardware(hw or origin, values)
     if out:
-        check_output(out, *files, *([base.origin] if os.path.isabs(base.origin) else []))
+        check_output(out)
     predictor = Predictor(measured, from_start)
     shuffled = np.random.default_rng(0).permutation(len(measured))
-    left_out, kept = np.split(shuffled, [len(measured) // _FOLDS or min(len(measured) - 1, 1)])
+    share = len(measured) // _FOLDS
+    left_out, kept = np.split(shuffled, [share if share >= _LEAST_LEFT_OUT else 0])
     position = Fit(predictor, predictor.everything).solve(rounds)
-    trial = Fit(predictor, kept).solve(2 * rounds, explore=False)
+    trial = Fit(predictor, kept).solve(2 * rounds, explore=False) if len(left_out) else position
     position = np.where(abs(position - predictor.start) < _LEAST_MOVE, predictor.start, position)
 
     def error(at: np.ndarray, rows: np.ndarray) -> float | None:
