@@ -76,12 +76,11 @@ def simulate(
             "--cores and --window need --trace or --timeline; --cores-used sets the cores launched"
         )
     if trace:
-        check_output(trace, hw.origin, *filter(None, [file]))
+        check_output(trace, *filter(None, [file]))
     if timeline:
         from perfmodel.views import style
 
         style.check_picture(timeline)
-    verify = verify or rtol is not None or atol is not None
     state |= tiling.given() | {"verify": verify, "rtol": rtol, "atol": atol, "seed": seed}
     report = perfmodel.simulate(problem, file, hw, target=target, **state)
     exported, text = form and perfmodel.export(report, form), None

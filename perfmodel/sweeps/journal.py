@@ -3,39 +3,78 @@
 from __future__ import annotations
 
 import json
+import zlib
+from array import array
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from perfmodel.errors import InputError
 
+Result = dict[str, Any]
+_MISSING = -1
+
 
 class Journal:
-    """One JSON line a row: a key that covers all that decided the row, then its result."""
+    """One JSON line a row: a key that covers all that decided it, its result, its number, and a
+    checksum of the rest of the line. Each line stands alone, so damage to one loses no other."""
 
     def __init__(self, output: Path) -> None:
-        self.path = output.with_name(output.name + ".partial")
+        self.path = Path(f"{output}.partial")
+        self._offsets = array("q")  # of each row's line; results stay on disk until they are used
 
-    def keep_matching(self, keys: Iterable[str]) -> int:
-        """Drop all from the first row that is cut short or has another key. Returns the rest."""
-        kept = size = 0
+    def recover(self, count: int, keys: Iterable[str]) -> int:
+        """Find the rows that are intact and still have these keys. Returns how many there are."""
+        with self._open("ab+") as file:
+            if not file.tell():
+                return 0
+            offsets, offset, line = array("q", [_MISSING]) * count, 0, b""
+            file.seek(0)
+            for line in file:
+                if _is_intact(line) and (number := json.loads(line)[2]) < count:
+                    offsets[number] = offset
+                offset += len(line)
+            if not line.endswith(b"\n"):
+                file.write(b"\n")
+            for number, key in enumerate(keys):
+                if offsets[number] != _MISSING:
+                    file.seek(offsets[number])
+                    if not file.readline().startswith(f'["{key}"'.encode()):
+                        offsets[number] = _MISSING
+        self._offsets = offsets
+        return count - offsets.count(_MISSING)
+
+    def has(self, number: int) -> bool:
+        return number < len(self._offsets) and self._offsets[number] != _MISSING
+
+    def results(self) -> Iterator[Result]:
+        """Those of the recovered rows, in order."""
+        with self._open("rb") as file:
+            for offset in self._offsets:
+                if offset != _MISSING:
+                    file.seek(offset)
+                    yield json.loads(file.readline())[1]
+
+    def append(self, rows: Iterable[tuple[str, Result, int]]) -> None:
+        """Each row is its key, its result and its number."""
+        heads = (json.dumps(row).removesuffix("]").encode() for row in rows)
+        with self._open("ab") as file:
+            file.write(b"".join(head + _tail(head) + b"\n" for head in heads))
+
+    @contextmanager
+    def _open(self, mode: str) -> Iterator[IO[bytes]]:
         try:
-            with open(self.path, "ab+") as file:
-                file.seek(0)
-                for line, key in zip(file, keys, strict=False):
-                    if not line.startswith(f'["{key}"'.encode()) or not line.endswith(b"\n"):
-                        break
-                    kept, size = kept + 1, size + len(line)
-                file.truncate(size)
+            with open(self.path, mode) as file:
+                yield file
         except OSError as error:
             raise InputError(f"cannot write {self.path}: {error.strerror}") from None
-        return kept
 
-    def append(self, rows: Iterable[tuple[str, dict[str, Any]]]) -> None:
-        with open(self.path, "a", encoding="utf-8") as file:
-            file.write("".join(json.dumps(row) + "\n" for row in rows))
 
-    def results(self, count: int) -> Iterator[dict[str, Any]]:
-        with open(self.path, encoding="utf-8") as file:
-            for _, line in zip(range(count), file, strict=False):
-                yield json.loads(line)[1]
+def _tail(head: bytes) -> bytes:
+    return b", %d]" % zlib.crc32(head)
+
+
+def _is_intact(line: bytes) -> bool:
+    head = line.rpartition(b", ")[0]
+    return bool(head) and line.rstrip() == head + _tail(head)

@@ -3,29 +3,32 @@
 from __future__ import annotations
 
 import hashlib
+import heapq
 import logging
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from perfmodel.errors import InputError
-from perfmodel.files import PathLike, check_output
+from perfmodel.errors import InputError, RunError
+from perfmodel.files import PathLike, check_output, protecting_inputs
 from perfmodel.formats.tables import fold, write_table
+from perfmodel.host import usable_cores
 from perfmodel.machine.loader import load_hardware
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.run.report import Record
 from perfmodel.run.simulate import simulate
 from perfmodel.sweeps import executors
-from perfmodel.sweeps.journal import Journal
+from perfmodel.sweeps.journal import Journal, Result
 from perfmodel.sweeps.rows import Job, Rows
 from perfmodel.sweeps.worker import RESOLVED, RESULTS, TUNED_RESULTS, Work, code_digest, run_batch
 from perfmodel.targets.registry import target_named
 
+_log = logging.getLogger("perfmodel")
 _BATCH = 64
 _WORTH_WORKERS = 200  # rows
 _OVERRIDDEN = {"cores.cube": "cube_cores", "cores.clock": "freq_mhz"}
@@ -60,19 +63,21 @@ class Sweep:
         fixed = fields | self.values | {"soc": self.hw and self.hw.origin}
         self.rows = Rows(source, grid or {}, fixed)
         if self.rows.are_results:
-            note = "the rows are a sweep's results, so their tiling columns stay fixed"
-            logging.getLogger("perfmodel").warning(note)
+            _log.warning("the rows are a sweep's results, so their tiling columns stay fixed")
         first = self.hw or load_hardware(None, self.values)
         for key in self.rows.grid.keys() - RESOLVED:  # a misspelt key fails now, not in each row
             first.with_values({key: self.rows.grid[key][0]})
         if tuning:
             target_named(tuning.get("target"), first)
-        if out:
-            files = [path for path in (source, first.origin) if isinstance(path, str | os.PathLike)]
-            check_output(out, *files)
+        self.journal = Journal(Path(out)) if out else None
+        if out and self.journal:
+            for written in (out, self.journal.path):
+                check_output(written, *first.files, *getattr(source, "files", ()))
 
         added = (*RESULTS, *(TUNED_RESULTS if tuning is not None else ()), "error")
         self._stale = {*RESULTS, *TUNED_RESULTS, "error"} if self.rows.are_results else set()
+        if unread := [name for name in self.rows.unread if name not in self._stale]:
+            _log.warning(f"passed through unread: {', '.join(unread)}")
         # A user's own column keeps its values, under another name if a result has its name.
         taken = set(map(fold, added))
         self._renamed = {
@@ -122,55 +127,62 @@ class Sweep:
         """Call `each` with every row in turn. With `out`, resume it and then write it whole."""
         if jobs is not None and not 1 <= jobs <= 1024:
             raise InputError(f"jobs = {jobs}: must be from 1 to 1024")
-        journal, done = Journal(Path(self.out)) if self.out else None, 0
-        if journal and (
-            done := journal.keep_matching(self._key(self._work(job)) for job in self.rows)
-        ):
-            logging.getLogger("perfmodel").warning(
-                f"resuming after {done} of {self.rows.count} rows"
-            )
+        journal, done = self.journal, 0
+        if journal:
+            done = journal.recover(self.rows.count, (self._key(self._work(j)) for j in self.rows))
+        if done:
+            _log.warning(f"resuming after {done} of {self.rows.count} rows")
         left = self.rows.count - done
+        try:
+            with self._executor(left, jobs, cluster) as executor:
+                results = self._results(executor, left)
+                if done:
+                    results = heapq.merge(self._recovered(), results, key=itemgetter(0))
+                rows = (_seen(each, self._merge(job, result)) for _, job, result in results)
+                if self.out and journal:
+                    write_table(self.out, self.columns, rows)
+                    journal.path.unlink()
+                else:
+                    for _ in rows:
+                        pass
+        except RunError as error:
+            advice = "; the same command resumes the sweep" if journal else ""
+            raise RunError(f"{error}{advice}") from None
+
+    def _executor(
+        self, rows: int, jobs: int | None, cluster: str | None
+    ) -> AbstractContextManager[executors.Executor]:
+        if cluster:
+            return executors.cluster(cluster)
         if jobs is None:
-            many = left >= (2 if self.tuning is not None else _WORTH_WORKERS)
-            jobs = _usable_cores() if many else 1
-        with ExitStack() as stack:
-            if not cluster:
-                simulate(Matmul(m=1, n=1, k=1))  # compile once, before any worker would
-            executor = stack.enter_context(
-                executors.cluster(cluster) if cluster else executors.local(max(min(jobs, left), 1))
-            )
-            size = (
-                1
-                if self.tuning is not None
-                else max(min(_BATCH, left // (8 * executor.workers)), 1)
-            )
-            remaining = iter(self.rows)
-            earlier = zip(journal.results(done), remaining, strict=False) if journal else ()
-            later = self._results(executor, remaining, size, journal)
-            rows = (_seen(each, self._merge(job, result)) for result, job in chain(earlier, later))
-            if self.out and journal:
-                write_table(self.out, self.columns, rows)
-                journal.path.unlink()
-            else:
-                for _ in rows:
-                    pass
+            many = rows >= (2 if self.tuning is not None else _WORTH_WORKERS)
+            jobs = usable_cores() if many else 1
+        simulate(Matmul(m=1, n=1, k=1))  # compile once, before any worker would
+        return executors.local(max(min(jobs, rows), 1))
+
+    def _recovered(self) -> Iterator[tuple[int, Job, Result]]:
+        assert self.journal
+        kept = ((number, job) for number, job in enumerate(self.rows) if self.journal.has(number))
+        for result, (number, job) in zip(self.journal.results(), kept, strict=False):
+            yield number, job, result
 
     def _results(
-        self, executor: executors.Executor, jobs: Iterator[Job], size: int, journal: Journal | None
-    ) -> Iterator[tuple[dict[str, Any], Job]]:
+        self, executor: executors.Executor, count: int
+    ) -> Iterator[tuple[int, Job, Result]]:
+        """Of the `count` rows that the journal does not have: each one's number, job and result."""
+        journal = self.journal
+        jobs = (item for item in enumerate(self.rows) if not (journal and journal.has(item[0])))
+        size = max(min(_BATCH, count // (8 * executor.workers)), 1) if self.tuning is None else 1
+
         def calls() -> Iterator[tuple[Any, tuple[Any, ...]]]:
-            while batch := list(islice(jobs, size)):
-                work = list(map(self._work, batch))
+            while batch := dict(islice(jobs, size)):
+                work = list(map(self._work, batch.values()))
                 yield (batch, work), (work, self.tuning, code_digest())
 
         for (batch, work), results in executor.map(run_batch, calls()):
             if journal:
-                journal.append(zip(map(self._key, work), results, strict=True))
-            yield from zip(results, batch, strict=True)
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+                journal.append(zip(map(self._key, work), results, batch, strict=True))
+            yield from zip(batch, batch.values(), results, strict=True)
 
 
 def _seen(each: Callable[[Record], Any], row: Record) -> Record:
@@ -187,6 +199,7 @@ def tuning_options(tune: bool, target: str | None, objective: str | None) -> dic
     return {"target": target, "objective": objective_named(objective)}
 
 
+@protecting_inputs()
 def sweep(
     source: Any = None,
     hw: Hardware | str | None = None,
