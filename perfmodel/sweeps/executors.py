@@ -95,13 +95,15 @@ def cluster(address: str) -> Iterator[Executor]:
 @contextmanager
 def _without_dask_logs() -> Iterator[None]:
     """Its client logs a traceback for each connection that it loses."""
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL + 1)
+    loggers = map(logging.getLogger, ("distributed", "distributed.client"))
+    levels = {logger: logger.level for logger in loggers}
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL + 1)
     try:
         yield
     finally:
-        logger.setLevel(level)
+        for logger, level in levels.items():
+            logger.setLevel(level)
 
 
 class _Scheduler:
