@@ -74,6 +74,7 @@ PECULIAR = {
     "gpt2": {"n_embd": 384, "n_layer": 7, "n_head": 6},
     "deepseek_v2": {"q_lora_rank": None, "num_key_value_heads": 12},
     "deepseek_v4": {"n_shared_experts": 1, "compress_ratios": [0, 4, 128, 4, 0, 128, 4, 0]},
+    "mistral_large4_text": {"kv_source_layers": [0, 0, 2, 2, 4, 4, 4], "index_topk_freq": 2},
     "qwen3_next": {"full_attention_interval": 3},
     "glm_moe_dsa": {"index_topk_freq": 3, "index_skip_topk_offset": 1},
     "glm5_next_text": {"num_key_value_heads": 12},

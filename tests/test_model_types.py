@@ -94,6 +94,7 @@ def test_each_form_of_config(section, expected, save):
         ({"quant_method": "gptq", "bits": 3}, "int3"),
         ({"weight_type": "int8"}, "weight_type"),
         ({"group_size": 64, "bits": 4, "mode": "nvfp4"}, "mode"),
+        ({"config_groups": {"g": {"targets": ["FusedMoE"], "weights": INT8}}}, "class FusedMoE"),
         ("fp8", "must be a JSON object"),
         (FP8 | {"ignore": ["re:("]}, "invalid pattern"),
         ({"model.layers.0.mlp.down_proj.weight": "W8A8"}, "q_proj no type"),
@@ -181,6 +182,12 @@ def test_a_table_of_tensors_in_the_config_or_beside_it(save, tmp_path, caplog):
     found = types(save(FP8, config).parent)
     assert (found["down", "int8"], found["down", "bf16"]) == (1, 3)
     assert "the quantisation is that of" in caplog.text
+
+
+def test_mindie_s_words_count_before_a_section_that_was_left_behind(save):
+    rows = model_rows(save(FP8, MOE | {"quantize": "w8a8_dynamic", "mla_quantize": "w8a8"}))
+    found = {row["layer"]: (row["dtype"], row.get("descale")) for row in rows}
+    assert (found["q_b"], found["expert_down"]) == (("int8", "per_channel"), ("int8", "per_token"))
 
 
 def test_dtype_replaces_a_scheme_whole_and_the_assumptions_say_so(cli):

@@ -44,7 +44,7 @@ class Pass(NamedTuple):
 class ModelRows(list[dict[str, Any]]):
     """The rows of a model's passes, as a source for a sweep."""
 
-    own_columns = ("layer", "count", "split", *OWN)
+    own_columns = ("layer", "count", "tp_axis", *OWN)
 
     def __init__(self, model: Model, passes: list[Pass], varied: list[str]) -> None:
         super().__init__(row for each in passes for row in each.rows)
@@ -173,7 +173,7 @@ def _rows(
     for layer, name, times, n, types in projections:
         row: dict[str, Any] = {"layer": name, "count": times}
         row |= {key: settings[key] for key in OWN if key in settings}
-        row |= {"split": layer.split, "m": tokens, "n": n, "k": layer.k}
+        row |= {"tp_axis": layer.tp_axis, "m": tokens, "n": n, "k": layer.k}
         if layer.batch > 1:
             row["batch"] = layer.batch
         if layer.experts:

@@ -45,6 +45,12 @@ mistral4:
   mlp: experts
   defaults: {sizes: [36, 4096, 32, 131072], intermediate_size: 12288, q_lora_rank: 1024, kv_lora_rank: 256, qk_nope_head_dim: 64, qk_rope_head_dim: 64, v_head_dim: 128,
     num_experts: 128, num_experts_per_tok: 4, moe_intermediate_size: 2048, n_shared_experts: 1}
+mistral_large4_text:
+  also: [mistral_large4]
+  attention: shared_latent
+  mlp: experts
+  defaults: {sizes: [72, 6144, 64, 204800], intermediate_size: 24576, kv_lora_rank: 512, qk_nope_head_dim: 64, qk_rope_head_dim: 64, v_head_dim: 128, no_rope_layer_interval: 4,
+    index_n_heads: 32, index_head_dim: 128, first_k_dense_replace: 1, num_experts: 128, num_experts_per_tok: 4, moe_intermediate_size: 6144, n_shared_experts: 1}
 
 # Qwen
 qwen2:

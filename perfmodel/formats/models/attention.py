@@ -39,6 +39,29 @@ def indexed_latent(config: Config, degrees: Degrees) -> Iterator[Layer]:
     yield from _keyed_indexer(config, _with_own_indexer(config, config.blocks))
 
 
+def shared_latent(config: Config, degrees: Degrees) -> Iterator[Layer]:
+    """Mistral Large 4's: a block may reuse another's latent keys, and some have no rotary part."""
+    config.kinds("layer_types", _INDEXED)
+    blocks, hidden = config.blocks, config.hidden
+    heads, rank = _own(config, degrees, "num_attention_heads"), config.number("kv_lora_rank")
+    rope, value = config.number("qk_rope_head_dim"), config.number("v_head_dim")
+    key = config.number("qk_nope_head_dim") + rope
+    if flags := config.kinds("no_rope_layers", ("0", "1")):  # 1 marks a block with a rotary part
+        unrotated = {i for i in blocks if flags[i] == "0"}
+    else:
+        period = config.number("no_rope_layer_interval")
+        unrotated = set(blocks[period - 1 :: period])
+    sources = config.block_numbers("kv_source_layers") or set(blocks)
+    yield Layer("q", blocks, _attn({"q_proj": heads * key}), hidden, "n")
+    for where, rotary in ((set(blocks) - unrotated, rope), (unrotated, 0)):
+        down = _attn({"kv_a_proj_with_mqa": rank + rotary})
+        up = _attn({"kv_b_proj": heads * (key - rotary + value)})
+        yield Layer("kv_a", sorted(where & sources), down, hidden)
+        yield Layer("kv_b", sorted(where), up, rank, "n")
+    yield Layer("attention_output", blocks, _attn({"o_proj": hidden}), heads * value, "k")
+    yield from _keyed_indexer(config, _with_own_indexer(config, blocks), "hidden_size")
+
+
 def gated_delta(config: Config, degrees: Degrees) -> Iterator[Layer]:
     """Qwen3-Next's: gated DeltaNet in most blocks, and gated attention in the rest."""
     full, linear = _full_and_linear(config, _SOFTMAX)
@@ -115,6 +138,7 @@ KINDS: dict[str, Callable[[Config, Degrees], Iterator[Layer]]] = {
     "latent": latent,
     "latent_or_grouped_query": latent_or_grouped_query,
     "indexed_latent": indexed_latent,
+    "shared_latent": shared_latent,
     "gated_delta": gated_delta,
     "channel_gated_delta": channel_gated_delta,
     "compressed": compressed,
@@ -166,19 +190,19 @@ def _latent(config: Config, degrees: Degrees, blocks: Blocks) -> Iterator[Layer]
     yield Layer("attention_output", blocks, _attn({"o_proj": hidden}), heads * value, "k")
 
 
-def _indexer(config: Config, blocks: Blocks) -> Iterator[Layer]:
-    """Every device has the whole of it."""
+def _indexer(config: Config, blocks: Blocks, source: str = "q_lora_rank") -> Iterator[Layer]:
+    """Every device has the whole of it. `source` is the size that its queries come from."""
     heads = config.number("index_n_heads")
     queries = _attn({"indexer.wq_b": heads * config.number("index_head_dim")})
     weights = _attn({"indexer.weights_proj": heads})
-    yield Layer("indexer_q", blocks, queries, config.number("q_lora_rank"))
+    yield Layer("indexer_q", blocks, queries, config.number(source))
     yield Layer("indexer_weights", blocks, weights, config.hidden, sensitive=True)
 
 
-def _keyed_indexer(config: Config, blocks: Blocks) -> Iterator[Layer]:
+def _keyed_indexer(config: Config, blocks: Blocks, source: str = "q_lora_rank") -> Iterator[Layer]:
     keys = _attn({"indexer.wk": config.number("index_head_dim")})
     yield Layer("indexer_k", blocks, keys, config.hidden)
-    yield from _indexer(config, blocks)
+    yield from _indexer(config, blocks, source)
 
 
 def _with_own_indexer(config: Config, blocks: Blocks) -> Blocks:

@@ -48,7 +48,8 @@ _OF_WRAPPER = re.compile(r"dtype$|quantiz|compression_config|tie_word_embeddings
 _STRUCTURE = re.compile(
     r"^(num_(local_|routed_)?|n_routed_|moe_num_)experts$|kv_lora_(rank|dim)$|^index_n_heads$"
     r"|^(add_cross_attention|cross_attention_layers|draft_vocab_size|hybrid_override_pattern"
-    r"|block_configs|moe_latent_size|dsa_layers|use_mhc|hc_mult|linear_num_value_heads)$"
+    r"|block_configs|moe_latent_size|dsa_layers|use_mhc|hc_mult|linear_num_value_heads"
+    r"|shared_intermediate_size)$"
 )
 # With no model_type to go by, any key that speaks of a part of the network is suspect.
 _SUSPECT = re.compile(

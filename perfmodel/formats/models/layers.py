@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from perfmodel.errors import InputError
 
-Split = Literal["none", "n", "k"]
+Axis = Literal["none", "n", "k"]
 
 
 class Degrees(NamedTuple):
@@ -38,7 +38,7 @@ class Layer(NamedTuple):
     blocks: Sequence[int] | None  # the decoder layers that have it; None if it is outside them
     modules: Mapping[str, int]  # each one's name within a block, with its part of n
     k: int
-    split: Split = "none"  # the axis that tp divides; after k, the devices sum their results
+    tp_axis: Axis = "none"  # that tp divides; after k, the devices sum their results
     experts: int = 0  # on this device
     batch: int = 1
     sensitive: bool = False  # quantised only by a scheme that names it

@@ -31,8 +31,8 @@ def experts(config: Config, degrees: Degrees) -> Iterator[Layer]:
     yield from _dense(config, degrees, dense, "intermediate_size")
     if sparse:
         width = config.number("moe_intermediate_size", 0) or config.number("intermediate_size")
-        shared = config.number("shared_expert_intermediate_size", 0)
-        shared = shared or config.number("n_shared_experts", 0) * width
+        by_count = config.number("n_shared_experts", 0) * width
+        shared = config.number("shared_expert_intermediate_size", 0) or by_count
         yield from _sparse(config, degrees, sparse, width, shared)
 
 
@@ -98,7 +98,7 @@ def _sparse(
         raise InputError(f"tp × dp / ep = {parts}: must divide an expert's size, {width}")
     yield Layer("router", blocks, {"mlp.gate": count}, hidden, sensitive=True)
     for layer in _pair("expert_", blocks, f"mlp.experts.{EXPERT}", hidden, width // parts):
-        yield layer._replace(experts=local, split=layer.split if parts > 1 else "none")
+        yield layer._replace(experts=local, tp_axis=layer.tp_axis if parts > 1 else "none")
     if shared:
         own = degrees.share("the shared experts' size", shared)
         yield from _pair("shared_", blocks, "mlp.shared_experts", hidden, own)
