@@ -287,13 +287,13 @@ def test_a_run_that_cannot_fit_in_memory_is_refused_before_it_starts():
 
 
 def test_verify_notices_one_lost_product(monkeypatch):
-    mmad = core.Cores._mmad
+    mmad = core.Cluster._mmad
 
-    def faulty(self, row, init, detail, operands):
-        mmad(self, row, init, detail, operands)
-        self.read(operands[0])[0, 0, 0] += 0.1 * init
+    def faulty(self, instruction, operands):
+        mmad(self, instruction, operands)
+        self.read(operands[0])[0, 0, 0] += 0.1 * instruction.value
 
-    handlers = [faulty if handler is mmad else handler for handler in core.Cores.HANDLERS]
-    monkeypatch.setattr(core.Cores, "HANDLERS", handlers)
+    handlers = [faulty if handler is mmad else handler for handler in core.Cluster.HANDLERS]
+    monkeypatch.setattr(core.Cluster, "HANDLERS", handlers)
     verify = simulate(Matmul(m=16, n=16, k=2048), verify=True).verify
     assert (verify.passed, verify.error_ratio) == (False, 1 / 256)

@@ -72,6 +72,9 @@ def test_a_race_that_the_timing_wins_is_still_a_race():
         kernel.buffer("big", "L1", (256, 64), "fp16"),
     )
     filler, core = kernel.buffer("filler", "L0B", (256, 64), "fp16"), kernel.cube(0)
+    core.fill(big[0])
+    core.set_flag("mte2", "mte1")
+    core.wait_flag("mte2", "mte1")
     core.copy(l1[0], a[0])
     for _ in core.repeat(1000, 1):
         core.copy(filler[0], big[0])
@@ -116,6 +119,7 @@ def test_a_wait_may_come_before_its_set_unless_the_queue_fills():
             kernel.buffer("l0", "L0A", (16, 16), "fp16"),
         )
         core = kernel.cube(0)
+        core.fill(l1[0])
         core.wait_flag("mte2", "mte1")
         for _ in range(copies):
             core.copy(l0[0], l1[0])
@@ -123,6 +127,7 @@ def test_a_wait_may_come_before_its_set_unless_the_queue_fills():
         return kernel
 
     assert simulate_kernel(kernel_with(20)).pipes.mte1.busy_us > 0
+    assert "past MTE1's full queue of 32" in check_kernel(kernel_with(40))[0].message
     with pytest.raises(HazardError, match="full queue of 32"):
         simulate_kernel(kernel_with(40))
 

@@ -20,7 +20,6 @@ from perfmodel.hazards.check import find_hazards
 from perfmodel.machine.loader import load_hardware
 from perfmodel.problem.tiling import Tiling
 from perfmodel.problem.vocabulary import split_fields
-from perfmodel.program.order import find_order
 from perfmodel.run.report import Record
 from perfmodel.run.simulate import resolve_machine, time_plan
 from perfmodel.run.values import compute
@@ -108,9 +107,8 @@ class CaseFile:
             else data.generate(case, problem)
         )
         result["stage"] = "kernel"
-        order = find_order(report.program)
-        hazards = find_hazards(report.program, order)
-        ours = compute(problem, report.program, arrays, order)
+        hazards = find_hazards(report.program)
+        ours = compute(problem, report.program, arrays)
         result["stage"] = "verify"
         if folder and checks_card:
             verdict = judge(

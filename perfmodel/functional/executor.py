@@ -4,25 +4,30 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
+from functools import partial
+from itertools import chain
 from math import prod
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from perfmodel.errors import HazardError, InputError
-from perfmodel.functional.core import Cores, Operand
-from perfmodel.functional.memory import Memory, Plain, blank, holding
+from perfmodel.functional.core import Cluster, Instruction, Memory, Operand
+from perfmodel.functional.memory import Fractals, Plain, blank, holding
 from perfmodel.host import usable_cores
 from perfmodel.problem.rounding import keep_mantissa, narrow, widen
 from perfmodel.program import isa
-from perfmodel.program.order import Order, find_order
+from perfmodel.program.addresses import overlap_groups
+from perfmodel.program.order import Order
 from perfmodel.program.program import Program
+from perfmodel.program.storage import Storage
 from perfmodel.program.walk import offset
 
-_BYTES_PER_STEP = 64
+Round = dict[int, list[np.ndarray]]  # each cluster's work between two barriers, in batches
+MAX_STEPS = 10**8
+_BYTES_PER_STEP = 20
 _WORTH_THREADS = 1 << 20  # elements in a program's tensors
 
 
@@ -39,110 +44,108 @@ def check_memory(program: Program, copies: float = 2) -> None:
 
 
 def _elements(program: Program) -> int:
-    return sum(prod(s.shape) for s in program.storages if s.level == isa.GM)
+    return sum(prod(s.shape) for s in program.storages if s.role)
 
 
-def run_program(
-    program: Program, inputs: Mapping[str, np.ndarray], order: Order | None = None
-) -> dict[str, np.ndarray]:
-    """The tensors that the program writes. All arrays are logical planes × rows × columns."""
-    order = order or find_order(program)
-    if len(order.stuck):
-        raise HazardError("deadlock: the program never ends, so it has no values")
-    hw, tensors = program.hw, dict[int, Memory]()
-    written = program.storage_table[:, isa.IS_WRITTEN]
-    for storage in (s for s in program.storages if s.level == isa.GM):
-        if storage.role != "input":
-            tensors[storage.index] = blank(storage, hw)
-            continue
-        values = inputs[storage.name]
-        if written[storage.index]:
-            values = values.copy()
-        elif storage.dtype.name == "hf32":
-            values = keep_mantissa(values, hw.cube.hf32_mantissa_bits, nearest=True)
-        tensors[storage.index] = holding(
-            storage, values if written[storage.index] else widen(values), hw
-        )
-
-    _Run(program, order, tensors).all_rounds()
-    results = {}
+def run_program(program: Program, given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The tensors that the program writes, from its inputs and any outputs' starting values. All
+    arrays are logical planes × rows × columns."""
+    rounds = _rounds(program)
+    tensors = {s.index: _starting(program, s, given) for s in program.storages if s.role}
+    _Run(program, dict(tensors)).all_rounds(rounds)
+    written, results = program.storage_table[:, isa.IS_WRITTEN], {}
     for storage in program.storages:
         if storage.role == "output" or (storage.role == "input" and written[storage.index]):
-            memory = tensors[storage.index]
-            whole = (
-                memory.array
-                if isinstance(memory, Plain)
-                else memory.read((0, 0, 0, *storage.shape))
-            )
+            memory, box = tensors[storage.index], (0, 0, 0, *storage.shape)
+            whole = memory.array if isinstance(memory, Plain) else memory.read(box)
             results[storage.name] = narrow(whole, storage.dtype)
     return results
 
 
-class _Run:
-    """Between two barriers the cube cores share nothing that they write, so threads take them."""
+def _starting(
+    program: Program, tensor: Storage, given: Mapping[str, np.ndarray]
+) -> Plain | Fractals:
+    if tensor.role != "input" and tensor.name not in given:
+        return blank(tensor, program.hw)
+    values = given[tensor.name]
+    if program.storage_table[tensor.index, isa.IS_WRITTEN]:
+        return holding(tensor, values.copy(), program.hw)
+    if tensor.dtype.name == "hf32":
+        values = keep_mantissa(values, program.hw.cube.hf32_mantissa_bits, nearest=True)
+    return holding(tensor, widen(values), program.hw)
 
-    def __init__(self, program: Program, order: Order, tensors: dict[int, Memory]) -> None:
-        self.program, self.order = program, order
-        self.cores: list[Cores | None] = [
-            Cores(program, tensors) for _ in range(program.cube_cores)
-        ]
-        self.decoded: dict[int, tuple[int, int, int, list[Operand], list[tuple[int, int]]]] = {}
+
+def _rounds(program: Program) -> list[Round]:
+    order, is_work = (
+        Order(program, MAX_STEPS, "running"),
+        isa.is_work(program.instructions[:, isa.OP]),
+    )
+    rounds: list[Round] = [{}]
+    for cluster, steps in order:
+        if cluster is None:
+            rounds.append({})
+        else:
+            rounds[-1].setdefault(cluster, []).append(steps[is_work[steps["row"]]])
+    if len(order.waiting()):
+        raise HazardError("deadlock: the program never ends, so it has no values")
+    return rounds
+
+
+def adds_atomically(program: Program) -> np.ndarray:
+    """Which instructions do."""
+    ops = program.instructions[:, isa.OP]
+    return ((ops == isa.COPY) | (ops == isa.FIX)) & (program.instructions[:, isa.VALUE] != 0)
+
+
+class _Run:
+    """Between two barriers the clusters share nothing that they write, so threads take them. Atomic
+    adds are shared, and run on one thread, so that every run rounds them alike."""
+
+    def __init__(self, program: Program, tensors: dict[int, Memory]) -> None:
+        self.program, overlaps = program, overlap_groups(program.storages) >= 0
+        self.clusters = {
+            n: Cluster(program, n, tensors, overlaps) for n in range(program.cube_cores)
+        }
+        self.decoded: dict[int, tuple[Instruction, list[Operand], list[tuple[int, int]]]] = {}
         self.stop = threading.Event()
 
-    def all_rounds(self) -> None:
+    def all_rounds(self, rounds: list[Round]) -> None:
         threads = min(usable_cores(), self.program.cube_cores)
-        if threads == 1 or _elements(self.program) < _WORTH_THREADS:
-            for steps in self._rounds():
-                list(map(self._run, steps))
+        small = _elements(self.program) < _WORTH_THREADS
+        if threads == 1 or small or adds_atomically(self.program).any():
+            self._each(map, rounds)
             return
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
             try:
-                for steps in self._rounds():
-                    list(pool.map(self._run, steps))
+                self._each(pool.map, rounds)
             finally:
                 self.stop.set()
 
-    def _rounds(self) -> list[list[tuple[np.ndarray, bool]]]:
-        """For each round and cube core: its work, and whether that is its last."""
-        order, cube_cores = self.order, self.program.cube_cores
-        is_work = isa.is_work(self.program.instructions[:, isa.OP])
-        rounds = []
-        for start, stop in pairwise(order.rounds):
-            steps = order.sequence[start:stop]
-            steps = steps[is_work[order.rows[steps]]]
-            changes = np.flatnonzero(np.diff(order.cores[steps] % cube_cores)) + 1
-            parts = np.split(steps, changes) if len(steps) else []
-            rounds.append([(part, stop == len(order.sequence)) for part in parts])
-        return rounds
+    def _each(self, mapper: Callable[..., Iterable[None]], rounds: list[Round]) -> None:
+        for work in rounds:
+            list(mapper(partial(self._run, is_last=work is rounds[-1]), work, work.values()))
 
-    def _decode(self, row: int) -> tuple[int, int, int, list[Operand], list[tuple[int, int]]]:
-        op, _, value, detail, first, count, *_ = self.program.instructions[row].tolist()
+    def _decode(self, row: int) -> tuple[Instruction, list[Operand], list[tuple[int, int]]]:
+        """An instruction, its operands, and the place and the row of each that lies in GM."""
+        op, _, value, detail, first, count, writes, *_ = self.program.instructions[row].tolist()
         table = self.program.operands[first : first + count].tolist()
         operands = [(self.program.storages[o[isa.STORAGE]], tuple(o[isa.PLANE :])) for o in table]
-        shifted = [(i, first + i) for i, o in enumerate(operands) if o[0].level == isa.GM]
-        self.decoded[row] = op, value, detail, operands, shifted
+        in_gm = [(i, first + i) for i, o in enumerate(operands) if o[0].level == isa.GM]
+        self.decoded[row] = Instruction(row, op, value, detail, writes), operands, in_gm
         return self.decoded[row]
 
-    def _run(self, work: tuple[np.ndarray, bool]) -> None:
-        (steps, is_last), order, program = work, self.order, self.program
-        kinds, cubes = np.divmod(order.cores[steps], program.cube_cores)
-        cores = self.cores[cubes[0]]
-        assert cores
-        columns = order.rows[steps], order.turns[steps], order.calls[steps], (kinds - 1).clip(0)
+    def _run(self, number: int, batches: list[np.ndarray], is_last: bool) -> None:
+        program = self.program
+        cluster = self.clusters.pop(number) if is_last else self.clusters[number]  # frees it
+        steps = chain.from_iterable(batch.tolist() for batch in batches)
         with np.errstate(all="ignore"):
-            for row, turn, call, cores.vector_core in np.transpose(columns).tolist():
+            for cluster.core, call, row, turn, _ in steps:
                 if self.stop.is_set():
                     return
-                op, value, detail, operands, shifted = self.decoded.get(row) or self._decode(row)
-                if shifted:
-                    operands, tables = (
-                        operands.copy(),
-                        (program.operands, program.shifts, program.call_origins[call]),
-                    )
-                    for index, at in shifted:
-                        storage, box = operands[index]
-                        plane, top, left = (offset(*tables, at, axis, turn) for axis in range(3))
-                        operands[index] = storage, (plane, top, left, *box[3:])
-                Cores.HANDLERS[op](cores, row, value, detail, operands)
-        if is_last:
-            self.cores[cubes[0]] = None  # frees its buffers
+                instruction, operands, in_gm = self.decoded.get(row) or self._decode(row)
+                for index, at in in_gm:
+                    operands, (storage, box) = operands.copy(), operands[index]
+                    tables = program.operands, program.shifts, program.call_origins[call]
+                    corner = [offset(*tables, at, axis, turn) for axis in range(3)]
+                    operands[index] = storage, (*corner, *box[3:])
+                Cluster.HANDLERS[instruction.op](cluster, instruction, operands)

@@ -17,20 +17,25 @@ from perfmodel.machine.spec import Hardware
 from perfmodel.problem.layouts import from_nz, to_nz
 from perfmodel.problem.rounding import chip_type, host_type, widen
 from perfmodel.program import isa
-from perfmodel.program.storage import Storage, fractal_columns
+from perfmodel.program.storage import Storage, Triple, fractal_columns
 
-Box = tuple[int, int, int, int, int, int]  # plane, row, column; planes, rows, columns
+Box = tuple[int, ...]  # plane, row, column; planes, rows, columns
 
 
 class Plain:
     """Planes of rows and columns, in any numpy order and type."""
 
-    def __init__(self, array: np.ndarray) -> None:
-        self.array = array
+    def __init__(self, array: np.ndarray, steps: Triple = (1, 1, 1)) -> None:
+        self.array, self.steps = array, steps
+
+    def every(self, steps: Triple) -> Plain:
+        """The same contents, for boxes that have these steps."""
+        return Plain(self.array, steps)
 
     def window(self, box: Box) -> np.ndarray:
         plane, row, column, planes, rows, columns = box
-        return self.array[plane : plane + planes, row : row + rows, column : column + columns]
+        p, r, c = self.steps
+        return self.array[plane::p, row::r, column::c][:planes, :rows, :columns]
 
     def read(self, box: Box) -> np.ndarray:
         return widen(self.window(box))
@@ -46,11 +51,15 @@ class Plain:
 class Fractals:
     """NZ: [plane, block of C0 columns, row, column in the block]. ZN is NZ of the transpose."""
 
-    def __init__(self, array: np.ndarray, transposed: bool) -> None:
+    def __init__(self, array: np.ndarray, transposed: bool, step: int = 1) -> None:
         self.array, self.transposed, self.c0 = array, transposed, array.shape[-1]
+        self.step = step  # of a box's planes
         # A row of a fractal as one item, which numpy moves much faster than its elements.
         self.row_type = np.dtype((np.void, self.c0 * array.itemsize))
         self.rows = array.view(self.row_type)[..., 0].swapaxes(1, 2)
+
+    def every(self, steps: Triple) -> Fractals:
+        return Fractals(self.array, self.transposed, steps[0])
 
     def _blocks(self, box: Box) -> tuple[tuple[slice, slice, slice], int, int]:
         """The fractal rows under a box, and its first column and columns among them."""
@@ -58,7 +67,8 @@ class Fractals:
         if self.transposed:
             outer, inner, outers, inners = inner, outer, inners, outers
         blocks = slice(inner // self.c0, ceil_div(inner + inners, self.c0))
-        key = (slice(plane, plane + planes), slice(outer, outer + outers), blocks)
+        every = slice(plane, plane + planes * self.step, self.step)
+        key = (every, slice(outer, outer + outers), blocks)
         return key, inner % self.c0, inners
 
     def _as_rows(self, values: np.ndarray, skip: int, count: int) -> np.ndarray | None:
@@ -98,18 +108,18 @@ class Fractals:
         self.rows[key] = merged.view(self.row_type)
 
 
-Memory = Plain | Fractals
-
-
 def _poison(shape: tuple[int, ...], dtype: np.dtype | type) -> np.ndarray:
+    """NaN, or else an integer that is seldom right."""
     kind = np.dtype(dtype)
-    return np.full(shape, np.iinfo(kind).min + 1 if kind.kind == "i" else np.nan, kind)
+    if "int" not in kind.name:
+        return np.full(shape, np.nan, kind)
+    return np.full(shape, np.iinfo(kind).max if kind.kind in "iu" else 7, kind)
 
 
-def blank(storage: Storage, hw: Hardware, transposed: bool = False) -> Memory:
+def blank(storage: Storage, hw: Hardware, transposed: bool = False) -> Plain | Fractals:
     """Storage that nothing has written yet. `transposed` orders an L0 tile by columns."""
     planes, rows, columns = storage.shape
-    if storage.layout >= isa.NZ and storage.level in (isa.L1, isa.GM):
+    if isa.is_fractal(storage.layout) and storage.level in (isa.L1, isa.GM):
         outer, inner = (rows, columns) if storage.layout == isa.NZ else (columns, rows)
         c0 = fractal_columns(storage.dtype, hw)
         shape = (planes, ceil_div(inner, c0), round_up(outer, hw.cube.fractal_rows), c0)
@@ -122,9 +132,9 @@ def blank(storage: Storage, hw: Hardware, transposed: bool = False) -> Memory:
     return Plain(_poison(storage.shape, dtype))
 
 
-def holding(storage: Storage, values: np.ndarray, hw: Hardware) -> Memory:
+def holding(storage: Storage, values: np.ndarray, hw: Hardware) -> Plain | Fractals:
     """A tensor with its values. The host packs NZ and ZN, with zero padding on both axes."""
-    if storage.layout < isa.NZ:
+    if not isa.is_fractal(storage.layout):
         return Plain(values)
     transposed = storage.layout == isa.ZN
     stored = values.swapaxes(1, 2) if transposed else values

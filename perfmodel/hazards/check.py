@@ -1,43 +1,36 @@
-"""The hazard checker: races, deadlocks, misused flags and overflows, in words."""
+"""The hazard checker: follows a program in one order, and says in words what is wrong with it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Hashable
 
 import numpy as np
 
 from perfmodel.errors import HazardError
 from perfmodel.hazards import clocks
+from perfmodel.hazards.accesses import empty_accesses, truly_meet
+from perfmodel.hazards.deadlocks import describe_deadlock
+from perfmodel.hazards.limits import beyond_limits
+from perfmodel.hazards.unwritten import Marks
+from perfmodel.hazards.words import KINDS, Hazard, source, where
 from perfmodel.program import isa
-from perfmodel.program.listing import describe_flag, describe_instruction, describe_operand
-from perfmodel.program.order import NONE, Order, find_order
+from perfmodel.program.listing import describe_flag, describe_operand
+from perfmodel.program.order import Order
 from perfmodel.program.program import Program
 
-_MOST_FOUND = 4096
+MAX_STEPS = 10**9
+_ACCESS_ROOM = 1 << 18
+_MOST_FINDINGS = 1 << 12  # repeats included; a kernel with more is not followed further
 _MOST_SHOWN = 6
+_BOX = ["storage", "p0", "p1", "r0", "r1", "c0", "c1"]
 
 
-class Hazard(NamedTuple):
-    kind: str  # overflow, deadlock, race or flag
-    message: str
-
-    def __str__(self) -> str:
-        return f"{self.kind}: {self.message}"
-
-
-def find_hazards(program: Program, order: Order | None = None) -> list[Hazard]:
+def find_hazards(program: Program) -> list[Hazard]:
     """Every distinct hazard, the gravest first. Repeats of one in the same lines are dropped."""
-    if limits := list(_beyond_limits(program)):
-        return limits[:_MOST_SHOWN]
-    order = order or find_order(program)
-    found: dict[Any, Hazard] = {}
-    for key, hazard in (*_deadlocks(program, order), *_unordered(program, order)):
-        found.setdefault(key, hazard)
-    if not len(order.stuck):
-        found.update(_left_set(program, order))
-    rank = ("overflow", "deadlock", "race", "flag")
-    return sorted(found.values(), key=lambda hazard: rank.index(hazard.kind))
+    hazards, room = beyond_limits(program) or None, _ACCESS_ROOM
+    while hazards is None:
+        hazards, room = _Check(program, room).run(), 8 * room
+    return sorted(hazards, key=lambda hazard: KINDS.index(hazard.kind))
 
 
 def raise_hazards(hazards: list[Hazard]) -> None:
@@ -46,119 +39,86 @@ def raise_hazards(hazards: list[Hazard]) -> None:
         raise HazardError("\n".join(map(str, hazards[:_MOST_SHOWN])) + more)
 
 
-def _source(program: Program, row: int) -> str:
-    """The line that wrote an instruction, which all the passes of a Python loop share."""
-    source = int(program.instructions[row, isa.SOURCE])
-    return program.lines.get(source, str(source))
+class _Check:
+    def __init__(self, program: Program, room: int) -> None:
+        self.program, self.order = program, Order(program, MAX_STEPS, "checking")
+        self.tables, self.clocks = clocks.start(program, self.order)
+        self.accesses, self.marks = empty_accesses(program, room), Marks(program)
+        self.hazards: dict[Hashable, Hazard] = {}
+        self.unwritten: dict[str, tuple[int, Hazard]] = {}  # by line, with its storage
+        self.raced: set[int] = set()
+        self.meetings: dict[Hashable, bool] = {}
+        self.findings, self.in_bounds = 0, True
+
+    def run(self) -> list[Hazard] | None:
+        """None if the accesses outgrow their room."""
+        program = self.program
+        for cluster, steps in self.order:
+            if cluster is None:
+                self.clocks = clocks.pass_barrier(self.tables, self.clocks, steps)
+            elif not self._follow(cluster, steps):
+                return None
+            elif self.in_bounds:
+                for row, storage, hazard in self.marks.follow(cluster, steps):
+                    self.unwritten.setdefault(source(program, row), (storage.base, hazard))
+        self._note_ends()
+        # A read that races with its write may well have come first in this order.
+        unwritten = [hazard for base, hazard in self.unwritten.values() if base not in self.raced]
+        return [*self.hazards.values(), *unwritten]
+
+    def _follow(self, cluster: int, steps: np.ndarray) -> bool:
+        while len(steps):
+            done = clocks.follow(self.tables, self.clocks, self.accesses, cluster, steps)
+            if done == clocks.OUT_OF_ROOM:
+                return False
+            findings = self.clocks.findings[: self.clocks.found[0]]
+            if self.findings >= _MOST_FINDINGS:  # enough of races; no overflow may be missed
+                findings = findings[findings["kind"] == clocks.OUTSIDE][:1]
+            for finding in findings:
+                self._note(finding["kind"], finding["first"], finding["second"])
+            steps, self.clocks.found[0] = steps[done:], 0
+        return True
+
+    def _note(self, kind: int, first: np.void, second: np.void) -> None:
+        program, steps = self.program, (first["step"], second["step"])
+        if kind == clocks.RACE:
+            boxes = first[_BOX].item(), second[_BOX].item()
+            if boxes not in self.meetings:
+                self.meetings[boxes] = truly_meet(program, first, second)
+            if not self.meetings[boxes]:
+                return
+            self.raced |= {program.storages[access["storage"]].base for access in (first, second)}
+        self.findings += 1
+        self.in_bounds &= kind != clocks.OUTSIDE
+        key = (kind, *sorted(source(program, step["row"]) for step in steps))
+        if key not in self.hazards:
+            self.hazards[key] = _describe(program, kind, first, second)
+
+    def _note_ends(self) -> None:
+        """The waits that never pass; or if all have, the sets that none took."""
+        program, waiting = self.program, self.order.waiting()
+        for wait in waiting:
+            if (key := ("deadlock", source(program, wait["row"]))) not in self.hazards:
+                last = clocks.last_set(self.tables, self.clocks, wait["flag"])
+                self.hazards[key] = describe_deadlock(program, self.order, wait, last)
+        for flag in () if len(waiting) else np.flatnonzero(self.order.state.pending):
+            step = clocks.last_set(self.tables, self.clocks, flag)
+            assert step is not None
+            if (key := ("left", source(program, step["row"]))) not in self.hazards:
+                message = f"{where(program, step)} is left set when the kernel ends"
+                self.hazards[key] = Hazard("flag", message)
 
 
-def _at_line(program: Program, row: int) -> str:
-    line = program.lines.get(program.instructions[row, isa.SOURCE])
-    return f" at {line}" if line else ""
-
-
-def _where(program: Program, order: Order, step: int) -> str:
-    row = order.rows[step]
-    pipe = isa.PIPES[program.instructions[row, isa.PIPE]].upper()
-    text = describe_instruction(program, row, order.calls[step], order.turns[step])
-    return f"{program.core_name(order.cores[step])} {pipe} `{text}`{_at_line(program, row)}"
-
-
-def _beyond_limits(program: Program) -> Iterator[Hazard]:
-    table, hw = program.instructions, program.hw
-    ops, ids = table[:, isa.OP], table[:, isa.VALUE]
-    crosses = (ops == isa.SIGNAL) | (ops == isa.WAIT_SIGNAL)
-    limits = np.where(crosses, hw.flags.cross_core_ids, hw.flags.ids)
-    for row in np.flatnonzero((ops >= isa.SET_FLAG) & ((ids < 0) | (ids >= limits))).tolist():
-        text = f"`{describe_instruction(program, row)}`{_at_line(program, row)}"
-        yield Hazard("overflow", f"{text}: ids are from 0 to {limits[row] - 1}")
-    mmads = np.flatnonzero(ops == isa.MMAD)
-    c_and_a = program.operands[table[mmads, isa.FIRST, None] + [0, 1], isa.ROWS :]
-    for row in mmads[(c_and_a > hw.cube.max_extent).any(axis=(1, 2))]:
-        text = f"`{describe_instruction(program, row)}`{_at_line(program, row)}"
-        yield Hazard("overflow", f"{text}: m, n and k are at most {hw.cube.max_extent}")
-
-
-def _deadlocks(program: Program, order: Order) -> Iterator[tuple[object, Hazard]]:
-    """Each stuck wait, with the set that cannot be reached, or the last that was."""
-    table = program.instructions
-    ran = np.zeros(len(order.rows), bool)
-    ran[order.sequence] = True
-    seen = set()
-    for step in order.stuck.tolist():
-        row = order.rows[step]
-        if _source(program, row) in seen:
-            continue
-        seen.add(_source(program, row))
-        op, pipe, id, other = table[row, : isa.FIRST]
-        cause = "not every core reaches it" if op == isa.BARRIER else "no set is left for it"
-        if op != isa.BARRIER:
-            matches = (table[:, isa.OP] == op - isa.WAIT_FLAG + isa.SET_FLAG) & (
-                table[:, isa.VALUE] == id
-            )
-            same = order.cores == order.cores[step]
-            if op == isa.WAIT_SIGNAL:
-                same = ~same & ((order.cores - order.cores[step]) % program.cube_cores == 0)
-            else:
-                matches &= (table[:, isa.PIPE] == other) & (table[:, isa.DETAIL] == pipe)
-            sets = np.flatnonzero(same & matches[order.rows])
-            if len(unreached := sets[~ran[sets]]):
-                cause = f"its set, {_where(program, order, unreached[0])}, is never reached"
-            elif len(sets):
-                cause += f"; the last was {_where(program, order, sets[-1])}"
-        hazard = Hazard("deadlock", f"{_where(program, order, step)} waits for ever: {cause}")
-        yield ("deadlock", _source(program, row)), hazard
-
-
-def _left_set(program: Program, order: Order) -> Iterator[tuple[object, Hazard]]:
-    ops = program.instructions[:, isa.OP]
-    is_set = ((ops >= isa.SET_FLAG) & (ops < isa.WAIT_FLAG))[order.rows]
-    for step in np.flatnonzero(is_set & (order.partners == NONE))[:_MOST_FOUND]:
-        message = f"{_where(program, order, step)} is left set when the kernel ends"
-        yield ("left", _source(program, order.rows[step])), Hazard("flag", message)
-
-
-def _unordered(program: Program, order: Order) -> Iterator[tuple[object, Hazard]]:
-    seen = set()
-    for kind, first, second, first_operand, second_operand in _follow(program, order).tolist():
-        key = (kind, *sorted(_source(program, order.rows[step]) for step in (first, second)))
-        if key in seen:
-            continue
-        seen.add(key)
-        one, other = _where(program, order, first), _where(program, order, second)
-        if kind == clocks.SET_TWICE:
-            flag = describe_flag(program, order.rows[second])
-            yield key, Hazard("flag", f"{flag} may be set while still set: {one}, then {other}")
-            continue
-        storage = program.storages[program.operands[second_operand, isa.STORAGE]]
-        if kind == clocks.OVERFLOW:
-            box = describe_operand(program, first_operand, order.calls[first], order.turns[first])
-            yield key, Hazard("overflow", f"{one}: {box} lies outside {storage}")
-        else:
-            message = f"on {storage.name} in {isa.LEVELS[storage.level].upper()}, no flag orders"
-            yield key, Hazard("race", f"{message} {one} and {other}")
-
-
-def _follow(program: Program, order: Order) -> np.ndarray:
-    storages = program.storage_table
-    pipes = order.cores * np.int16(isa.PIPE_COUNT) + program.instructions[order.rows, isa.PIPE]
-    active = np.bincount(pipes, minlength=1) > 0
-    lanes, lane_count = (active.cumsum(dtype=np.int16) - np.int16(1))[pipes], int(active.sum())
-    copies = np.where(storages[:, isa.LEVEL] == isa.GM, 1, program.core_count)
-    cells = storages[:, isa.GRID : isa.GRID + 3].prod(axis=1) * copies * storages[:, isa.IS_WRITTEN]
-    found, held = np.empty((_MOST_FOUND, 5), np.int64), np.empty(len(order.rows), np.int32)
-    room = 1
-    while True:
-        pending = np.empty((room * (256 + 4 * lane_count), lane_count), np.int32)
-        count = clocks.follow(
-            order.sequence, order.rows, order.turns, order.calls, order.cores, lanes,
-            order.partners, order.earlier, program.instructions, program.operands, program.shifts,
-            program.call_origins, storages,
-            cells.cumsum() - cells, program.cube_cores, program.hw.flags.cross_core_count,
-            np.zeros((lane_count, lane_count), np.int32), pending, np.arange(len(pending)), held,
-            np.zeros(cells.sum(), np.int32), np.zeros(room << 18, clocks.ACCESS),
-            np.zeros(3, np.int64), found,
-        )  # fmt: skip
-        if count != clocks.OUT_OF_ROOM:
-            return found[:count]
-        room *= 8
+def _describe(program: Program, kind: int, first: np.void, second: np.void) -> Hazard:
+    step = second["step"]
+    one, other = where(program, first["step"]), where(program, step)
+    if kind == clocks.SET_TWICE:
+        flag = describe_flag(program, step["row"])
+        return Hazard("flag", f"{flag} may be set while still set: {one}, then {other}")
+    storage = program.storages[second["storage"]]
+    if kind == clocks.OUTSIDE:
+        box = describe_operand(program, second["operand"], step["call"], step["turn"])
+        return Hazard("overflow", f"{one}: {box} lies outside {storage}")
+    names = " and ".join(dict.fromkeys((program.storages[first["storage"]].name, storage.name)))
+    message = f"on {names} in {isa.LEVELS[storage.level].upper()}, no flag orders"
+    return Hazard("race", f"{message} {one} and {other}")

@@ -1,190 +1,285 @@
 """Vector clocks over a program's steps: finds races, and flags that are set while still set.
 
-Each pipe of each core is a lane. A lane's clock holds, for every lane, one more than the last
-step known to have finished. Each block of storage keeps the accesses that can still conflict.
+Each pipe of a cluster is a lane. A lane's clock holds how many steps of each of its cluster's lanes
+are known to have finished. Of other clusters it knows only through barriers, so it also holds the
+last barrier of each kind of core that it knows of; `barriers` has what was known at each.
 """
 
-from typing import Any
+from __future__ import annotations
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from perfmodel.compiled import compiled, inlined, int64
+from perfmodel.compiled import compiled, inlined, int64, record, uint64
+from perfmodel.hazards.accesses import (
+    ACCESS,
+    ADD,
+    READ,
+    WRITE,
+    Accesses,
+    add,
+    covers,
+    drop,
+    may_conflict,
+)
+from perfmodel.machine.topology import CUBE_CORE, IN_CLUSTER, PIPES_OF, VECTOR_CORE
 from perfmodel.program import isa
 from perfmodel.program.expand import is_empty
-from perfmodel.program.flags import signal_peer
-from perfmodel.program.order import NONE
+from perfmodel.program.flags import owning_core
+from perfmodel.program.order import STEP, Order
+from perfmodel.program.program import Program
 from perfmodel.program.walk import offset
 
-RACE, SET_TWICE, OVERFLOW = range(3)
+_CLUSTER = (CUBE_CORE, VECTOR_CORE, VECTOR_CORE)
+_LANES = [(member, pipe) for member, owner in enumerate(_CLUSTER) for pipe in PIPES_OF[owner]]
+LANE_COUNT = len(_LANES)
+CUBE_BARRIER, VECTOR_BARRIER, CLOCK_WIDTH = range(LANE_COUNT, LANE_COUNT + 3)
+
+# A set, with its clock; and once a wait has taken it, that wait's lane and time.
+SET = record(("clock", "i4", (CLOCK_WIDTH,)), ("step", STEP), i4="lane time")
+RACE, SET_TWICE, OUTSIDE = range(3)
+FINDING = record(("first", ACCESS), ("second", ACCESS), i4="kind")
+MOST_FOUND = 1 << 12
 OUT_OF_ROOM = -1
-_ACCESS_FIELDS = ("p0", "p1", "r0", "r1", "c0", "c1", "step", "operand", "writes", "next")
-ACCESS = np.dtype([(name, "i4") for name in _ACCESS_FIELDS])
-_FREE, _USED, _FOUND = range(3)  # of `books`
+
+
+class Tables(NamedTuple):
+    instructions: np.ndarray
+    operands: np.ndarray
+    shifts: np.ndarray
+    origins: np.ndarray
+    lanes: np.ndarray  # by core and pipe
+    cube_cores: int
+    first_signal: int  # among the flags
+    signal_count: int  # the most sets of one signal that may be pending
+
+
+class Clocks(NamedTuple):
+    lanes: np.ndarray  # by cluster and lane
+    barriers: np.ndarray  # by barrier, from 1, and by cluster
+    sets: np.ndarray  # one for each flag, and a ring of them for each signal
+    set_counts: np.ndarray  # by flag
+    wait_counts: np.ndarray
+    findings: np.ndarray
+    found: np.ndarray  # how many, as its one element
+
+
+def start(program: Program, order: Order) -> tuple[Tables, Clocks]:
+    lanes = np.zeros((len(_CLUSTER), isa.PIPE_COUNT), np.int64)
+    lanes[tuple(zip(*_LANES, strict=True))] = range(LANE_COUNT)
+    clusters, flags = program.cube_cores, len(order.state.pending)
+    tables = Tables(
+        program.instructions, program.operands, program.shifts, program.call_origins,
+        lanes.repeat(clusters, axis=0), clusters, order.first_signal,
+        IN_CLUSTER.pending(program.hw),
+    )  # fmt: skip
+    sets = order.first_signal + (flags - order.first_signal) * tables.signal_count
+    return tables, Clocks(
+        np.zeros((clusters, LANE_COUNT, CLOCK_WIDTH), np.int32),
+        np.zeros((1, clusters, LANE_COUNT), np.int32),
+        np.empty(sets, SET),
+        np.zeros(flags, np.int64),
+        np.zeros(flags, np.int64),
+        np.empty(MOST_FOUND, FINDING),
+        np.zeros(1, np.int64),
+    )
+
+
+def pass_barrier(tables: Tables, clocks: Clocks, steps: np.ndarray) -> Clocks:
+    """Every lane that meets in a barrier learns what any of them knew."""
+    number = clocks.lanes[..., CUBE_BARRIER:].max() + 1
+    if number == len(clocks.barriers):
+        clocks = clocks._replace(barriers=np.concatenate([clocks.barriers] * 2))
+    kind = CUBE_BARRIER if steps["core"][0] < tables.cube_cores else VECTOR_BARRIER
+    clusters = steps["core"] % tables.cube_cores
+    lanes = tables.lanes[steps["core"], tables.instructions[steps["row"], isa.PIPE]]
+    own = clocks.lanes[clusters, lanes]
+    earlier = [clocks.lanes[..., kind].max(), *own[:, CUBE_BARRIER:].max(axis=0)]
+    known = clocks.barriers[earlier].max(axis=0)
+    np.maximum.at(known, clusters, own[:, :LANE_COUNT])
+    clocks.barriers[number], clocks.lanes[clusters, lanes, kind] = known, number
+    clocks.lanes[clusters, lanes, :LANE_COUNT] = known[clusters]
+    return clocks
+
+
+def _place(tables: Tables, flag: int, number: int) -> int:
+    """Where in `sets` a flag's set of this number lies."""
+    if flag < tables.first_signal:
+        return flag
+    ring = (flag - tables.first_signal) * tables.signal_count
+    return tables.first_signal + ring + number % tables.signal_count
+
+
+_place_of_set = inlined(_place)
+
+
+def last_set(tables: Tables, clocks: Clocks, flag: int) -> np.void | None:
+    count = clocks.set_counts[flag]
+    return clocks.sets[_place(tables, flag, count - 1)]["step"] if count else None
 
 
 @inlined
-def _report(found: np.ndarray, books: np.ndarray, kind: int, steps: Any, operands: Any) -> None:
-    if books[_FOUND] < len(found):
-        at = books[_FOUND]
-        found[at, 0], found[at, 1], found[at, 2] = kind, steps[0], steps[1]
-        found[at, 3], found[at, 4] = operands[0], operands[1]
-        books[_FOUND] += 1
+def _finding(clocks: Clocks, kind: int) -> Any:
+    """The next finding, to be filled in. The last takes any that there is no room for."""
+    finding = clocks.findings[min(clocks.found[0], MOST_FOUND - 1)]
+    finding.kind, clocks.found[0] = kind, min(clocks.found[0] + 1, MOST_FOUND)
+    return finding
 
 
 @inlined
-def _join(into: np.ndarray, row: int, other: np.ndarray, other_row: int) -> None:
-    for lane in range(into.shape[1]):
-        into[row, lane] = max(into[row, lane], other[other_row, lane])
+def _set(tables: Tables, clocks: Clocks, clock: np.ndarray, step: Any) -> None:
+    """The wait for the set whose place this one takes must be known to have passed."""
+    flag = uint64(step.flag)
+    number, room = (
+        clocks.set_counts[flag],
+        1 if step.flag < tables.first_signal else tables.signal_count,
+    )
+    slot = clocks.sets[uint64(_place_of_set(tables, step.flag, number))]
+    if number >= room and (
+        number - clocks.wait_counts[flag] >= room or clock[slot.lane] < slot.time
+    ):
+        finding = _finding(clocks, SET_TWICE)
+        finding.first.step, finding.second.step = slot.step, step
+    for lane in range(CLOCK_WIDTH):
+        slot.clock[lane] = clock[lane]
+    slot.step, clocks.set_counts[flag] = step, number + 1
 
 
 @inlined
-def _visit(
-    new: Any,
-    cell: int,
-    lane: int,
-    heads: np.ndarray,
-    accesses: np.ndarray,
-    lanes: np.ndarray,
-    clocks: np.ndarray,
-    found: np.ndarray,
-    books: np.ndarray,
-) -> bool:
-    """Check an access against a block's list, drop those that it makes moot, and add it."""
-    previous, at = 0, heads[cell]
+def _wait(tables: Tables, clocks: Clocks, clock: np.ndarray, step: Any, own: int) -> None:
+    flag = uint64(step.flag)
+    slot = clocks.sets[uint64(_place_of_set(tables, step.flag, clocks.wait_counts[flag]))]
+    for lane in range(CLOCK_WIDTH):
+        clock[lane] = max(clock[lane], slot.clock[lane])
+    slot.lane, slot.time = own, clock[own]
+    clocks.wait_counts[flag] += 1
+
+
+@inlined
+def _has_finished(old: Any, cluster: int, clock: np.ndarray, barriers: np.ndarray) -> bool:
+    if old.cluster == cluster:
+        return clock[uint64(old.lane)] >= old.time
+    by_cubes = barriers[clock[CUBE_BARRIER], old.cluster, old.lane]
+    return max(by_cubes, barriers[clock[VECTOR_BARRIER], old.cluster, old.lane]) >= old.time
+
+
+@inlined
+def _visit(accesses: Accesses, clocks: Clocks, clock: np.ndarray, cell: int, stepped: bool) -> bool:
+    """Check the access in hand against a cell's, drop those that it makes moot, and add it."""
+    new, previous, at = accesses.records[0], 0, int64(accesses.cells[uint64(cell)])
     while at:
-        old = accesses[at]
-        following = old.next
-        meets = max(old.p0, new.p0) < min(old.p1, new.p1)
-        meets &= max(old.r0, new.r0) < min(old.r1, new.r1)
-        meets &= max(old.c0, new.c0) < min(old.c1, new.c1)
-        ordered = clocks[lane, lanes[old.step]] > old.step
-        if meets and (old.writes or new.writes) and not ordered:
-            _report(found, books, RACE, (old.step, new.step), (old.operand, new.operand))
-        covered = new.p0 <= old.p0 and old.p1 <= new.p1 and new.r0 <= old.r0 and old.r1 <= new.r1
-        covered &= new.c0 <= old.c0 and old.c1 <= new.c1
-        if covered and (new.writes or (ordered and not old.writes)):
-            if previous:
-                accesses[previous].next = following
-            else:
-                heads[cell] = following
-            old.next, books[_FREE] = books[_FREE], at
+        old = accesses.records[uint64(at)]
+        following, finished = (
+            int64(old.next),
+            _has_finished(old, new.cluster, clock, clocks.barriers),
+        )
+        if not finished and may_conflict(old, new, accesses):
+            finding = _finding(clocks, RACE)
+            finding.first, finding.second = old, new
+        stronger = new.mode == WRITE or (finished and new.mode == old.mode)
+        if stronger and covers(new, old, stepped):
+            drop(accesses, cell, previous, at)
         else:
             previous = at
         at = following
-    place = books[_FREE]
-    if place:
-        books[_FREE] = accesses[place].next
-    else:
-        books[_USED] += 1
-        place = books[_USED]
-        if place == len(accesses):
-            return False
-    accesses[place] = accesses[0]
-    accesses[place].next, heads[cell] = heads[cell], place
+    return add(accesses, cell)
+
+
+@inlined
+def _locate(tables: Tables, track: Any, new: Any) -> bool:
+    """Give the access in hand its box. False if that lies outside its storage."""
+    operands, origins, at = (
+        tables.operands,
+        tables.origins[uint64(new.step.call)],
+        uint64(new.operand),
+    )
+    plane = offset(operands, tables.shifts, origins, at, 0, new.step.turn)
+    row = offset(operands, tables.shifts, origins, at, 1, new.step.turn)
+    column = offset(operands, tables.shifts, origins, at, 2, new.step.turn)
+    plane_end = plane + (operands[at, isa.PLANES] - 1) * track.steps[0] + 1
+    row_end = row + (operands[at, isa.ROWS] - 1) * track.steps[1] + 1
+    column_end = column + (operands[at, isa.COLUMNS] - 1) * track.steps[2] + 1
+    new.p0, new.p1, new.r0, new.r1 = plane, plane_end, row, row_end
+    new.c0, new.c1 = column, column_end
+    inside = (min(plane, row, column) >= 0) & (plane_end <= track.shape[0])
+    return inside & (row_end <= track.shape[1]) & (column_end <= track.shape[2])
+
+
+@inlined
+def _block_after(block: int, first: int, size: int, step: int) -> int:
+    """The next block of `size` places that `first::step` touches."""
+    if step <= size:
+        return block + 1
+    return (first + (block * size + size - first + step - 1) // step * step) // size
+
+
+@inlined
+def _touch(accesses: Accesses, clocks: Clocks, clock: np.ndarray, track: Any, copy: int) -> bool:
+    """Visit each cell under the access in hand, in one core's copy of its storage."""
+    new, size, steps = accesses.records[0], track.block, track.steps
+    stepped = steps[0] * steps[1] * steps[2] > 1
+    p = new.p0 if size[0] == 1 else new.p0 // size[0]
+    while p * size[0] < new.p1:
+        r = 0 if new.r0 < size[1] else new.r0 // size[1]
+        while r * size[1] < new.r1:
+            c = 0 if new.c0 < size[2] else new.c0 // size[2]
+            while c * size[2] < new.c1:
+                cell = ((copy * track.grid[0] + p) * track.grid[1] + r) * track.grid[2] + c
+                if not _visit(accesses, clocks, clock, track.first_cell + cell, stepped):
+                    return False
+                c = _block_after(c, new.c0, size[2], steps[2])
+            r = _block_after(r, new.r0, size[1], steps[1])
+        p = _block_after(p, new.p0, size[0], steps[0])
+    return True
+
+
+@inlined
+def _work(tables: Tables, clocks: Clocks, accesses: Accesses, clock: np.ndarray) -> bool:
+    """Go through the operands of the step in hand. False if there is no room for them."""
+    new = accesses.records[0]
+    instruction = tables.instructions[uint64(new.step.row)]
+    op = instruction[isa.OP]
+    written = ADD if op != isa.MMAD and instruction[isa.VALUE] else WRITE
+    for index in range(instruction[isa.COUNT]):
+        at = new.operand = instruction[isa.FIRST] + index
+        if is_empty(tables.operands, uint64(at)):
+            continue
+        new.storage = tables.operands[uint64(at), isa.STORAGE]
+        new.mode = written if index < instruction[isa.WRITES] else READ
+        track = accesses.tracks[uint64(new.storage)]
+        if not _locate(tables, track, new):
+            finding = _finding(clocks, OUTSIDE)
+            finding.first, finding.second = new, new
+        elif track.kept:
+            peer = isa.vector_core_of(instruction[isa.DETAIL], index)
+            copy = owning_core(track.owner, new.cluster, new.step.core, peer, tables.cube_cores)
+            if not _touch(accesses, clocks, clock, track, copy):
+                return False
     return True
 
 
 @compiled
 def follow(
-    sequence: np.ndarray,
-    rows: np.ndarray,
-    turns: np.ndarray,
-    calls: np.ndarray,
-    cores: np.ndarray,
-    lanes: np.ndarray,
-    partners: np.ndarray,
-    earlier: np.ndarray,
-    instructions: np.ndarray,
-    operands: np.ndarray,
-    shifts: np.ndarray,
-    origins: np.ndarray,
-    storages: np.ndarray,
-    first_cells: np.ndarray,
-    cube_cores: int,
-    signal_limit: int,
-    clocks: np.ndarray,
-    pending: np.ndarray,
-    spare: np.ndarray,
-    held: np.ndarray,
-    heads: np.ndarray,
-    accesses: np.ndarray,
-    books: np.ndarray,
-    found: np.ndarray,
+    tables: Tables, clocks: Clocks, accesses: Accesses, cluster: int, steps: np.ndarray
 ) -> int:
-    """Walk the steps in order. Returns the hazards found: kind, two steps and two operands each.
-
-    `pending` keeps the clock of each set until its wait; `held[step]` is its row there.
-    """
-    spares, in_barrier, new = len(spare), 0, accesses[0]
-    for position in range(len(sequence)):
-        step = sequence[position]
-        row, lane = rows[step], lanes[step]
-        op = instructions[row, isa.OP]
-        clocks[lane, lane] = step + 1
-        if op == isa.BARRIER:
-            if in_barrier == 0:
-                in_barrier = partners[step]
-                for other in range(position + 1, position + in_barrier):
-                    _join(clocks, lane, clocks, lanes[sequence[other]])
-                for other in range(position + 1, position + in_barrier):
-                    _join(clocks, lanes[sequence[other]], clocks, lane)
-            in_barrier -= 1
-        elif op >= isa.WAIT_FLAG:
-            _join(clocks, lane, pending, held[partners[step]])
-            spare[spares] = held[partners[step]]
-            spares += 1
-        elif op >= isa.SET_FLAG:
-            before = earlier[step]
-            for _ in range(signal_limit - 1 if op == isa.SIGNAL else 0):
-                before = earlier[before] if before != NONE else before
-            if before != NONE:
-                wait = partners[before]
-                if wait == NONE or clocks[lane, lanes[wait]] <= wait:
-                    _report(found, books, SET_TWICE, (before, step), (NONE, NONE))
-            if partners[step] != NONE:
-                if spares == 0:
-                    return OUT_OF_ROOM
-                spares -= 1
-                held[step] = spare[spares]
-                for other in range(clocks.shape[1]):
-                    pending[held[step], other] = clocks[lane, other]
-        for index in range(instructions[row, isa.COUNT]):
-            at, call, core = (
-                instructions[row, isa.FIRST] + index,
-                calls[step],
-                int64(cores[step]),
-            )
-            if is_empty(operands, at):
-                continue
-            storage = storages[operands[at, isa.STORAGE]]
-            new.p0 = offset(operands, shifts, origins[call], at, 0, turns[step])
-            new.r0 = offset(operands, shifts, origins[call], at, 1, turns[step])
-            new.c0 = offset(operands, shifts, origins[call], at, 2, turns[step])
-            new.p1, new.r1 = new.p0 + operands[at, isa.PLANES], new.r0 + operands[at, isa.ROWS]
-            new.c1 = new.c0 + operands[at, isa.COLUMNS]
-            new.step, new.operand, new.writes = step, at, index < instructions[row, isa.WRITES]
-            inside = min(new.p0, new.r0, new.c0, new.p1, new.r1, new.c1) >= 0
-            inside &= new.p1 <= storage[isa.SHAPE] and new.r1 <= storage[isa.SHAPE + 1]
-            if not inside or new.c1 > storage[isa.SHAPE + 2]:
-                _report(found, books, OVERFLOW, (step, step), (at, at))
-                continue
-            if not storage[isa.IS_WRITTEN]:
-                continue
-            if storage[isa.LEVEL] == isa.UB and core < cube_cores:
-                peer = instructions[row, isa.DETAIL] // isa.SECOND_CORE + index
-                core = signal_peer(core, peer, cube_cores)
-            copy = 0 if storage[isa.LEVEL] == isa.GM else core
-            deep, high, wide = storage[isa.BLOCK], storage[isa.BLOCK + 1], storage[isa.BLOCK + 2]
-            for p in range(new.p0 // deep, (new.p1 - 1) // deep + 1):
-                for r in range(new.r0 // high, (new.r1 - 1) // high + 1):
-                    for c in range(new.c0 // wide, (new.c1 - 1) // wide + 1):
-                        cell = (copy * storage[isa.GRID] + p) * storage[isa.GRID + 1] + r
-                        cell = cell * storage[isa.GRID + 2] + c
-                        cell += first_cells[operands[at, isa.STORAGE]]
-                        if not _visit(
-                            new, cell, lane, heads, accesses, lanes, clocks, found, books
-                        ):
-                            return OUT_OF_ROOM
-        if books[_FOUND] == len(found):
-            break
-    return books[_FOUND]
+    """Follow a cluster's steps until half the findings are taken. Returns how many it did."""
+    new, lanes = accesses.records[0], clocks.lanes[cluster]
+    for position in range(len(steps)):
+        step = steps[position]
+        instruction = tables.instructions[uint64(step.row)]
+        lane = uint64(tables.lanes[uint64(step.core), uint64(instruction[isa.PIPE])])
+        clock = lanes[lane]
+        if isa.is_set(instruction[isa.OP]):
+            _set(tables, clocks, clock, step)
+        elif isa.is_wait(instruction[isa.OP]):
+            clock[lane] += 1
+            _wait(tables, clocks, clock, step, lane)
+        else:
+            clock[lane] += 1
+            new.step, new.cluster, new.lane, new.time = step, cluster, lane, clock[lane]
+            if not _work(tables, clocks, accesses, clock):
+                return OUT_OF_ROOM
+        if 2 * clocks.found[0] >= MOST_FOUND:
+            return position + 1
+    return len(steps)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
 from perfmodel.arithmetic import round_up
 from perfmodel.machine.spec import Hardware
@@ -16,7 +15,7 @@ from perfmodel.program.storage import Storage, fractal_columns
 # A placement. The stored matrix is cut into strips of STRIP columns, each of which holds its
 # STRIP_ROWS rows one after another. A plain matrix is one strip. Addresses are in bits.
 START, PLANE_BITS, ELEMENT_BITS, TRANSPOSED, STRIP, STRIP_ROWS = range(6)
-PLACEMENT_WIDTH = 6
+NIBBLE = 4  # bits, the least that an element takes
 
 
 def placement(buffer: Storage, hw: Hardware) -> tuple[int, ...]:
@@ -29,13 +28,18 @@ def placement(buffer: Storage, hw: Hardware) -> tuple[int, ...]:
     return start, plane_bits, buffer.dtype.bits, buffer.transposed, strip, strip_rows
 
 
-@register_jitable(_nrt=False)
-def bit_address(place: Any, plane: Any, row: Any, column: Any) -> Any:
+def bit_address(place: tuple[int, ...], plane: Any, row: Any, column: Any) -> Any:
     """The address of an element. Takes arrays too."""
     outer, inner = (column, row) if place[TRANSPOSED] else (row, column)
     strip, within = inner // place[STRIP], inner % place[STRIP]
     element = (strip * place[STRIP_ROWS] + outer) * place[STRIP] + within
     return place[START] + plane * place[PLANE_BITS] + element * place[ELEMENT_BITS]
+
+
+def nibbles(buffer: Storage, hw: Hardware, axes: Sequence[np.ndarray]) -> np.ndarray:
+    """The number in its memory of each nibble, by plane, row, column and place in the element."""
+    first = bit_address(placement(buffer, hw), *np.ix_(*axes)) // NIBBLE
+    return first[..., np.newaxis] + np.arange(buffer.dtype.bits // NIBBLE)
 
 
 def overlap_groups(storages: Sequence[Storage]) -> np.ndarray:

@@ -27,12 +27,12 @@ def signal_peer(core: int, peer: int, cube_cores: int) -> int:
 
 
 @register_jitable(forceinline=True, _nrt=False)
-def owning_core(owner: int, core: int, vector_core: int, cube_cores: int) -> int:
+def owning_core(owner: int, cluster: int, core: int, vector_core: int, cube_cores: int) -> int:
     """Whose copy of a memory an instruction on `core` means. A cube core's names a vector core."""
     if owner == CHIP:
         return 0
     if owner == CUBE_CORE:
-        return core % cube_cores
+        return cluster
     return core if core >= cube_cores else core + (vector_core + 1) * cube_cores
 
 

@@ -1,5 +1,6 @@
 """The instruction set, and the columns of the integer tables that hold a program."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from numba.extending import register_jitable
@@ -115,3 +116,16 @@ def is_fractal(layout: Any) -> Any:
 @_predicate
 def is_transposed(layout: Any) -> Any:
     return (layout == DN) | (layout == ZN)
+
+
+@_predicate
+def vector_core_of(detail: int, operand: int) -> int:
+    """The vector core in whose UB a fixpipe's first or second operand lies."""
+    return (1 if detail & SECOND_CORE else 0) + operand
+
+
+def share_out(planes: Any, first_extents: Sequence[int]) -> tuple[Any, Any]:
+    """What a fixpipe to both vector cores gives each. The second has the rest of the source."""
+    _, rows, columns = first_extents
+    rest = planes[:, rows:] if columns == planes.shape[2] else planes[:, :, columns:]
+    return planes[:, :rows, :columns], rest

@@ -1,167 +1,177 @@
 """An order in which the flags allow a program to run, found without any notion of time.
 
-Each pipe runs as far as it can before the next has its turn. That is the order least kind to a
-kernel with a missing flag, and it keeps each core's work together.
+A core issues instructions until a pipe's queue is full, and then each pipe runs as far as it can
+before the next has its turn. That is the order least kind to a kernel with a missing flag. Only
+barriers join one cluster to another, so the clusters take turns between them.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from perfmodel.compiled import compiled, inlined
+from perfmodel.compiled import compiled, inlined, record, uint64
 from perfmodel.errors import InputError
+from perfmodel.machine.schema import MAX_QUEUE_DEPTH
+from perfmodel.machine.topology import IN_CLUSTER, IN_CORE
 from perfmodel.program import isa
 from perfmodel.program.flags import flag_number, flags_per_core, signal_number
 from perfmodel.program.program import Program
-from perfmodel.program.walk import list_places
+from perfmodel.program.walk import following
 
-MAX_STEPS = 10**8
-NONE = -1
-OLDEST, NEWEST = 0, 1  # the two ends of a flag's list of sets
+# A step is one run of an instruction. `flag` is the number on the chip of what it sets or awaits.
+STEP = record(i4="core call row turn flag")
+_CURSOR = record(i8="call last_call row stop turn")
+_RING = MAX_QUEUE_DEPTH  # a power of two
+_BATCH = 1 << 14  # steps, few enough to stay in the host's cache
 
 
-@dataclass
+class State(NamedTuple):
+    instructions: np.ndarray
+    routines: np.ndarray
+    call_routines: np.ndarray
+    cursors: np.ndarray  # the next instruction that each core issues
+    queues: np.ndarray  # by core and pipe, a ring of steps
+    issued: np.ndarray  # by core and pipe, how many steps have entered the queue
+    started: np.ndarray  # and how many have left it
+    pending: np.ndarray  # by flag, the sets that no wait has taken
+    cube_cores: int
+    depth: int
+    ids: int
+    flags_per_core: int
+    signal_ids: int
+
+
+class Batch(NamedTuple):
+    """Steps of one cluster; or with no `cluster`, the barriers that all cores of a kind pass."""
+
+    cluster: int | None
+    steps: np.ndarray
+
+
 class Order:
-    """A step is one instruction of one call. Steps are numbered core by core in program order."""
+    """Iterating runs the program once. A batch's steps last only until the next is asked for."""
 
-    rows: np.ndarray  # each step's instruction
-    turns: np.ndarray  # and the pass of its loop
-    calls: np.ndarray  # and its call
-    cores: np.ndarray  # and its core
-    sequence: np.ndarray  # the steps that ran, in the order found
-    partners: np.ndarray  # a wait's set and a set's wait; a barrier's number of cores
-    earlier: np.ndarray  # for a set, the previous set of the same flag
-    rounds: np.ndarray  # the positions in `sequence` at which a barrier has let the cores go
-    stuck: np.ndarray  # the steps at which pipes wait for ever
-
-
-def find_order(program: Program) -> Order:
-    count = program.instruction_count
-    if count > MAX_STEPS:
-        raise InputError(
-            f"the kernel has {count:.3g} instructions; "
-            f"the limit for running or checking it is {MAX_STEPS:.0e}"
-        )
-    calls, rows, turns = places = np.empty((3, count), np.int32)
-    list_places(program.instructions, program.routines, program.call_routines, places)
-    core_steps = calls.searchsorted(program.core_calls.astype(np.int32))
-    cores = np.arange(program.core_count, dtype=np.int16).repeat(np.diff(core_steps))
-
-    flags = program.hw.flags
-    per_core = flags_per_core(flags.ids)
-    lists = np.full((program.core_count * (per_core + 2 * flags.cross_core_ids), 2), NONE, np.int32)
-    cursors = core_steps[:-1].repeat(isa.PIPE_COUNT).reshape(-1, isa.PIPE_COUNT)
-    sequence, partners, earlier, later = np.full((4, count), NONE, np.int32)
-    done, rounds = 0, [0]
-    while True:
-        done, released = _run_to_barrier(
-            program.instructions, rows, core_steps, cursors, program.cube_cores, flags.ids,
-            flags.cross_core_ids, per_core, lists, sequence, partners, earlier, later, done,
+    def __init__(self, program: Program, most_steps: int, purpose: str) -> None:
+        if program.instruction_count > most_steps:
+            raise InputError(
+                f"the kernel has {program.instruction_count:.3g} instructions; "
+                f"the limit for {purpose} it is {most_steps:.0e}"
+            )
+        hw, cores = program.hw, program.core_count
+        cursors = np.zeros(cores, _CURSOR)
+        cursors["call"], cursors["last_call"] = program.core_calls[:-1] - 1, program.core_calls[1:]
+        ids, signal_ids = IN_CORE.ids(hw), IN_CLUSTER.ids(hw)
+        self.first_signal = cores * flags_per_core(ids)
+        signals = 2 * (cores - program.cube_cores) * signal_ids
+        issued, started = np.zeros((2, cores, isa.PIPE_COUNT), np.int64)
+        self.state = State(
+            program.instructions, program.routines, program.call_routines, cursors,
+            np.empty((cores, isa.PIPE_COUNT, _RING), STEP), issued, started,
+            np.zeros(self.first_signal + signals, np.int32), program.cube_cores,
+            hw.scalar.queue_depth, ids, flags_per_core(ids), signal_ids,
         )  # fmt: skip
-        rounds.append(done)
-        if not released:
+
+    def __iter__(self) -> Iterator[Batch]:
+        steps = np.empty(_BATCH, STEP)
+        while True:
+            for cluster in range(self.state.cube_cores):
+                while count := _run_cluster(self.state, cluster, steps):
+                    yield Batch(cluster, steps[:count])
+            barriers = self._pass_barrier()
+            if not len(barriers):
+                return
+            yield Batch(None, barriers)
+
+    def waiting(self) -> np.ndarray:
+        """The step at the head of each queue. After the last batch, these wait for ever."""
+        state = self.state
+        cores, pipes = np.nonzero(state.issued > state.started)
+        return state.queues[cores, pipes, state.started[cores, pipes] % _RING]
+
+    def queued(self, core: int, pipe: int) -> np.ndarray:
+        places = np.arange(self.state.started[core, pipe], self.state.issued[core, pipe])
+        return self.state.queues[core, pipe, places % _RING]
+
+    def _pass_barrier(self) -> np.ndarray:
+        state, steps = self.state, self.waiting()
+        steps = steps[state.instructions[steps["row"], isa.OP] == isa.BARRIER]
+        steps = steps[np.unique(steps["core"], return_index=True)[1]]
+        on_cube = steps["core"] < state.cube_cores
+        vector_cores = len(state.cursors) - state.cube_cores
+        for arrived, launched in (
+            (steps[on_cube], state.cube_cores),
+            (steps[~on_cube], vector_cores),
+        ):
+            if len(arrived) == launched:
+                state.started[arrived["core"], state.instructions[arrived["row"], isa.PIPE]] += 1
+                return arrived
+        return steps[:0]
+
+
+@inlined
+def _flag(state: State, core: int, row: int) -> int:
+    instruction = state.instructions[uint64(row)]
+    op, id, other = instruction[isa.OP], instruction[isa.VALUE], instruction[isa.DETAIL]
+    if isa.is_signal(op):
+        number = signal_number(op, core, other, id, state.cube_cores, state.signal_ids)
+        return len(state.cursors) * state.flags_per_core + number
+    if isa.is_set(op) or isa.is_wait(op):
+        number = flag_number(op, instruction[isa.PIPE], other, id, state.ids)
+        return core * state.flags_per_core + number
+    return 0
+
+
+@inlined
+def _issue(state: State, core: int) -> None:
+    """Fill a core's queues in program order, until the next instruction finds its own full."""
+    cursor, issued, started = state.cursors[core], state.issued[core], state.started[core]
+    row, turn = cursor.row, cursor.turn
+    while row < cursor.stop or cursor.call + 1 < cursor.last_call:
+        if row == cursor.stop:
+            cursor.call += 1
+            routine = state.call_routines[cursor.call]
+            row, cursor.stop = state.routines[routine], state.routines[routine + 1]
+            continue
+        pipe = uint64(state.instructions[uint64(row), isa.PIPE])
+        if issued[pipe] - started[pipe] == state.depth:
             break
-    stuck = cursors[cursors < core_steps[1:, None]]
-    return Order(
-        rows, turns, calls, cores, sequence[:done], partners, earlier, np.array(rounds), stuck
-    )
+        step = state.queues[uint64(core), pipe, uint64(issued[pipe] & (_RING - 1))]
+        step.core, step.call, step.row, step.turn = core, cursor.call, row, turn
+        step.flag = _flag(state, core, row)
+        issued[pipe] += 1
+        row, turn = following(state.instructions, row, turn)
+    cursor.row, cursor.turn = row, turn
 
 
 @inlined
-def _pass_flag(
-    is_set: bool,
-    flag: int,
-    step: int,
-    lists: np.ndarray,
-    partners: np.ndarray,
-    earlier: np.ndarray,
-    later: np.ndarray,
-) -> bool:
-    """Queue a set, or match a wait with the oldest set. False if a wait finds none."""
-    oldest, newest = lists[flag, OLDEST], lists[flag, NEWEST]
-    if is_set:
-        earlier[step], lists[flag, NEWEST] = newest, step
-        if oldest == NONE:
-            lists[flag, OLDEST] = step
-        else:
-            later[newest] = step
-    elif oldest != NONE:
-        partners[step], partners[oldest], lists[flag, OLDEST] = oldest, step, later[oldest]
-    return is_set or oldest != NONE
-
-
-@inlined
-def _barrier_pipe(
-    instructions: np.ndarray, rows: np.ndarray, cursors: np.ndarray, core: int, stop: int
-) -> int:
-    for pipe in range(isa.PIPE_COUNT):
-        step = cursors[core, pipe]
-        if step < stop and instructions[rows[step], isa.OP] == isa.BARRIER:
-            return pipe
-    return NONE
+def _run_pipe(state: State, core: int, pipe: int, steps: np.ndarray, count: int) -> int:
+    """Take steps off a queue until one has to wait. Returns the new count of `steps`."""
+    queue, head = state.queues[core, pipe], state.started[core, pipe]
+    while head < state.issued[core, pipe]:
+        step = queue[uint64(head & (_RING - 1))]
+        op, flag = state.instructions[uint64(step.row), isa.OP], uint64(step.flag)
+        if op == isa.BARRIER or (isa.is_wait(op) and state.pending[flag] == 0):
+            break
+        state.pending[flag] += isa.is_set(op) - isa.is_wait(op)
+        steps[uint64(count)] = step
+        head, count = head + 1, count + 1
+    state.started[core, pipe] = head
+    return count
 
 
 @compiled
-def _run_to_barrier(
-    instructions: np.ndarray,
-    rows: np.ndarray,
-    core_steps: np.ndarray,
-    cursors: np.ndarray,
-    cube_cores: int,
-    ids: int,
-    cross_core_ids: int,
-    per_core: int,
-    lists: np.ndarray,
-    sequence: np.ndarray,
-    partners: np.ndarray,
-    earlier: np.ndarray,
-    later: np.ndarray,
-    done: int,
-) -> tuple[int, bool]:
-    """Run each cube core with its vector cores until all wait, then release a barrier if due."""
-    core_count = len(cursors)
-    for cube in range(cube_cores):
-        before = NONE
-        while before != done:
-            before = done
-            for core in range(cube, core_count, cube_cores):
-                for pipe in range(isa.PIPE_COUNT):
-                    step = cursors[core, pipe]
-                    while step < core_steps[core + 1]:
-                        row = rows[step]
-                        if instructions[row, isa.PIPE] == pipe:
-                            op, id = instructions[row, isa.OP], instructions[row, isa.VALUE]
-                            other = instructions[row, isa.DETAIL]
-                            if op == isa.BARRIER:
-                                break
-                            if op >= isa.SET_FLAG:
-                                if op == isa.SIGNAL or op == isa.WAIT_SIGNAL:
-                                    flag = core_count * per_core + signal_number(
-                                        op, core, other, id, cube_cores, cross_core_ids
-                                    )
-                                else:
-                                    flag = core * per_core + flag_number(op, pipe, other, id, ids)
-                                is_set = op <= isa.SIGNAL
-                                if not _pass_flag(
-                                    is_set, flag, step, lists, partners, earlier, later
-                                ):
-                                    break
-                            sequence[done] = step
-                            done += 1
-                        step += 1
-                    cursors[core, pipe] = step
-    for kind in range(2):
-        first, last = (cube_cores, core_count) if kind else (0, cube_cores)
-        arrived = first < last
-        for core in range(first, last):
-            arrived &= _barrier_pipe(instructions, rows, cursors, core, core_steps[core + 1]) >= 0
-        if arrived:
-            for core in range(first, last):
-                pipe = _barrier_pipe(instructions, rows, cursors, core, core_steps[core + 1])
-                sequence[done], partners[cursors[core, pipe]] = cursors[core, pipe], last - first
-                cursors[core, pipe] += 1
-                done += 1
-            return done, True
-    return done, False
+def _run_cluster(state: State, cluster: int, steps: np.ndarray) -> int:
+    """Run a cluster until all its pipes wait or `steps` is nearly full. Returns how many ran."""
+    count, before = 0, -1
+    while count != before:
+        before = count
+        for core in range(cluster, len(state.cursors), state.cube_cores):
+            if count + isa.PIPE_COUNT * _RING > len(steps):
+                return count
+            _issue(state, core)
+            for pipe in range(isa.PIPE_COUNT):
+                count = _run_pipe(state, core, pipe, steps, count)
+    return count

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from copy import copy
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -107,6 +108,11 @@ class Storage:
         stepped.steps = (steps[0], steps[1], steps[2])
         self.table.append(stepped)
         return stepped
+
+    def slices(self, corner: Sequence[int], extents: Sequence[int]) -> tuple[slice, ...]:
+        """A box as numpy's index."""
+        axes = zip(corner, extents, self.steps, strict=True)
+        return tuple(slice(start, start + count * step, step) for start, count, step in axes)
 
     @property
     def inner_step(self) -> int:

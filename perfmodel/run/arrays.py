@@ -74,9 +74,9 @@ def _typed(name: str, array: np.ndarray, dtype: DType) -> np.ndarray:
     if array.dtype.kind in "cOSUMm":
         raise InputError(f"{name} has the type {array.dtype}; it must hold real numbers")
     with np.errstate(all="ignore"):
-        values = array.astype(np.float64 if target.kind == "i" else np.float32, copy=False)
+        values = array.astype(np.float64 if dtype.is_integer else np.float32, copy=False)
         typed = narrow(values, dtype)
-        if target.kind == "i" or dtype is E8M0:
+        if dtype.is_integer or dtype is E8M0:
             ruined = widen(typed) != values
         elif dtype.bits < 16:
             ruined = np.abs(values) > largest(dtype)

@@ -6,20 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.functional.executor import check_memory, run_program
+from perfmodel.errors import InputError
+from perfmodel.functional.executor import adds_atomically, check_memory, run_program
 from perfmodel.hazards.check import Hazard, find_hazards, raise_hazards
+from perfmodel.kernels.tensors import Tensor
 from perfmodel.problem.tiling import Machine
 from perfmodel.program import isa
 from perfmodel.program.kernel import Kernel
 from perfmodel.program.program import Program
+from perfmodel.program.storage import Storage
 from perfmodel.program.walk import runs
-from perfmodel.run.arrays import Expected, conform
+from perfmodel.run.arrays import conform
 from perfmodel.run.report import Report
 from perfmodel.timing.clock import time_program
 
 
 def check_kernel(kernel: Kernel) -> list[Hazard]:
-    """A kernel's races, deadlocks, misused flags and overflows; empty if it is safe."""
+    """A kernel's hazards, the gravest first; empty if it is safe."""
     return find_hazards(kernel.program())
 
 
@@ -34,25 +37,57 @@ def simulate_kernel(kernel: Kernel, l2_state: Any = "cold", launch: Any = "lean"
 
 
 def execute_kernel(kernel: Kernel, check: bool = True, **arrays: Any) -> dict[str, np.ndarray]:
-    """A kernel's outputs by name, from its inputs by name, all in their stored orientation.
+    """A kernel's outputs by name, from its inputs by name, all in their stored orientation. An
+    output that is given starts from those values, as one that is only added to must.
 
     With `check=False` a kernel that races runs all the same, and shows the damage.
     """
     program = kernel.program()
     hazards = find_hazards(program)
-    raise_hazards([h for h in hazards if check or h.kind in ("overflow", "deadlock")])
+    raise_hazards([h for h in hazards if check or h.kind in ("overflow", "shape", "deadlock")])
     check_memory(program)
-    tensors = {
-        s.name: Expected(s.shape, s.dtype, transposed=s.layout in (isa.DN, isa.ZN))
-        for s in program.storages
-        if s.level == isa.GM
+    tensors = {s.name: s for s in program.storages if s.role}
+    needed = {name for name, s in tensors.items() if s.role == "input"}
+    for name in _only_added_to(program) - needed:
+        if arrays.get(name) is None:
+            raise InputError(
+                f"{name} is missing: the kernel adds to it, so it needs starting values"
+            )
+    expected = {
+        name: _as_given(tensor, arrays.get(name))
+        for name, tensor in tensors.items()
+        if name in needed or arrays.get(name) is not None
     }
-    inputs = {s.name: tensors[s.name] for s in program.storages if s.role == "input"}
-    for name, want in inputs.items():
-        if np.ndim(arrays.get(name, 0)) == 1 and 1 in want.shape[1:]:
-            inputs[name] = want._replace(vector=True)
-    results = run_program(program, conform(inputs, arrays, "the kernel"))
-    return {name: tensors[name].as_stored(values) for name, values in results.items()}
+    given = conform(expected, arrays, "the kernel")
+    logical = {
+        name: array.transpose(np.argsort(_axes(tensors[name]))) for name, array in given.items()
+    }
+    results = {}
+    for name, values in run_program(program, logical).items():
+        stored = values.transpose(_axes(tensors[name]))
+        results[name] = stored if tensors[name].shape[0] > 1 else stored[0]
+    return results
+
+
+def _axes(tensor: Storage) -> list[int]:
+    """A tensor's axes in the order in which they are stored: the planes may lie within a row."""
+    outer, inner = (2, 1) if tensor.transposed else (1, 2)
+    interleaved = tensor.shape[0] > 1 and tensor.strides[0] < tensor.strides[outer]
+    return [outer, 0, inner] if interleaved else [0, outer, inner]
+
+
+def _as_given(tensor: Storage, array: Any) -> Tensor:
+    planes, rows, columns = (tensor.shape[axis] for axis in _axes(tensor))
+    is_vector = np.ndim(array) == 1 and 1 in (rows, columns)
+    return Tensor((planes, rows, columns), tensor.dtype, vector=is_vector)
+
+
+def _only_added_to(program: Program) -> set[str]:
+    table = program.instructions
+    written = program.storage_table[:, isa.BASE][program.operands[:, isa.STORAGE]]
+    adds, works = adds_atomically(program), isa.is_work(table[:, isa.OP])
+    added = np.setdiff1d(written[table[adds, isa.FIRST]], written[table[works & ~adds, isa.FIRST]])
+    return {program.storages[index].name for index in added}
 
 
 def _flops(program: Program) -> int:

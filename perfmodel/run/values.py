@@ -14,7 +14,6 @@ from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.rounding import widen
 from perfmodel.problem.tiling import Tiling
-from perfmodel.program.order import Order
 from perfmodel.program.program import Program
 from perfmodel.run.arrays import expected_arrays, logical_arrays
 from perfmodel.run.simulate import check_arguments
@@ -40,7 +39,7 @@ def execute(
 
 
 def compute(
-    problem: Matmul, program: Program, arrays: Mapping[str, np.ndarray], order: Order | None = None
+    problem: Matmul, program: Program, arrays: Mapping[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
     """`c`, and `c_scale` if it is MX, from logical arrays."""
     inputs, stated = {}, expected_arrays(problem)
@@ -57,5 +56,5 @@ def compute(
             ]
             array = np.pad(widen(array), missing, constant_values=1)
         inputs[tensor.name] = array
-    results = run_program(program, inputs, order)
+    results = run_program(program, inputs)
     return {name: c.reshape(problem.planes[2], problem.m, -1) for name, c in results.items()}

@@ -16,7 +16,6 @@ from perfmodel.problem import mx
 from perfmodel.problem.dtypes import DTYPES, MX_BLOCK, DType
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.rounding import code_values, largest, narrow, widen
-from perfmodel.program.order import find_order
 from perfmodel.program.program import Program
 from perfmodel.run.arrays import expected_arrays
 from perfmodel.run.reference import Arrays, apply_epilogue, scaled_sums
@@ -65,10 +64,9 @@ def verify(
         if value is not None and not value >= 0:
             raise InputError(f"{name} = {value}: must be 0 or more")
     check_memory(program, _REFERENCE_COPIES)
-    order = find_order(program)
-    hazards = [str(hazard) for hazard in find_hazards(program, order)]
+    hazards = [str(hazard) for hazard in find_hazards(program)]
     arrays = random_arrays(problem, seed)
-    results = compute(problem, program, arrays, order)
+    results = compute(problem, program, arrays)
     result, reference, allowed = _compare(problem, arrays, results, program.hw)
     if rtol is not None or atol is not None:
         allowed = (atol or 0.0) + (rtol or 0.0) * np.abs(reference)
