@@ -8,7 +8,7 @@ import numpy as np
 
 from perfmodel.errors import HazardError
 from perfmodel.hazards import clocks
-from perfmodel.hazards.accesses import empty_accesses, truly_meet
+from perfmodel.hazards.accesses import READ, empty_accesses, truly_meet
 from perfmodel.hazards.deadlocks import describe_deadlock
 from perfmodel.hazards.limits import beyond_limits
 from perfmodel.hazards.unwritten import Marks
@@ -110,6 +110,8 @@ class _Check:
 
 
 def _describe(program: Program, kind: int, first: np.void, second: np.void) -> Hazard:
+    if kind == clocks.RACE and first["mode"] == READ:  # the write is named first
+        first, second = second, first
     step = second["step"]
     one, other = where(program, first["step"]), where(program, step)
     if kind == clocks.SET_TWICE:
