@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import click
 
 from perfmodel import __version__
-from perfmodel.cli import accuracy, files, interrupts, single, streams, sweeping
+from perfmodel.cli import accuracy, dispatching, files, interrupts, single, streams, sweeping
 from perfmodel.errors import InputError, RunError
 from perfmodel.files import protecting_inputs
 
@@ -19,7 +19,7 @@ FAILED, REFUSED = 1, 2
     commands=[
         *(single.simulate, single.tune, single.compare, single.hardware, files.cases, files.ir),
         *(sweeping.sweep, sweeping.roofline, sweeping.heatmap, sweeping.utilization),
-        *(accuracy.validate, accuracy.calibrate),
+        *(accuracy.validate, accuracy.calibrate, dispatching.dispatch),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -52,6 +52,11 @@ class Viewable:
     def _repr_html_(self) -> str:
         return import_module("perfmodel.views.console").as_html(self)
 
+    def to_dict(self) -> dict[str, Any]:
+        """Its JSON."""
+        record: Any = self
+        return {key: plain(value) for key, value in record.items()}
+
 
 def plain(value: Any) -> Any:
     """Reports and fields as the lists and dicts of JSON."""

@@ -1,0 +1,1 @@
+"""Dispatch tables: a few tilings that serve a whole range of one extent."""

@@ -1,0 +1,49 @@
+"""A dispatch table: its entries, the sizes that each serves, and what it loses."""
+
+from __future__ import annotations
+
+from statistics import geometric_mean
+from textwrap import fill
+from typing import Any
+
+from rich.console import Group
+
+from perfmodel.views.console import table
+from perfmodel.views.summary import describe_tiling
+
+
+def dispatch_view(result: Any) -> Group:
+    name, timetable = result.over, result.timetable
+    grid = table("entry", "tiling ", f"{name} ")
+    for number in range(len({r.entry for r in result.ranges})):
+        own = [r for r in result.ranges if r.entry == number]
+        sizes = ", ".join(f"{r.first}–{r.last}" if r.last > r.first else str(r.last) for r in own)
+        grid.add_row(str(number), fill(_describe(timetable, own[-1]), 56), fill(sizes, 36))
+    first, last = result.ranges[0].first, result.ranges[-1].last
+    problem = timetable.problem(last).describe()
+    problem = problem.replace(f"{name}={last}", f"{name}={first}:{last}", 1)
+    unseen = sum(size.unseen for size in result.sizes)
+    where = f"{unseen} sizes that the search did not use" if unseen else "the sizes that were tuned"
+    lines = [
+        f"At {where}, the table is {result.mean_loss:.1%} slower than each size's own best on "
+        f"average, and {result.worst_loss:.1%} at worst."
+    ]
+    if speedups := [size.default_us / size.time_us for size in result.sizes if size.default_us]:
+        lines.append(
+            f"Over the default it gains {geometric_mean(speedups) - 1:+.1%} on average, from "
+            f"{min(speedups) - 1:+.1%} to {max(speedups) - 1:+.1%}."
+        )
+    lines.append(
+        f"The cores and the last wave's pieces follow from {name}: simulate --target "
+        f"{result.target} completes an entry."
+    )
+    head = f"{problem} on {result.hw.name}, for {result.target}: {result.objective} tilings"
+    return Group(head, grid, "", *lines)
+
+
+def _describe(timetable: Any, entry: Any) -> str:
+    if "base_m" not in entry.tiling:
+        return "the library's own choice for each size"
+    whole = timetable.plan(tuple(entry.tiling.items()), entry.last).tiling
+    by_size = {"tail_m": 1, "tail_n": 1, "split_k": 1, "l2_bypass": "none"}
+    return describe_tiling(whole.replace(**by_size | entry.tiling))
