@@ -40,7 +40,7 @@ def _header(table: Any, timetable: Timetable) -> list[str]:
     first, last = table.ranges[0].first, table.ranges[-1].last
     problem = timetable.problem(last).describe().encode("ascii", "ignore").decode()
     return [
-        f"// Tilings of {table.target} for {table.over} from {first} to {last}. The largest problem:",
+        f"// Tilings of {table.target} for {table.over} from {first} to {last}. The largest is",
         f"// {' '.join(problem.split())}",
         "#include <cstdint>",
         "",
