@@ -1,0 +1,116 @@
+"""The tuner's advice holds when L2 or the chip is not as the model assumed."""
+
+import json
+from statistics import fmean
+
+import pytest
+
+from perfmodel import InputError, Matmul, Tiling, explain, load_hardware, simulate, sweep, tune
+from perfmodel.machine import units
+from perfmodel.problem.tiling import Machine
+from perfmodel.tuner.safety import scenarios
+
+TYPES = [
+    {"dtype": "bf16", "trans_b": True},
+    {"dtype": "int8", "descale": "per_token", "c_dtype": "bf16", "b_format": "NZ"},
+    {"dtype": "mxfp8", "trans_b": True},
+]
+# Projections of DeepSeek-V3, Llama 3 and Qwen3.
+WEIGHTS = [(7168, 2048), (4096, 7168), (2112, 7168), (6144, 4096), (5120, 8192), (24576, 1536)]
+ROWS = [1, 8, 32, 64, 100, 128, 192, 256, 384, 512]
+DECODE = [
+    Matmul(m=m, n=n, k=k, **types)
+    for i, m in enumerate(ROWS)
+    for j, types in enumerate(TYPES)
+    for n, k in [WEIGHTS[(i + 2 * j) % len(WEIGHTS)]]
+]
+
+
+def with_hbm(factor):
+    return load_hardware("950PR", {"hbm.bandwidth": f"{1.6 * factor} TB/s"})
+
+
+def losses(problem, tiling, default):
+    cases = [{"l2_state": "warm"}, {"hw": with_hbm(0.9)}, {"hw": with_hbm(1.1)}]
+    return [
+        simulate(problem, tiling, **case).time_us / simulate(problem, default, **case).time_us
+        for case in cases
+    ]
+
+
+@pytest.fixture(scope="module")
+def winners():
+    return [tune(problem, top=2) for problem in DECODE]
+
+
+def test_safe_winners_gain_four_percent_on_decode_shapes(winners):
+    assert fmean(tuned.speedup for tuned in winners) >= 1.04
+
+
+def test_no_tiling_shown_loses_with_a_warm_l2_or_another_hbm(winners):
+    for problem, tuned in zip(DECODE, winners, strict=True):
+        for report, speedups in zip(tuned.top, tuned.speedups, strict=True):
+            warm, *others = losses(problem, report.tiling, tuned.default.tiling)
+            assert max(warm, *others) <= 1.0301, problem
+            assert speedups.warm == pytest.approx(1 / warm, abs=1e-3)
+            assert speedups.cold == pytest.approx(tuned.default.time_us / report.time_us, abs=1e-3)
+
+
+def test_the_fastest_objective_and_a_stated_l2_keep_what_safety_leaves_out(winners):
+    risks = []
+    for safe in sorted(winners, key=lambda tuned: -tuned.unsafe)[:4]:
+        problem = safe.best.problem
+        fastest = tune(problem, objective="Fastest", top=1)
+        assert (fastest.objective, fastest.unsafe) == ("fastest", 0)
+        assert fastest.best.time_us <= 1.005 * safe.best.time_us
+        risks.append(max(losses(problem, fastest.best.tiling, safe.default.tiling)))
+    assert max(risks) > 1.03
+    stated = scenarios(load_hardware(), Machine(l2_state="cold"))
+    assert {case.l2_state for case in stated} == {"cold"}
+
+
+@pytest.mark.parametrize("soc", ["950PR", "950DT", "910B3"])
+def test_uncertain_values_move_both_ways_inside_their_ranges(soc):
+    hw = load_hardware(soc)
+    *_, slower, faster = (case.hw for case in scenarios(hw, Machine()))
+    for chip in (slower, faster):
+        for key, entry in chip.entries.items():
+            if entry.range:
+                value, unit = units.split(entry.value)
+                low, high = (units.in_unit(end, unit) for end in entry.range)
+                assert low - 1e-6 <= value <= high + 1e-6, key
+    problem = Matmul(m=512, n=512, k=512)
+    times = [simulate(problem, hw=chip).time_us for chip in (faster, hw, slower)]
+    assert times[0] < times[1] < times[2]
+
+
+def test_explain_suggests_only_safe_changes():
+    suggested = 0
+    for problem in DECODE[12:24]:
+        report = simulate(problem)
+        for suggestion in explain(report).suggestions:
+            suggested += 1
+            assert max(losses(problem, suggestion.tiling, report.tiling)) <= 1.0301
+    assert suggested > 5
+
+
+def test_with_a_target_explain_suggests_only_what_that_builds():
+    report = simulate(Matmul(m=1000, n=3000, k=2048), Tiling(base_m=64), target="catlass")
+    suggestions = explain(report).suggestions
+    assert suggestions and all("catlass" in suggestion.targets for suggestion in suggestions)
+
+
+def test_results_print_as_tables_and_are_json(winners):
+    tuned = winners[-1]
+    why = explain(tuned.default)
+    assert "gain warm" in repr(tuned) and "critical path" in repr(why)
+    assert "<pre" in why._repr_html_()
+    assert json.loads(json.dumps(tuned.to_dict()))["best"]["cycles"] == tuned.best.cycles
+    assert json.loads(json.dumps(why.to_dict()))["bound"] == tuned.default.bound
+
+
+def test_an_objective_implies_tuning_in_a_sweep_and_is_checked():
+    (row,) = sweep([{"m": 1000, "n": 3000, "k": 2048}], objective="fastest", jobs=1)
+    assert row.speedup > 1
+    with pytest.raises(InputError, match="objective = 'quick': must be one of safe, fastest"):
+        sweep([{"m": 16, "n": 16, "k": 16}], objective="quick")
