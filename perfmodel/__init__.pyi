@@ -1,6 +1,7 @@
 from .accuracy.calibrate import calibrate as calibrate
 from .accuracy.validate import validate as validate
 from .cases.runner import CaseFile as CaseFile
+from .dispatcher.table import dispatch as dispatch
 from .errors import HazardError as HazardError
 from .errors import InputError as InputError
 from .explanation.explain import explain as explain
@@ -28,6 +29,7 @@ from .sweeps.sweep import sweep as sweep
 from .targets.export import export as export
 from .targets.reading import read_tiling as read_tiling
 from .tuner.tune import tune as tune
+from .views.dispatch_plot import plot_dispatch as plot_dispatch
 from .views.pass_plot import plot_passes as plot_passes
 from .views.roofline import plot_roofline as plot_roofline
 from .views.sweep_plots import plot_heat_map as plot_heat_map

@@ -38,10 +38,10 @@ def _entries(table: Any) -> list[Any]:
 
 def _header(table: Any, timetable: Timetable) -> list[str]:
     first, last = table.ranges[0].first, table.ranges[-1].last
-    problem = timetable.problem(last).describe().encode("ascii", "ignore").decode()
+    problem = timetable.problem(last).describe().replace("→", "to")
     return [
         f"// Tilings of {table.target} for {table.over} from {first} to {last}. The largest is",
-        f"// {' '.join(problem.split())}",
+        f"// {problem}",
         "#include <cstdint>",
         "",
     ]

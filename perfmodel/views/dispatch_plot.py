@@ -13,7 +13,10 @@ from perfmodel.views import style
 def plot_dispatch(table: Any, ax: Axes | None = None) -> Axes:
     """Times, with the gains over the default in a strip beneath."""
     ax = style.axes(ax, (8, 6))
-    gains = style.axes(ax.inset_axes((0, -0.62, 1, 0.55), sharex=ax))
+    place: Any = ax.get_subplotspec()
+    above, beneath = place.subgridspec(2, 1, height_ratios=(2, 1))
+    ax.set_subplotspec(above)
+    gains = style.axes(ax.figure.add_subplot(beneath, sharex=ax))
     series = (
         ("default_us", "default", {"color": style.GREY, "linewidth": 1.2}),
         ("time_us", "table", {"color": style.PALETTE[0], "linewidth": 1.5}),
@@ -29,7 +32,7 @@ def plot_dispatch(table: Any, ax: Axes | None = None) -> Axes:
         style.plain_log_ticks(axis, high / low)
     ax.tick_params(labelbottom=False)
     gains.set(xlabel=table.over, ylabel="gain over the default")
-    gains.yaxis.set_major_formatter(PercentFormatter(1))
+    gains.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     count = len({r.entry for r in table.ranges})
     fixed = " ".join(f"{name}={table.problem[name]}" for name in "mnk" if name != table.over)
     title = f"{count} {table.target} tiling{'s' * (count > 1)} for {fixed} {table.problem.a_dtype}"
