@@ -30,6 +30,23 @@ class Product(NamedTuple):
     first_scale: int
 
 
+class Work(NamedTuple):
+    """What a problem's kernels must do, whatever the tiling."""
+
+    # Bytes for each element.
+    a_bytes: float
+    b_bytes: float
+    b_bytes_to_l1: float  # that the cube core loads itself
+    a_scale_bytes: float = 0
+    b_scale_bytes: float = 0
+    # Cycles of one vector core.
+    per_result: float = 0  # for each element of C
+    per_product: float = 0  # for each multiplication of the cube's
+    k_before_summing: int = 0  # the start of K that is free of that
+    per_weight: float = 0  # for each element of B that it converts, on its busiest pipe
+    converts_once: bool = False  # or else for each row of tiles
+
+
 class Family(Units, ABC):
     """The kernels for one problem on one chip. Its footprint is that of the parts that it names."""
 
@@ -51,6 +68,10 @@ class Family(Units, ABC):
     @abstractmethod
     def reference(self, arrays: Arrays, product: Product) -> tuple[np.ndarray, np.ndarray]:
         """The numbers that a product's A and B stand for, in plain numpy."""
+
+    @abstractmethod
+    def least_work(self) -> Work:
+        """What the tuner's bound prices."""
 
     @abstractmethod
     def check(self, schedule: Schedule) -> None:

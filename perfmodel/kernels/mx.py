@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from perfmodel.arithmetic import ceil_div, round_up
-from perfmodel.kernels.family import Product
+from perfmodel.kernels.family import Product, Work
 from perfmodel.kernels.parts.context import Buffers
 from perfmodel.kernels.parts.feeds import Block, Feed, FeedA, FeedB, OperandFeed
 from perfmodel.kernels.plain import Plain
@@ -125,3 +125,6 @@ class Mx(Plain):
         blocks = product.first_scale + np.arange(len(b)) // MX_BLOCK
         a_scale = widen(arrays["a_scale"][product.a_plane, product.rows])[:, blocks]
         return a * a_scale, b * widen(arrays["b_scale"][product.b_plane])[blocks]
+
+    def least_work(self) -> Work:
+        return super().least_work()._replace(a_scale_bytes=1 / MX_BLOCK, b_scale_bytes=1 / MX_BLOCK)

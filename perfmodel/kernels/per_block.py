@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from perfmodel.arithmetic import ceil_div
-from perfmodel.kernels.family import Product
+from perfmodel.kernels.family import Product, Work
 from perfmodel.kernels.legality import refuse
 from perfmodel.kernels.parts.accumulator import Accumulator, Sink
 from perfmodel.kernels.parts.context import Buffers, in_ub
 from perfmodel.kernels.parts.finish import Finisher, Rows
-from perfmodel.kernels.parts.functions import as_float
+from perfmodel.kernels.parts.functions import as_float, least_cycles
 from perfmodel.kernels.parts.handover import Epilogue
 from perfmodel.kernels.parts.split_k import Reduction
 from perfmodel.kernels.parts.tasks import Task
@@ -163,6 +163,11 @@ class PerBlock(Plain):
         a_scale = arrays["a_scale"][product.a_plane][np.ix_(rows, blocks)]
         b_scale = arrays["b_scale"][product.b_plane][np.ix_(blocks, columns)]
         return a * a_scale.astype(np.float64), b * b_scale.astype(np.float64)
+
+    def least_work(self) -> Work:
+        per_block = least_cycles(_ADD_BLOCK, (FP32, FP32, FP32), self.hw)
+        work = super().least_work()
+        return work._replace(per_product=per_block / SCALE_BLOCK, k_before_summing=SCALE_BLOCK)
 
     def check(self, schedule: Schedule) -> None:
         t = schedule.tiling

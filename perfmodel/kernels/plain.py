@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from perfmodel.kernels.family import Family, Product
+from perfmodel.kernels.family import Family, Product, Work
 from perfmodel.kernels.parts import dealing, resident, split_k
 from perfmodel.kernels.parts.accumulator import Sink, Store
 from perfmodel.kernels.parts.feeds import Bias, Feed, FeedA, FeedB
+from perfmodel.kernels.parts.functions import finishing_cycles
 from perfmodel.kernels.parts.handover import Epilogue, PassThrough
 from perfmodel.kernels.parts.tasks import Tasks
 from perfmodel.kernels.schedule import Extents, Schedule
@@ -56,6 +57,10 @@ class Plain(Family):
         if self.a_type.name == "hf32":
             a, b = (keep_mantissa(x, self.hw.cube.hf32_mantissa_bits, nearest=True) for x in (a, b))
         return a, b
+
+    def least_work(self) -> Work:
+        a, b = self.a_type.bits / 8, self.problem.b_type.bits / 8
+        return Work(a, b, b, per_result=0 if self.fixpipe_finishes else finishing_cycles(self))
 
     def check(self, schedule: Schedule) -> None:
         """The general rules are all that it has."""

@@ -12,7 +12,7 @@ def iterbatch(shape: Shape, in_l1: int | None = None) -> Choice | None:
     m, n = round_up(shape.m, units.m), round_up(shape.n, units.n)
     k = round_up(shape.k, max(units.k, 16))
     a, b = shape.bytes(m * k), shape.bytes(k * n)
-    in_l0 = min(shape.l0_half // max(a, b), shape.l0c // (8 * m * n))
+    in_l0 = min(shape.l0_half // max(a, b), units.l0c_elements // (2 * m * n))
     if not in_l1:
         if shape.nz or problem.batch_a != problem.batch_b or problem.batch <= cores:
             return None

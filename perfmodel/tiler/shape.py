@@ -53,7 +53,7 @@ class Shape:
         return round_down(self.elements(self.l0_half) // max(base_m, base_n), unit)
 
     def l0c_buffers(self, base_m: int, base_n: int) -> int:
-        return 2 if 8 * base_m * base_n <= self.l0c else 1
+        return 2 if 2 * base_m * base_n <= self.units.l0c_elements else 1
 
 
 class QuantShape(Shape):

@@ -7,8 +7,9 @@ from itertools import product
 import numpy as np
 
 from perfmodel.arithmetic import ceil_div, round_up
-from perfmodel.problem.dtypes import MX_BLOCK, SCALE_BLOCK
-from perfmodel.tuner.columns import Columns, occurring, select
+from perfmodel.kernels.plan import footprint
+from perfmodel.problem.dtypes import SCALE_BLOCK
+from perfmodel.tuner.columns import FULL_LOADS, Columns, occurring, select
 from perfmodel.tuner.freedom import Freedom
 
 PIPELINE = ("base_k", "l1_k", "l1_buffers", "l0_buffers")
@@ -61,27 +62,26 @@ def pair_up(freedom: Freedom, shapes: Columns, p: Columns) -> Columns:
     l1_m, l1_n = occurring(units, s["l1_m"], s["l1_n"])
     sliced = (s["streamk"] == 0) | (s["tiles"] < freedom.cores)
     k = round_up(np.where(sliced, ceil_div(units.k_max, s["split_k"]), units.k_max), units.k)
-    size = units.a_type.bits / 8
-    l0_share = np.maximum(m / buffers.l0a, n / buffers.l0b) * size * np.minimum(p["base_k"], k)
-    size += units.mx / MX_BLOCK
-    held = l1_m * (s["full_load"] == 1) + l1_n * (s["full_load"] == 2)
-    slot = (l1_m + l1_n - held) * np.minimum(p["l1_k"], k) * size
-    room = buffers.l1 - held * k * size
     steps = ceil_div(k, p["l1_k"]) * ceil_div(s["tiles"] * s["split_k"], s["cores_used"])
     steps = steps * (l1_m // m) * (l1_n // n)
+    tile = {name: s[name] for name in ("base_m", "base_n", "l1_m", "l1_n")}
+    tile["full_load"] = np.array(FULL_LOADS)[s["full_load"]]
+    used = footprint(units, k, **tile, **p)
+    l0_share = np.maximum(used["l0a"] / buffers.l0a, used["l0b"] / buffers.l0b)
 
-    useful = np.ones(slot.shape, bool)
+    useful = np.ones(steps.shape, bool)
     if "l0_buffers" not in given and freedom.allows(l0_buffers=2):
         useful &= (p["l0_buffers"] == 2) | (l0_share > 0.5)
     if "l1_buffers" not in given and freedom.allows(l1_buffers=2):
-        only_one_fits, more_than_two_help = 2 * slot > room, steps > 2
-        several = (p["l1_buffers"] == 2) | more_than_two_help
-        useful &= np.where(p["l1_buffers"] == 1, only_one_fits, several)
+        single = p["l1_buffers"] == 1
+        doubled = footprint(units, k, **tile, l1_k=p["l1_k"][single], l1_buffers=2)["l1"]
+        useful[:, single] &= doubled > buffers.l1
+        useful &= (p["l1_buffers"] <= 2) | (steps > 2)
     if "base_k" not in given:
         useful &= p["base_k"] <= k
     if "l1_k" not in given:
         useful &= p["l1_k"] < k + p["base_k"]
-    fits_l0, fits_l1 = l0_share * p["l0_buffers"] <= 1, slot * p["l1_buffers"] <= room
+    fits_l0, fits_l1 = l0_share <= 1, used["l1"] <= buffers.l1
     freedom.removed["the L0 buffers fit"] += int(np.count_nonzero(useful & ~fits_l0))
     freedom.removed["the L1 buffers fit"] += int(np.count_nonzero(useful & fits_l0 & ~fits_l1))
     shape, pipeline = np.nonzero(useful & fits_l0 & fits_l1)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from perfmodel.problem.tiling import Machine
-from perfmodel.tuner.bound import Bounds
 from perfmodel.tuner.columns import Columns, concatenate, select
+from perfmodel.tuner.estimate import Estimates
 from perfmodel.tuner.space import Space
 
 _PAIRS_AT_ONCE = 100_000
@@ -16,7 +16,7 @@ _RIDGE = 0.3
 class Pool:
     def __init__(self, space: Space, machine: Machine) -> None:
         self.space, self.machine = space, machine
-        model = Bounds(space, machine, space.shapes)
+        model = Estimates(space, machine, space.shapes)
         self.shape_bounds = model.lower_bound()
         self.by_estimate = np.argsort(model.estimate(), kind="stable")
         # Whether a shape is in the pool with its usual pipelines, and with the others.
@@ -29,7 +29,7 @@ class Pool:
 
     def _rate(self, shapes: np.ndarray, usual: bool) -> Columns:
         rows = self.space.with_pipelines(shapes, usual)
-        model = Bounds(self.space, self.machine, rows)
+        model = Estimates(self.space, self.machine, rows)
         rows["bound"], rows["estimate"] = model.lower_bound(), model.estimate()
         rows["ticks"] = np.zeros(len(rows["shape"]))  # once tried; infinite if it was refused
         return rows

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from perfmodel.arithmetic import ceil_div, round_up
-from perfmodel.tuner.columns import FULL_LOADS, Columns, concatenate, occurring, select, tile_counts
+from perfmodel.kernels.plan import footprint
+from perfmodel.tuner.columns import FULL_LOADS, Columns, concatenate, select, tile_counts
 from perfmodel.tuner.freedom import Freedom
 
 _SLICES = (2, 3, 4, 6, 8, 12, 16, 24, 32)
 _FEW_SLICES = 4  # more never pay where there are several waves
 _TAIL_ROWS = (1, 2, 3, 4, 6, 8, 16)
+_SIZING = ("base_k", "l0_buffers", "l0c_buffers")  # given fields that a tile must fit with
 _HELD_SHARE = 0.9  # of L1, past which a full load leaves the other operand no room
 
 
@@ -21,8 +23,7 @@ def all_shapes(freedom: Freedom) -> Columns:
 
 
 def _tiles(freedom: Freedom) -> Columns:
-    units, given = freedom.units, freedom.given
-    problem, buffers = units.problem, units.hw.buffers
+    units, given, problem = freedom.units, freedom.given, freedom.units.problem
 
     def sides(name: str, extent: int, unit: int) -> np.ndarray:
         most = min(round_up(extent, unit), given.get(f"l1_{name}", units.hw.cube.max_extent))
@@ -31,19 +32,15 @@ def _tiles(freedom: Freedom) -> Columns:
 
     m, n = np.meshgrid(sides("m", units.m_max, units.m), sides("n", problem.n, units.n))
     tiles = {"base_m": m.ravel(), "base_n": n.ravel()}
-    m, n = occurring(units, tiles["base_m"], tiles["base_n"])
-    least_k = min(given.get("base_k", units.k), round_up(units.k_max, units.k))
-    least = least_k * units.a_type.bits / 8 * given.get("l0_buffers", 1)
-    constraints = {
-        "the tile fits L0C": 4 * m * n * given.get("l0c_buffers", 1) <= buffers.l0c,
-        "A's tile fits L0A": m * least <= buffers.l0a,
-        "B's tile fits L0B": n * least <= buffers.l0b,
-    }
-    if problem.bias:
-        constraints["the bias fits its table"] = 4 * n <= buffers.bias_table
-    if problem.descale == "per_channel" and units.fixpipe_finishes:
-        constraints["the descale fits FixPipe's buffer"] = 8 * n <= buffers.fixpipe
-    return freedom.keep(tiles, constraints)
+    stated = {name: given[name] for name in _SIZING if name in given}
+    used = footprint(units, **tiles, **stated)
+    return freedom.keep(
+        tiles,
+        {
+            f"the tile fits {memory.upper()}": needed <= getattr(units.hw.buffers, memory)
+            for memory, needed in used.items()
+        },
+    )
 
 
 class _Dealer:

@@ -133,7 +133,7 @@ class Space:
             c["split_k"] > 1,
             c["l0_buffers"] == 1,
             c["tiles"] > c["cores_used"],
-            8 * c["base_m"] * c["base_n"] > self.hw.buffers.l0c,
+            2 * c["base_m"] * c["base_n"] > self.units.l0c_elements,
         ]
         return np.stack(columns, axis=1)
 

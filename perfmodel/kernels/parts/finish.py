@@ -6,7 +6,11 @@ from typing import NamedTuple
 
 from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.kernels.parts.context import Buffers, Context, RowBuffers, in_ub
-from perfmodel.kernels.parts.functions import finishing_function, requantising_functions
+from perfmodel.kernels.parts.functions import (
+    UNQUANTISED,
+    finishing_function,
+    requantising_functions,
+)
 from perfmodel.kernels.parts.tasks import Task
 from perfmodel.kernels.schedule import Schedule
 from perfmodel.kernels.tensors import E8M0, FP32, operand_type
@@ -57,7 +61,7 @@ class Finisher:
         if problem.descale == "per_token":
             buffers["ub_token_scale"] = (2, 1, FP32)
         if s.units.mx_out:
-            buffers["unquantised"] = (1, columns, DTYPES["bf16"])
+            buffers["unquantised"] = (1, columns, UNQUANTISED)
             buffers["ub_c_scale"] = (2, ceil_div(columns, MX_PAIR) * 2, E8M0)
         return buffers
 

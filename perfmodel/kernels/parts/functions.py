@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -9,11 +10,14 @@ import numpy as np
 
 from perfmodel.kernels.tensors import operand_type
 from perfmodel.kernels.units import Units
+from perfmodel.machine.spec import Hardware
 from perfmodel.problem import mx
-from perfmodel.problem.dtypes import DType
+from perfmodel.problem.dtypes import DTYPES, DType
 from perfmodel.problem.epilogues import EPILOGUES
 from perfmodel.problem.rounding import keep_mantissa, narrow, widen
-from perfmodel.program.vector import VectorFunction, vector_function
+from perfmodel.program.vector import VectorFunction, vector_cycles, vector_function
+
+UNQUANTISED = DTYPES["bf16"]  # C's values, before they are requantised
 
 
 def as_float(x: Any) -> Any:
@@ -90,4 +94,28 @@ def requantising_functions(dtype: DType, rule: str) -> tuple[VectorFunction, Vec
             "mx_scales", partial(mx.block_scales, dtype=dtype, rule=rule), {"simple": 3}
         ),
         VectorFunction("mx_elements", partial(mx.scale_down, rule=rule), {"simple": 3}),
+    )
+
+
+def least_cycles(function: VectorFunction, types: Sequence[DType], hw: Hardware) -> float:
+    """A function's cycles for each element, with matrices of these types as its operands."""
+    cost, unit = vector_cycles(function, hw), hw.vector
+    rates = [
+        unit.rate.cast if t.bits == 16 else unit.rate.narrow_cast for t in types if t.bits < 32
+    ]
+    casts = cost.casts * sum(1 / rate for rate in rates) / unit.issue_width
+    return max(cost.per_element + casts, sum(t.bits for t in types) / 8 / unit.ub_rate)
+
+
+def finishing_cycles(units: Units) -> float:
+    """A vector core's cycles for each element of C."""
+    problem, hw = units.problem, units.hw
+    types = [units.accumulator] * units.windows + [operand_type(problem)] * problem.function.operand
+    if not units.mx_out:
+        return least_cycles(finishing_function(units), [*types, problem.c_type], hw)
+    find, apply = requantising_functions(problem.c_type, problem.mx_scale_rule)
+    return (
+        least_cycles(finishing_function(units), [*types, UNQUANTISED], hw)
+        + least_cycles(find, [UNQUANTISED], hw)
+        + least_cycles(apply, [UNQUANTISED, problem.c_type], hw)
     )
