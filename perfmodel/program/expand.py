@@ -17,6 +17,7 @@ from perfmodel.program.scalar_unit import ScalarUnit, control, give_up, read
 MAX_STEPS = 1 << 27  # of the scalar unit, against loops that issue nothing
 OUT_OF_ROOM = -1
 _MOST_COUNTED = 1 << 61
+_LARGEST = 2**31 - 1
 FIRST_ROW, STOP_ROW, KEYED = range(3)  # of a body: its code, and its keyed arguments
 # The totals of an expansion.
 ROUTINES, ROWS, OPERANDS, STEPS, RUN = range(5)
@@ -61,13 +62,20 @@ def empty_expansion(calls: Calls, counters: int, room: int) -> Expansion:
 
 
 @inlined
+def _field(unit: ScalarUnit, code: int) -> tuple[int, int]:
+    """A value and its slope. What a field cannot hold saturates, for the checker to find."""
+    value, slope = read(unit, code)
+    return max(min(value, _LARGEST), -_LARGEST), max(min(slope, _LARGEST), -_LARGEST)
+
+
+@inlined
 def _issue(source: Source, unit: ScalarUnit, out: Expansion, at: int) -> None:
     """Write out one instruction with its registers read. One clipped to nothing is dropped."""
     code, row, first = unit.code, out.totals[ROWS], out.totals[OPERANDS]
     instruction, count = out.instructions[row], code[at, isa.COUNT]
     for column in range(isa.CODE_WIDTH):
         instruction[column] = code[at, column]
-    instruction[isa.VALUE], varies = read(unit, code[at, isa.VALUE])
+    instruction[isa.VALUE], varies = _field(unit, code[at, isa.VALUE])
     instruction[isa.FIRST], instruction[isa.SOURCE] = first, at
     instruction[isa.PASSES], instruction[isa.LOOP_ROWS] = 1, 0
     for index in range(count):
@@ -79,8 +87,8 @@ def _issue(source: Source, unit: ScalarUnit, out: Expansion, at: int) -> None:
         for column in range(isa.PLANE):
             operand[column] = template[column]
         for axis in range(3):
-            operand[isa.PLANE + axis], shift = read(unit, template[isa.PLANE + axis])
-            operand[isa.PLANES + axis], growth = read(unit, template[isa.PLANES + axis])
+            operand[isa.PLANE + axis], shift = _field(unit, template[isa.PLANE + axis])
+            operand[isa.PLANES + axis], growth = _field(unit, template[isa.PLANES + axis])
             out.shifts[first + index, axis] = shift
             varies |= growth | (0 if in_gm else shift)
     if varies:

@@ -13,7 +13,7 @@ from perfmodel.program.listing import describe_instruction
 from perfmodel.program.program import MAX_DISTINCT_INSTRUCTIONS, Program, too_many_distinct
 from perfmodel.program.vector import VectorCycles, vector_cycles
 from perfmodel.timing import engine, records
-from perfmodel.timing.cores import Chip, Code, start_chip
+from perfmodel.timing.cores import Chip, Code, Sizes, empty_chip
 from perfmodel.timing.costs import Prices, Tables
 from perfmodel.timing.figures import figures, launch_us
 from perfmodel.timing.l2 import preload
@@ -23,7 +23,6 @@ from perfmodel.timing.recorder import NO_RECORDER, Recorder, start_recorder
 from perfmodel.timing.records import TICKS
 
 MAX_EVENTS = 6_000_000
-_TURNS_BETWEEN_INTERRUPTS = 1 << 16
 _ORIGIN = 1  # the engine's first tick, since 0 marks a flag that is clear
 
 
@@ -60,27 +59,27 @@ def time_program(
     `record` keeps the events between two ticks. With `a_warm`, the first tensor starts in L2.
     """
     hw = hw or program.hw
-    code, memory = _price(program, hw)
+    code, memory, sizes = _price(program, hw)
     uses_vector_cores = program.core_count > program.cube_cores
     head = launch_us(hw, launch, program.cube_cores, uses_vector_cores) * hw.cores.clock * TICKS
     first_tick = max(round(head), _ORIGIN)
     if l2_state != "cold":
         if l2_state == "warm":
-            _run(program, code, memory, NO_RECORDER, first_tick)
+            _run(program, code, memory, sizes, NO_RECORDER, first_tick)
         elif tensors := [s.index for s in program.storages if s.level == isa.GM]:
             preload(memory, tensors[0])
         restart(memory)
     recorder = NO_RECORDER
     if record:
         recorder = start_recorder(*record, min(program.instruction_count, MAX_EVENTS) + 1)
-    cores = _run(program, code, memory, recorder, first_tick)
-    end = max(int(cores["done"].max()), first_tick)
+    chip = _run(program, code, memory, sizes, recorder, first_tick)
+    end = int(chip.sync[0]["end"])
     operations = code.operations[: code.stretches["stop"][code.starts[-1] - 1]]
     events = recorder.events[: recorder.window["recorded"][0]]
-    return Timing(program, hw, first_tick, end, memory.counters[0], cores, operations, events)
+    return Timing(program, hw, first_tick, end, memory.counters[0], chip.cores, operations, events)
 
 
-def _price(program: Program, hw: Hardware) -> tuple[Code, Memory]:
+def _price(program: Program, hw: Hardware) -> tuple[Code, Memory, Sizes]:
     constants, storages = figures(hw), program.storage_table
     per_mac = [
         TICKS / hw.mac_rate(s.dtype.family) if s.level == isa.L0A else 0.0 for s in program.storages
@@ -94,25 +93,26 @@ def _price(program: Program, hw: Hardware) -> tuple[Code, Memory]:
         np.empty(most, records.OPERATION),
         np.zeros(len(program.routines) + 2 * loops, records.STRETCH),
         np.empty(len(program.routines), np.int64),
-        program.instructions,
+        program.core_calls,
         program.call_routines,
         program.call_origins,
     )
     copies = np.empty(most_copies, COPY)
+    numbers = np.zeros((2, records.FLAGS + 2 * hw.flags.cross_core_ids), np.uint16)
     tables = Tables(
-        program.instructions, program.operands, program.shifts, storages, program.routines
+        program.instructions, program.operands, program.shifts, storages, program.routines, numbers
     )
     prices = Prices(*constants, np.array(per_mac), functions)
-    block_count = price_routines(tables, prices, code, copies, np.empty(most + 1, np.uint32))
-    return code, empty_memory(constants, storages, copies, block_count, program.core_count)
+    sizes = Sizes(*price_routines(tables, prices, code, copies, np.empty(most + 1, np.uint32)))
+    return code, empty_memory(constants, storages, copies, sizes.blocks, program.core_count), sizes
 
 
 def _run(
-    program: Program, code: Code, memory: Memory, recorder: Recorder, first_tick: int
-) -> np.ndarray:
-    chip, status = start_chip(program, memory.figures, first_tick), engine.PAUSED
+    program: Program, code: Code, memory: Memory, sizes: Sizes, recorder: Recorder, first_tick: int
+) -> Chip:
+    chip, status = empty_chip(program, sizes), engine.PAUSED
     while status == engine.PAUSED:
-        status = engine.advance(code, chip, memory, recorder, _TURNS_BETWEEN_INTERRUPTS)
+        status = engine.advance(code, chip, memory, recorder, first_tick)
         if 0 < len(recorder.events) <= recorder.window["recorded"][0]:
             raise InputError(
                 f"the kernel has more than the limit of {MAX_EVENTS} events to record; "
@@ -121,15 +121,15 @@ def _run(
     if status == engine.TOO_LONG:
         limit = records.LAST_TICK // TICKS
         raise InputError(f"the kernel runs for more than the limit of {limit:.1e} cycles")
-    if chip.cores["blocked"].any():
+    if status == engine.DEADLOCKED:
         raise HazardError(_describe_deadlock(program, code, chip))
-    return chip.cores
+    return chip
 
 
 def _describe_deadlock(program: Program, code: Code, chip: Chip) -> str:
     core, pipe = np.argwhere(chip.cores["queued"])[0].tolist()
-    entry = pipe * records.RING + (chip.cores["heads"][core] >> 8 * pipe) % records.RING
-    row = code.operations["rows"][chip.backlogs["operation"][core, entry], 0]
+    entry = pipe * records.RING + chip.cores["head"][core, pipe] % records.RING
+    row = code.operations["rows"][chip.queues["operation"][core, entry], 0]
     line = program.lines.get(program.instructions[row, isa.SOURCE], "")
     return (
         f"deadlock on {program.core_name(core)}: {isa.PIPES[pipe].upper()} waits at "

@@ -4,15 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfmodel.compiled import record
+from perfmodel.compiled import inlined, record
+from perfmodel.program import isa
 from perfmodel.program.program import Program
-from perfmodel.timing.records import BACKLOG, CORE, NEVER
+from perfmodel.timing.records import ALWAYS_SET, CORE, ENTRY, NEVER, RING
 from perfmodel.timing.tournament import empty_tournament
 
 # What cores share besides memory: how many are awake, and a barrier for each kind of core.
-SYNC = record(("latest", "i8", (2,)), ("arrivals", "i8", (2,)), i8="awake")
+SYNC = record(("latest", "i8", (2,)), ("arrivals", "i8", (2,)), i8="awake begun end")
 # A signal's row: how many were sent and received, then a ring of the times and setters pending.
 SENT, RECEIVED, PENDING = range(3)
+# Of a flag: when it was set, or 0; when the work that a unit flag follows ends; who set it.
+TIME, TRAIL, SETTER = range(3)
 
 
 class Code(NamedTuple):
@@ -21,33 +24,61 @@ class Code(NamedTuple):
     operations: np.ndarray
     stretches: np.ndarray  # the first is empty, and cores start from it
     starts: np.ndarray  # each routine's first stretch
-    instructions: np.ndarray
+    core_calls: np.ndarray
     call_routines: np.ndarray
     call_origins: np.ndarray
+
+
+class Sizes(NamedTuple):
+    """What a program needs of each. Only the flags and signals that it uses have numbers."""
+
+    blocks: int
+    flags: int
+    signals: int
 
 
 class Chip(NamedTuple):
     """The state of all cores."""
 
-    figures: np.ndarray
     cube_cores: int
     cores: np.ndarray
-    backlogs: np.ndarray
+    queues: np.ndarray  # by core, and by place in its rings
+    flags: np.ndarray  # by core, then TIME, TRAIL or SETTER, then number
+    signals: np.ndarray  # by vector core and number
     requests: np.ndarray  # a tournament of each core's earliest transfer that has yet to start
-    awake: np.ndarray  # a stack of the cores that can run
     sync: np.ndarray
-    signals: np.ndarray
 
 
-def start_chip(program: Program, figures: np.ndarray, first_tick: int) -> Chip:
-    """Every core awake, before its first call."""
-    count, flags = program.core_count, program.hw.flags
-    cores, sync = np.zeros(count, CORE), np.zeros(1, SYNC)
-    cores["scalar"], cores["read"], cores["write"], sync["awake"] = first_tick, NEVER, NEVER, count
-    cores["call"], cores["last_call"] = program.core_calls[:-1] - 1, program.core_calls[1:]
-    signal_count = 2 * (count - program.cube_cores) * flags.cross_core_ids
-    signals = np.empty((signal_count, PENDING + 2 * flags.cross_core_count), np.int64)
-    signals[:, :PENDING] = 0
-    backlogs, awake = np.empty(count, BACKLOG), np.arange(count - 1, -1, -1)
-    requests = empty_tournament(count)
-    return Chip(figures, program.cube_cores, cores, backlogs, requests, awake, sync, signals)
+def empty_chip(program: Program, sizes: Sizes) -> Chip:
+    count, cubes = program.core_count, program.cube_cores
+    pending = 1 << (program.hw.flags.cross_core_count - 1).bit_length()
+    return Chip(
+        cubes,
+        np.zeros(count, CORE),
+        np.empty((count, isa.PIPE_COUNT * RING), ENTRY),
+        np.zeros((count, 3, sizes.flags), np.int64),
+        np.zeros((count - cubes, sizes.signals, PENDING + 2 * pending), np.int64),
+        empty_tournament(count),
+        np.zeros(1, SYNC),
+    )
+
+
+@inlined
+def wake(chip: Chip, c: int) -> None:
+    """Put a core on the stack of those that can run, which is linked through the cores."""
+    core, sync = chip.cores[c], chip.sync[0]
+    if not core.awake:
+        core.awake, core.next_awake, sync.awake = 1, sync.awake, c + 1
+
+
+@inlined
+def launch(code: Code, chip: Chip, first_tick: int) -> None:
+    """Wake every core, before its first call."""
+    for c in range(len(chip.cores) - 1, -1, -1):
+        core = chip.cores[c]
+        core.scalar, core.read, core.write = first_tick, NEVER, NEVER
+        core.call, core.last_call = code.core_calls[c] - 1, code.core_calls[c + 1]
+        core.cube = c % chip.cube_cores
+        chip.flags[c, TIME, ALWAYS_SET] = 1
+        wake(chip, c)
+    chip.sync[0].begun, chip.sync[0].end = 1, first_tick

@@ -24,6 +24,7 @@ class Tables(NamedTuple):
     shifts: np.ndarray
     storages: np.ndarray
     routines: np.ndarray
+    numbers: np.ndarray  # of its flags and its signals; they start as zeros
 
 
 class Prices(NamedTuple):

@@ -1,50 +1,48 @@
 """Signals between a cube core and its vector cores, and barriers across the chip."""
 
-import numpy as np
+from typing import Any
 
 from perfmodel.compiled import inlined
-from perfmodel.program import isa
-from perfmodel.program.flags import signal_number, signal_peer
-from perfmodel.timing.cores import PENDING, RECEIVED, SENT, Chip
+from perfmodel.timing.cores import PENDING, RECEIVED, SENT, Chip, wake
+from perfmodel.timing.pipes import index
 from perfmodel.timing.records import NONE
 
 
 @inlined
-def _wake(chip: Chip, c: int) -> None:
-    if not chip.cores[c].awake:
-        chip.cores[c].awake = 1
-        chip.awake[chip.sync[0].awake] = c
-        chip.sync[0].awake += 1
+def _ends(chip: Chip, c: int, operation: Any) -> tuple[int, int]:
+    """The core at a signal's other end, and which of all vector cores is at one end."""
+    other = chip.cores[index(c)].cube + (operation.peer + 1) * chip.cube_cores
+    return other, index(max(c, other) - chip.cube_cores)
 
 
 @inlined
-def _number(chip: Chip, c: int, instruction: np.ndarray) -> int:
-    op, peer, id = instruction[isa.OP], instruction[isa.DETAIL], instruction[isa.VALUE]
-    return signal_number(op, c, peer, id, chip.cube_cores, chip.figures[0].signal_ids)
+def _pending(chip: Chip, count: int) -> int:
+    return index(PENDING + (2 * count & (chip.signals.shape[2] - PENDING - 1)))
 
 
 @inlined
-def send(chip: Chip, c: int, instruction: np.ndarray, time: int, setter: int) -> None:
-    signal = chip.signals[_number(chip, c, instruction)]
-    at = PENDING + 2 * signal[SENT] % (len(signal) - PENDING)
-    signal[at], signal[at + 1] = time + chip.figures[0].signal_latency, setter
+def send(chip: Chip, c: int, operation: Any, time: int, setter: int) -> None:
+    other, vector_core = _ends(chip, c, operation)
+    signal = chip.signals[vector_core, operation.detail]
+    at = _pending(chip, signal[SENT])
+    signal[at], signal[at + index(1)] = time, setter
     signal[SENT] += 1
-    _wake(chip, signal_peer(c, instruction[isa.DETAIL], chip.cube_cores))
+    wake(chip, other)
 
 
 @inlined
-def receive(chip: Chip, c: int, instruction: np.ndarray) -> tuple[int, int]:
+def receive(chip: Chip, c: int, operation: Any) -> tuple[int, int]:
     """The time and the setter of the oldest signal. The time is 0 if none has been sent."""
-    signal = chip.signals[_number(chip, c, instruction)]
+    signal = chip.signals[_ends(chip, c, operation)[1], operation.detail]
     if signal[SENT] == signal[RECEIVED]:
         return 0, NONE
-    at = PENDING + 2 * signal[RECEIVED] % (len(signal) - PENDING)
+    at = _pending(chip, signal[RECEIVED])
     signal[RECEIVED] += 1
-    return signal[at], signal[at + 1]
+    return signal[at], signal[at + index(1)]
 
 
 @inlined
-def pass_barrier(chip: Chip, c: int, time: int) -> int:
+def pass_barrier(chip: Chip, c: int, time: int, latency: int) -> int:
     """When the barrier of this kind of core lets it go; 0 while some have yet to arrive."""
     core, sync, kind = chip.cores[c], chip.sync[0], 1 if c >= chip.cube_cores else 0
     first, last = (chip.cube_cores, len(chip.cores)) if kind else (0, chip.cube_cores)
@@ -55,8 +53,8 @@ def pass_barrier(chip: Chip, c: int, time: int) -> int:
         if sync.arrivals[kind] == last - first:
             sync.arrivals[kind] = 0
             for other in range(first, last):
-                chip.cores[other].released = sync.latest[kind] + chip.figures[0].barrier_latency
-                _wake(chip, other)
+                chip.cores[other].released = sync.latest[kind] + latency
+                wake(chip, other)
     released = core.released
     if released:
         core.arrived = core.released = 0

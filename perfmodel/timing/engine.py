@@ -8,7 +8,7 @@ from typing import Any
 
 from perfmodel.compiled import compiled, inlined, int64, uint32
 from perfmodel.timing import hbm
-from perfmodel.timing.cores import Chip, Code
+from perfmodel.timing.cores import TIME, Chip, Code, launch
 from perfmodel.timing.memory import Memory
 from perfmodel.timing.pipes import complete, index
 from perfmodel.timing.queues import run_core
@@ -17,19 +17,22 @@ from perfmodel.timing.records import FLOW_BITS, FLOW_MASK, LAST_TICK, NEVER, NON
 from perfmodel.timing.tournament import enter
 from perfmodel.timing.transfers import start_transfer
 
-FINISHED, PAUSED, TOO_LONG = range(3)
+FINISHED, DEADLOCKED, PAUSED, TOO_LONG = range(4)
+_TURNS_BETWEEN_INTERRUPTS = 1 << 16
 
 
 @compiled
-def advance(code: Code, chip: Chip, memory: Memory, recorder: Recorder, turns: int) -> int:
-    """Give turns to the cores until the kernel ends, or `turns` have been taken."""
-    for _ in range(turns):
+def advance(code: Code, chip: Chip, memory: Memory, recorder: Recorder, first_tick: int) -> int:
+    """Give turns to the cores until the kernel ends, or it is time to look for an interrupt."""
+    if not chip.sync[0].begun:
+        launch(code, chip, first_tick)
+    for _ in range(_TURNS_BETWEEN_INTERRUPTS):
         if chip.sync[0].awake:
             c, runnable = _take_awake(chip)
         else:
             key, next_end = chip.requests[1], memory.hbm[0].next_end
             if min(key >> FLOW_BITS, next_end) >= LAST_TICK:
-                return FINISHED if key == next_end == NEVER else TOO_LONG
+                return _finish(chip) if key == next_end == NEVER else TOO_LONG
             if next_end <= key >> FLOW_BITS:
                 number = hbm.end_next(memory)
             else:
@@ -43,6 +46,16 @@ def advance(code: Code, chip: Chip, memory: Memory, recorder: Recorder, turns: i
 
 
 @inlined
+def _finish(chip: Chip) -> int:
+    sync, blocked = chip.sync[0], 0
+    for core in chip.cores:
+        blocked |= core.blocked
+        for done in core.done:
+            sync.end = max(sync.end, done)
+    return DEADLOCKED if blocked else FINISHED
+
+
+@inlined
 def _enter_request(chip: Chip, c: int) -> None:
     core = chip.cores[index(c)]
     enter(chip.requests, c, min(core.read, core.write))
@@ -51,9 +64,9 @@ def _enter_request(chip: Chip, c: int) -> None:
 @inlined
 def _take_awake(chip: Chip) -> tuple[int, int]:
     """A core that another has woken, and its pipes that may now be able to go on."""
-    chip.sync[0].awake -= 1
-    c = chip.awake[chip.sync[0].awake]
+    c = chip.sync[0].awake - 1
     core = chip.cores[index(c)]
+    chip.sync[0].awake = core.next_awake
     core.awake, runnable, core.blocked = 0, core.blocked, 0
     return c, runnable
 
@@ -94,10 +107,10 @@ def _hand_back(code: Code, chip: Chip, memory: Memory, number: int) -> int:
     operation = code.operations[flow.operation]
     core.work[operation.pipe] += flow.work
     core.reading &= number & 1
-    if core.waiting:
+    if core.queued[operation.pipe]:
         core.granted = 1 << int64(operation.pipe)
         return core.granted
-    # `run_ahead` asked for it, so it is in no queue.
-    times = (flow.start, flow.start, flow.end, operation.latency + flow.latency)
-    core.heads = complete(operation, core, core.heads, times, chip.figures[0].flag_latency)
+    times = (flow.start, flow.start, flow.end, flow.end + flow.latency + operation.latency)
+    flags = chip.flags[index(number >> 1), TIME]
+    complete(operation, core, flags, times, memory.figures[0].flag_latency)
     return 0

@@ -10,15 +10,17 @@ import numpy as np
 
 from perfmodel.compiled import compiled, inlined, int64
 from perfmodel.program import isa
-from perfmodel.program.flags import flag_number
+from perfmodel.program.flags import flag_number, signal_number
 from perfmodel.program.walk import following
 from perfmodel.timing import records
 from perfmodel.timing.cores import Code
 from perfmodel.timing.costs import Prices, Tables, price
 from perfmodel.timing.figures import L2_SETS
+from perfmodel.timing.records import ALWAYS, ALWAYS_SET, RING, UNUSED
 
 # An operation's instructions are on one pipe, and come in this order.
 _WAIT, _WORK, _SET, _ALONE = range(1, 5)
+_FLAGS, _SIGNALS = range(2)
 
 
 @inlined
@@ -47,7 +49,7 @@ def _measure_queues(
                 oldest = oldest + 1 if oldest + 1 < count else 0
             operation.reach = reach
             if operation.kind == records.FOLLOW:
-                operation.detail = min(since_work, records.RING)
+                operation.detail = min(since_work, RING)
             is_work = operation.kind == records.WORK or records.is_transfer(operation)
             since_work = 1 if is_work else since_work + 1
 
@@ -62,16 +64,30 @@ def _stage(op: int) -> int:
 
 
 @inlined
-def _add_synchronisation(operation: Any, instruction: np.ndarray, flag_ids: int) -> None:
-    op, other = instruction[isa.OP], instruction[isa.DETAIL]
+def _number(numbers: np.ndarray, key: int) -> int:
+    """Numbers are given out as they are first needed. `numbers[0]` is the last so far."""
+    if not numbers[key]:
+        numbers[key] = numbers[0] = numbers[0] + 1
+    return numbers[key]
+
+
+@inlined
+def _add_synchronisation(
+    operation: Any, instruction: np.ndarray, chip: Any, numbers: np.ndarray
+) -> None:
+    op, id, other = instruction[isa.OP], instruction[isa.VALUE], instruction[isa.DETAIL]
     if op == isa.BARRIER:
         operation.kind = records.BARRIER
     elif isa.is_signal(op):
         operation.kind = records.SIGNAL if isa.is_set(op) else records.WAIT_SIGNAL
+        key = signal_number(op, other == isa.OWN_CUBE, other, id, 1, chip.signal_ids)
+        operation.detail = _number(numbers[_SIGNALS], 1 + key % (2 * chip.signal_ids))
+        operation.peer = other
     else:
-        flag = flag_number(op, operation.pipe, other, instruction[isa.VALUE], flag_ids)
+        key = flag_number(op, operation.pipe, other, id, chip.flag_ids)
+        flag = UNUSED + _number(numbers[_FLAGS], key)
         if isa.is_wait(op):
-            operation.wait, operation.unit = flag, isa.is_unit(op)
+            operation.wait, operation.clear, operation.unit = flag, flag, isa.is_unit(op)
         else:
             operation.set, operation.wakes = flag, 1 << other
         if op == isa.SET_UNIT:
@@ -85,7 +101,8 @@ def _fuse(
     """Make one operation of the instructions from a place on. Returns the place after them."""
     instructions, chip = tables.instructions, prices.chip[0]
     operation.kind, operation.pipe, operation.row = records.IDLE, instructions[row, isa.PIPE], row
-    operation.occupancy = operation.latency = operation.wait = operation.set = 0
+    operation.occupancy = operation.latency = 0
+    operation.wait, operation.clear, operation.set = ALWAYS_SET, UNUSED, UNUSED
     operation.unit = operation.wakes = operation.entries = operation.turn = reached = 0
     while row < stop and instructions[row, isa.PIPE] == operation.pipe:
         stage = _stage(instructions[row, isa.OP])
@@ -95,14 +112,15 @@ def _fuse(
             price(tables, prices, row, operation, copy)
             operation.row, operation.turn = row, turn
         else:
-            _add_synchronisation(operation, instructions[row], chip.flag_ids)
+            _add_synchronisation(operation, instructions[row], chip, tables.numbers)
         operation.rows[operation.entries] = row
         operation.entries += 1
         reached, (row, turn) = stage, following(instructions, row, turn)
     operation.issue = operation.entries * chip.issue
     operation.unit &= operation.kind != records.IDLE
-    alone = operation.kind in (records.IDLE, records.WORK, records.READ)
-    operation.plain = alone and not operation.unit
+    plain = operation.kind in (records.IDLE, records.WORK, records.READ) and not operation.unit
+    operation.queued_by = 1 << int64(operation.pipe) | operation.wakes | (0 if plain else ALWAYS)
+    operation.ring = operation.pipe * RING
     return row, turn
 
 
@@ -171,8 +189,9 @@ def _lower(
             turn = passes - 1
         operation = code.operations[count]
         row, turn = _fuse(tables, prices, operation, copies[copied], row, turn, stop)
-        operation.detail = copied
-        copied, count = copied + records.is_transfer(operation), count + 1
+        if records.is_transfer(operation):
+            operation.detail, copied = copied, copied + 1
+        count += 1
         works |= operation.kind == records.WORK or records.is_transfer(operation)
     stretch = _add_stretch(code, stretch, count, 1)
     code.stretches[stretch - 1].ends = True
@@ -185,9 +204,8 @@ def _lower(
 @compiled
 def price_routines(
     tables: Tables, prices: Prices, code: Code, copies: np.ndarray, scratch: np.ndarray
-) -> int:
-    """Fill in `code`, whose stretches start as zeros, and `copies`. Returns how many blocks L2
-    needs for the tensors."""
+) -> tuple[int, int, int]:
+    """Fill in `code`, whose stretches start as zeros, and `copies`. Returns the `Sizes`."""
     code.stretches[0].ends, code.starts[0], copied = True, 1, 0
     for routine in range(len(tables.routines) - 1):
         stop, copied = _lower(tables, prices, code, copies, routine, copied)
@@ -199,4 +217,4 @@ def price_routines(
         if storage[isa.LEVEL] == isa.GM:
             storage[isa.FIRST_BLOCK] = blocks
             blocks += storage[isa.GRID] * storage[isa.GRID + 1] * storage[isa.GRID + 2]
-    return blocks
+    return blocks, UNUSED + 1 + tables.numbers[_FLAGS, 0], 1 + tables.numbers[_SIGNALS, 0]

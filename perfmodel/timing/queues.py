@@ -1,22 +1,24 @@
 """Running one core, through its pipes' queues.
 
 A core issues its operations in program order. One whose pipe is free is timed on the spot; one
-whose pipe waits joins that pipe's queue, and a full queue stalls the core, as on the chip. A set
-of pipes is an integer with a bit for each.
+whose pipe waits joins that pipe's queue, and a full queue stalls the core, as on the chip.
 """
 
 from typing import Any
 
+import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from perfmodel.compiled import inlined, int64
 from perfmodel.program import isa
 from perfmodel.timing import cross_core, records
-from perfmodel.timing.cores import Chip, Code
+from perfmodel.timing.cores import SETTER, TIME, TRAIL, Chip, Code
 from perfmodel.timing.memory import Memory
-from perfmodel.timing.pipes import complete, index, issue_time, place, request, run_ahead
+from perfmodel.timing.pipes import complete, index, issue_time, place, request
 from perfmodel.timing.recorder import Recorder, is_recording, new_event, note_transfer
-from perfmodel.timing.records import NONE, is_transfer
+from perfmodel.timing.records import ALWAYS, NONE, RING, is_transfer
+
+_EVERY_PIPE = 2 * ALWAYS - 1
 
 
 @inlined
@@ -24,23 +26,52 @@ def run_core(
     code: Code, chip: Chip, memory: Memory, recorder: Recorder, c: int, runnable: int
 ) -> None:
     """Go on with the queues of the `runnable` pipes, then issue until the core has to wait."""
-    core, backlog = chip.cores[index(c)], chip.backlogs[index(c)]
+    core = chip.cores[index(c)]
     while True:
         while runnable:
             runnable = _step(code, chip, memory, recorder, c, runnable)
-        if not (core.waiting or core.reading or is_recording(recorder)):
-            flow, flag_latency = memory.flows[index(2 * c)], chip.figures[0].flag_latency
-            run_ahead(code.operations, core, flow, 2 * c, flag_latency)
-        if core.reading:
+        if core.reading or (core.next == core.stop and not _next_pass(code, core)):
             return
-        if core.next == core.stop:
-            if not _next_pass(code, core):
-                return
-        else:
-            operation = code.operations[index(core.next)]
-            if core.queued[operation.pipe] >= operation.reach:
-                return
-            runnable = _issue(operation, core, backlog)
+        held = _EVERY_PIPE if is_recording(recorder) else core.waiting | ALWAYS
+        runnable = _issue(code, chip, memory, c, held)
+        if not runnable and core.next != core.stop:
+            return
+
+
+@inlined
+def _issue(code: Code, chip: Chip, memory: Memory, c: int, held: int) -> int:
+    """Issue operations up to a read from GM, a full queue or the end of the pass; or up to one that
+    joins an empty queue, whose pipe is returned. Most need no queue, and are timed here."""
+    core, flags, flag_latency = (
+        chip.cores[index(c)],
+        chip.flags[index(c), TIME],
+        memory.figures[0].flag_latency,
+    )
+    at, stop, scalar, runnable = core.next, core.stop, core.scalar, 0
+    while at < stop:
+        operation = code.operations[index(at)]
+        ready = flags[operation.wait]
+        if operation.queued_by & held or not ready:
+            queued = core.queued[operation.pipe]
+            if queued >= operation.reach:
+                break
+            entry = chip.queues[index(c), place(operation, core, queued)]
+            entry.issued = scalar = issue_time(operation, core, queued, scalar)
+            entry.operation, entry.call, entry.turn = at, core.call, core.turn
+            core.queued[operation.pipe], at = queued + 1, at + 1
+            if queued:
+                continue
+            runnable = 1 << int64(operation.pipe)
+            break
+        scalar, at = issue_time(operation, core, 0, scalar), at + 1
+        start = max(scalar, ready, core.free[operation.pipe])
+        if operation.kind == records.READ:
+            request(core, memory.flows[index(2 * c)], 2 * c, (at - 1, core.call, core.turn), start)
+            break
+        end = start + operation.occupancy
+        complete(operation, core, flags, (start, start, end, end + operation.latency), flag_latency)
+    core.next, core.scalar = at, scalar
+    return runnable
 
 
 @inlined
@@ -66,43 +97,25 @@ def _next_pass(code: Code, core: Any) -> bool:
 
 
 @inlined
-def _issue(operation: Any, core: Any, backlog: Any) -> int:
-    """Put the core's next operation in its pipe's queue. Returns that pipe if it is the first."""
-    pipe, queued = int64(operation.pipe), core.queued[operation.pipe]
-    entry = place(core.heads, pipe, queued)
-    backlog.operation[entry], backlog.call[entry] = core.next, core.call
-    backlog.turn[entry] = core.turn
-    backlog.issued[entry] = core.scalar = issue_time(
-        operation, core, core.heads, queued, core.scalar
-    )
-    core.queued[operation.pipe] += 1
-    core.next += 1
-    return 0 if queued else 1 << pipe
-
-
-@inlined
-def _awaited(code: Code, chip: Chip, c: int, operation: Any, reached: int) -> tuple[int, int]:
+def _awaited(chip: Chip, figures: Any, c: int, operation: Any, reached: int) -> tuple[int, int]:
     """When the flag, signal or barrier that an operation waits for comes, and the event that set
     it. The time is 0 if that is not yet known."""
-    core = chip.cores[index(c)]
-    if operation.wait:
-        return core.flags[operation.wait], chip.backlogs[index(c)].setter[operation.wait]
     if operation.kind == records.WAIT_SIGNAL:
-        return cross_core.receive(chip, c, code.instructions[operation.row])
+        return cross_core.receive(chip, c, operation)
     if operation.kind == records.BARRIER:
-        return cross_core.pass_barrier(chip, c, max(reached, core.done[operation.pipe])), NONE
-    return reached, NONE
+        arrival = max(reached, chip.cores[c].done[operation.pipe])
+        return cross_core.pass_barrier(chip, c, arrival, figures.barrier_latency), NONE
+    flag = chip.flags[index(c), :, operation.wait]
+    return flag[TIME], flag[SETTER] if operation.wait else NONE
 
 
 @inlined
-def _set_unit_flag(operation: Any, core: Any, backlog: Any, issued: int, chip: Chip) -> None:
+def _set_unit_flag(operation: Any, core: Any, flag: np.ndarray, issued: int, figures: Any) -> None:
     """The other pipe may start once the first block of the work followed has passed, but cannot
     end before the last has."""
-    pipe, figures = int64(operation.pipe), chip.figures[0]
-    lag = figures.flag_latency + (int(figures.cube_latency) if pipe == isa.CUBE else 0)
-    followed = core.started[place(core.heads, pipe, -1 - int64(operation.detail))]
-    core.flags[operation.set] = max(followed + lag, issued)
-    backlog.trail[operation.set] = core.free[operation.pipe] + lag
+    lag = figures.flag_latency + (int(figures.cube_latency) if operation.pipe == isa.CUBE else 0)
+    followed = core.started[place(operation, core, -1 - int64(operation.detail))]
+    flag[TIME], flag[TRAIL] = max(followed + lag, issued), core.free[operation.pipe] + lag
 
 
 @inlined
@@ -127,11 +140,11 @@ def _dequeue(operation: Any, core: Any, runnable: int) -> int:
 def _step(code: Code, chip: Chip, memory: Memory, recorder: Recorder, c: int, runnable: int) -> int:
     """Time the operation at the head of the first runnable pipe, or hold that pipe. Returns the
     pipes that are then runnable."""
-    core, backlog, pipe = chip.cores[index(c)], chip.backlogs[index(c)], trailing_zeros(runnable)
-    entry = place(core.heads, pipe, 0)
-    at, issued = backlog.operation[entry], backlog.issued[entry]
-    operation, reached = code.operations[at], max(issued, core.free[index(pipe)])
-    ready, setter = _awaited(code, chip, c, operation, reached)
+    core, flags, pipe = chip.cores[index(c)], chip.flags[index(c)], trailing_zeros(runnable)
+    entry = chip.queues[index(c), index(pipe * RING + core.head[index(pipe)] % RING)]
+    operation, figures = code.operations[entry.operation], memory.figures[0]
+    reached = max(entry.issued, core.free[index(pipe)])
+    ready, setter = _awaited(chip, figures, c, operation, reached)
     if not ready:
         core.blocked |= 1 << pipe
         return _hold(core, pipe, runnable)
@@ -142,29 +155,34 @@ def _step(code: Code, chip: Chip, memory: Memory, recorder: Recorder, c: int, ru
     flow = memory.flows[index(number)]
     if is_transfer(operation):
         if core.granted != 1 << pipe:
-            request(core, flow, number, (at, backlog.call[entry], backlog.turn[entry]), start)
+            request(core, flow, number, (entry.operation, entry.call, entry.turn), start)
             return _hold(core, pipe, runnable)
         core.granted, end, latency = 0, flow.end, latency + flow.latency
     if operation.unit:  # the profiler counts a wait inside an instruction as its time
-        begin, end = reached, max(end, backlog.trail[operation.wait])
-    busy_before, times = core.busy[index(pipe)], (begin, start, end, latency)
-    core.heads = complete(operation, core, core.heads, times, chip.figures[0].flag_latency)
+        begin, end = reached, max(end, flags[TRAIL, operation.wait])
+    busy_before, times = core.busy[index(pipe)], (begin, start, end, end + latency)
+    complete(operation, core, flags[TIME], times, figures.flag_latency)
     done, kept = core.done[index(pipe)], NONE
 
     if is_recording(recorder):
-        backlog.setter[operation.set] = kept = new_event(recorder, reached, done)
+        flags[SETTER, operation.set] = kept = new_event(recorder, reached, done)
     if kept != NONE:
         event = recorder.events[kept]
-        event.core, event.operation, event.call, event.setter = c, at, backlog.call[entry], setter
-        event.issued, event.reached, event.start = issued, reached, start
+        event.core, event.operation, event.call, event.setter = (
+            c,
+            entry.operation,
+            entry.call,
+            setter,
+        )
+        event.issued, event.reached, event.start = entry.issued, reached, start
         event.end, event.done, event.busy = end, done, core.busy[index(pipe)] - busy_before
-        event.work, event.turn = operation.occupancy, operation.turn + backlog.turn[entry]
+        event.work, event.turn = operation.occupancy, operation.turn + entry.turn
         event.l2_stall = event.hbm_stall = event.l2_bits = event.hbm_bits = 0
         if is_transfer(operation):
             note_transfer(event, flow, memory.copies[operation.detail].bits)
 
     if operation.kind == records.FOLLOW:
-        _set_unit_flag(operation, core, backlog, issued, chip)
+        _set_unit_flag(operation, core, flags[:, operation.set], entry.issued, figures)
     elif operation.kind == records.SIGNAL:
-        cross_core.send(chip, c, code.instructions[operation.row], done, kept)
+        cross_core.send(chip, c, operation, done + figures.signal_latency, kept)
     return _dequeue(operation, core, runnable)

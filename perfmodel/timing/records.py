@@ -27,17 +27,24 @@ def ticks(time: float) -> int:
     return int(min(time, LAST_TICK) + 0.999)
 
 
+# A set of pipes is an integer with a bit for each. One more bit stands for "always".
+ALWAYS = 1 << isa.PIPE_COUNT
+# An operation that waits for no flag reads the first, and one that sets none writes the second.
+ALWAYS_SET, UNUSED = range(2)
+
 # An instruction with the wait before it and the set after it, which cost no pipe time: `entries`
-# of a queue in all. It can be issued once the one `reach` before it on its pipe has started.
-# `unit` marks a wait on the unit flag, and `plain` an operation that `run_ahead` can time.
+# of a queue in all, from these `rows`. `row` and `turn` are the place of the instruction itself.
+# It can be issued once the one `reach` before it on its pipe has started, and goes through the
+# queue if any of the pipes `queued_by` waits. `unit` marks a wait on the unit flag. `detail` is a
+# transfer's copy, a signal's number, or how far back the work lies that a unit flag follows.
 WORK, IDLE, READ, WRITE, FOLLOW, SIGNAL, WAIT_SIGNAL, BARRIER = range(8)
-# `rows` are those of its entries; `row` and `turn` are the place of the instruction itself.
 OPERATION = record(
     ("rows", "u4", (3,)),
     i8="issue occupancy latency",
     u4="row turn detail",
-    u2="wait set",
-    u1="kind pipe entries reach unit plain wakes",
+    u2="wait clear set ring",
+    u1="kind pipe entries reach unit queued_by wakes",
+    i1="peer",
 )
 # Operations that run `passes` times in a row. A routine is a list of stretches, up to one that
 # `ends` it. `work` is their time on each pipe, transfers aside, and `issue` on the scalar unit.
@@ -49,26 +56,20 @@ def is_transfer(operation: Any) -> bool:
     return operation.kind == READ or operation.kind == WRITE
 
 
-# All of a core's state is one record, so that the innermost loop needs one address for it.
-# `waiting` and `blocked` have a bit for each pipe whose queue is held up, and held up by a flag.
-# A flag holds the time at which it was set, or 0. `read` and `write` are the keys of its requests.
-_BY_PIPE = [(name, "i8", (isa.PIPE_COUNT,)) for name in ("free", "done", "busy", "work", "queued")]
+# A core's state is one record, so that the innermost loop needs one address for it. `waiting` are
+# the pipes whose queues are held up, `blocked` those held up by a flag, and `granted` one whose
+# transfer has ended. `read` and `write` are the keys of its requests. `started` has a ring for each
+# pipe, of when its last operations started.
 CORE = record(
-    *_BY_PIPE,
+    *[
+        (name, "i8", (isa.PIPE_COUNT,))
+        for name in ("head", "free", "done", "busy", "work", "queued")
+    ],
     ("started", "i8", (isa.PIPE_COUNT * RING,)),
-    ("flags", "i8", (FLAGS,)),
-    i8="""scalar scalar_busy next stop stretch turn call last_call heads waiting blocked granted
-          awake arrived released read write reading""",
+    i8="""cube awake next_awake arrived released scalar_busy last_call blocked granted
+          stretch turn call scalar next stop waiting read write reading""",
 )
-# What only queued operations, the unit flag and recordings need. It starts out unwritten.
-BACKLOG = record(
-    ("issued", "i8", (isa.PIPE_COUNT * RING,)),
-    ("operation", "u4", (isa.PIPE_COUNT * RING,)),
-    ("call", "u4", (isa.PIPE_COUNT * RING,)),
-    ("turn", "u4", (isa.PIPE_COUNT * RING,)),
-    ("trail", "i8", (FLAGS,)),
-    ("setter", "i8", (FLAGS,)),
-)
+ENTRY = record(i8="issued", u4="operation call turn")  # in a queue
 
 # What a recording keeps of each operation. `setter` is the event that let its wait pass. Of a
 # transfer's time, `l2_stall` and `hbm_stall` were lost to other cores' traffic.

@@ -7,7 +7,9 @@ from perfmodel.timing.records import NEVER
 
 
 def empty_tournament(leaves: int) -> np.ndarray:
-    return np.full(2 << (leaves - 1).bit_length(), NEVER)
+    tree = np.empty(2 << (leaves - 1).bit_length(), np.int64)
+    tree.fill(NEVER)
+    return tree
 
 
 @inlined
