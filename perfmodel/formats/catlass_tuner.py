@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import random
 import re
+from collections.abc import Container
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -102,8 +103,8 @@ def read_kernel(table: Table, row: Row) -> Kernel:
     if name["kind"] not in KINDS:
         raise NotModelled(f"the kernel {name['kind']}")
     kind = KINDS[name["kind"]]
-    shape = Matmul(**{axis: table.cell(row, axis) for axis in "mnk"})
-    fields = {"m": shape.m, "n": shape.n, "k": shape.k} | _operands(table, row, name)
+    extents: dict[str, Any] = {axis: table.cell(row, axis) for axis in "mnk"}
+    fields = Matmul(**extents).given() | _operands(table, row, name)
     fields |= _HARNESS | _PINGPONG | _tiles(name) | kind.fields
     assumed = _add_groups(fields, table.cell(row, "group_count")) if "group_axis" in fields else []
     problem = Matmul(**{key: fields[key] for key in fields if key in Matmul.model_fields})
@@ -118,7 +119,11 @@ def _operands(table: Table, row: Row, name: re.Match[str]) -> dict[str, Any]:
             raise InputError(f"{operand.upper()} = {cell!r}: the description says {described}")
         if described == "uint8":
             raise NotModelled("the type uint8")
-    layouts = {"a": _A_IS_TRANSPOSED, "b": _B_LAYOUTS, "c": ("rowmajor",)}
+    layouts: dict[str, Container[str]] = {
+        "a": _A_IS_TRANSPOSED,
+        "b": _B_LAYOUTS,
+        "c": ("rowmajor",),
+    }
     for operand, modelled in layouts.items():
         if name[f"{operand}_layout"] not in modelled:
             raise NotModelled(f"the layout of {operand.upper()}")
