@@ -66,12 +66,23 @@ def _tensors(table: Table, row: Row, side: str) -> list[Tensor]:
     ]
 
 
+def _count(table: Table, row: Row, *names: str) -> float | None:
+    """A count has no decimals, so a point between groups of three digits marks thousands."""
+    text = table.cell(row, *names)
+    if re.fullmatch(r"\d{1,3}([.,'\s]\d{3})+", text):
+        return int(re.sub(r"\D", "", text))
+    return table.number(row, *names)
+
+
 def chip_from_counters(table: Table, rows: Iterable[Row]) -> str | None:
     """The bundled chip whose clock and cores the cycle counters show, if there is one."""
     clocks, cores = [], 0
     for row in rows:
-        cycles = table.number(row, "aic_total_cycles", "total_cycles")
-        time, blocks = table.number(row, "aicore_time(us)"), table.number(row, *_BLOCKS)
+        try:
+            cycles = _count(table, row, "aic_total_cycles", "total_cycles")
+            time, blocks = table.number(row, "aicore_time(us)"), table.number(row, *_BLOCKS)
+        except InputError:
+            continue  # the other rows can tell
         if cycles and time and blocks:
             clocks.append(cycles / time / blocks)
             cores = max(cores, int(blocks))
