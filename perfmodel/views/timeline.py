@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from perfmodel.explanation.recording import Recording, record
+from perfmodel.explanation.recording import Recording, busy_spans, record
 from perfmodel.program import isa
 from perfmodel.run.report import Report
 from perfmodel.views import style
 
-_DEFAULT_INSTRUCTIONS, _BINS, _TRAFFIC_ROWS = 2400, 240, 3.2
+_DEFAULT_INSTRUCTIONS, _BINS = 2400, 240
+_TRAFFIC_ROWS, _BAND_ROWS = 3.2, 2.8  # in lanes: the room under them, and the height of 100%
+_PALE = 0.25
+_STORING_PIPES = (isa.FIXPIPE, isa.MTE3)
 
 
 def plot_timeline(
@@ -22,60 +27,21 @@ def plot_timeline(
     cores: Iterable[int] | str | None = None,
     window: tuple[float, float] | None = None,
 ) -> Axes:
-    """Each instruction is coloured by its buffer slot; its latency, and stalls on the shared
-    memory, are pale. `cores` lists cube cores, or is "all"; `window` is in microseconds."""
+    """Each instruction is coloured by its buffer slot: solid while it works, and pale while it
+    waits. `cores` lists cube cores, or is "all"; `window` is in microseconds."""
     recording = record(report, cores, window, _DEFAULT_INSTRUCTIONS, few=2)
-    timing, program = recording.timing, report.program
     lanes = [
         (core, pipe)
         for core in recording.cores
         for pipe in range(isa.PIPE_COUNT)
-        if timing.cores["work"][core, pipe]
+        if recording.timing.cores["work"][core, pipe]
     ]
     ax = style.axes(ax, (11, min(2.4 + 0.27 * len(lanes), 60)))
     ax.grid(False, axis="y")
-    us, slots = timing.microseconds(1), set()
-    for height, (core, pipe) in enumerate(lanes):
-        events = timing.events[recording.lane(core, pipe)]
-        events = events[events["work"] > 0]
-        slot = _slots(recording, events)
-        slots |= set(slot.tolist())
-        colours = np.array(style.PALETTE)[slot].tolist()
-        for length, alpha in ((events["done"] - events["start"], 0.25), (events["work"], 1)):
-            spans = np.stack((events["start"], length), axis=1) * us
-            ax.broken_barh(
-                spans.tolist(), (-height - 0.38, 0.76), facecolors=colours, alpha=alpha, linewidth=0
-            )
     floor = -len(lanes) - _TRAFFIC_ROWS
-    handles = [Patch(color=style.PALETTE[slot], label=f"slot {slot}") for slot in sorted(slots)]
-    handles.append(
-        Patch(color=style.PALETTE[0], alpha=0.25, linewidth=0, label="latency, contention")
-    )
-    for name, colour, peak in (
-        ("l2", style.GREY, report.l2_peak_gbps),
-        ("hbm", style.PALETTE[5], report.hbm_peak_gbps),
-    ):
-        edges, rates = _traffic(recording, f"{name}_bits")
-        label = f"{name.upper()}, of {peak / 1e3:.3g} TB/s"
-        share = np.minimum(rates / peak, 1.15) * (_TRAFFIC_ROWS - 0.4)
-        handles.append(
-            ax.stairs(
-                floor + share,
-                edges,
-                baseline=floor,
-                color=colour,
-                fill=name == "l2",
-                alpha=0.4 if name == "l2" else 1,
-                label=label,
-            )
-        )
-    names = [
-        f"{program.core_name(core)} {isa.PIPES[pipe].upper()}".replace("cubecore0", "cube").replace(
-            "veccore", "vec"
-        )
-        for core, pipe in lanes
-    ]
-    ticks = [*range(0, -len(lanes), -1), floor + _TRAFFIC_ROWS - 0.4, floor]
+    handles = [*_draw_lanes(ax, recording, lanes), *_draw_traffic(ax, recording, floor)]
+    names = [_lane_name(report, core, pipe) for core, pipe in lanes]
+    ticks = [*range(0, -len(lanes), -1), floor + _BAND_ROWS, floor]
     ax.set_yticks(ticks, [*names, "chip traffic 100%", "0%"], fontsize=8)
     ax.set(xlim=recording.window, ylim=(floor, 0.7), xlabel="time from the start of the task (us)")
     subject = report.problem.describe() if report.problem else "kernel"
@@ -83,6 +49,48 @@ def plot_timeline(
     ax.set_title(style.literal(title), loc="left", fontsize=10)
     ax.legend(handles=handles, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
     return ax
+
+
+def _lane_name(report: Report, core: int, pipe: int) -> str:
+    name = report.program.core_name(core).replace("cubecore0", "cube").replace("veccore", "vec")
+    return f"{name} {isa.PIPES[pipe].upper()}"
+
+
+def _draw_lanes(ax: Axes, recording: Recording, lanes: list[tuple[int, int]]) -> list[Artist]:
+    """Returns the legend's entries."""
+    timing, slots = recording.timing, set()
+    for height, (core, pipe) in enumerate(lanes):
+        events = timing.events[recording.lane(core, pipe)]
+        events = events[events["work"] > 0]
+        slot = _slots(recording, events)
+        slots |= set(slot.tolist())
+        look = {"facecolors": np.array(style.PALETTE)[slot].tolist(), "linewidth": 0}
+        at_work = (events["start"], events["start"] + events["work"])
+        for (begin, end), alpha in ((busy_spans(events), _PALE), (at_work, 1)):
+            spans = np.stack((begin, end - begin), axis=1) * timing.microseconds(1)
+            ax.broken_barh(spans.tolist(), (-height - 0.38, 0.76), alpha=alpha, **look)
+    launch = ax.axvspan(0, timing.microseconds(timing.launch), color="#f0f0f0", label="launch")
+    pale = Patch(color=style.PALETTE[0], alpha=_PALE, linewidth=0, label="waiting, latency")
+    solid = [Patch(color=style.PALETTE[slot], label=f"work, slot {slot}") for slot in sorted(slots)]
+    return [launch, *solid, pale]
+
+
+def _draw_traffic(ax: Axes, recording: Recording, floor: float) -> list[Artist]:
+    """L2 has one bandwidth for reads and another for writes. Returns the legend's entries."""
+    events, hw = recording.timing.events, recording.timing.hw
+    writes = np.isin(recording.timing.operations["pipe"][events["operation"]], _STORING_PIPES)
+    filled: dict[str, Any] = {"fill": True, "alpha": 0.4}
+    bands = (
+        ("L2 reads", events["l2_bits"] * ~writes, hw.l2.read_bandwidth, style.GREY, filled),
+        ("L2 writes", events["l2_bits"] * writes, hw.l2.write_bandwidth, "black", {"lw": 0.7}),
+        ("HBM", events["hbm_bits"], hw.hbm.bandwidth, style.PALETTE[5], {}),
+    )
+    edges, handles = np.linspace(*recording.window, _BINS + 1), list[Artist]()
+    for name, bits, peak, colour, look in bands:
+        heights = floor + _BAND_ROWS * _shares(recording, bits, peak, edges)
+        label = f"{name}, of {peak / 1e12:.3g} TB/s"
+        handles.append(ax.stairs(heights, edges, baseline=floor, color=colour, label=label, **look))
+    return handles
 
 
 def _slots(recording: Recording, events: np.ndarray) -> np.ndarray:
@@ -94,15 +102,19 @@ def _slots(recording: Recording, events: np.ndarray) -> np.ndarray:
     return operands[:, isa.PLANE] // np.maximum(operands[:, isa.PLANES], 1) % 4
 
 
-def _traffic(recording: Recording, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """GB/s in each bin, with every transfer spread evenly over its time."""
-    timing, edges = recording.timing, np.linspace(*recording.window, _BINS + 1)
-    events = timing.events[timing.events[name] > 0]
+def _shares(recording: Recording, bits: np.ndarray, peak: float, edges: np.ndarray) -> np.ndarray:
+    """The share of `peak` bytes a second that each bin uses, where each event moves its `bits`."""
+    timing = recording.timing
+    events, us = timing.events[bits > 0], timing.microseconds(1)
     if not len(events):
-        return edges, np.zeros(_BINS)
-    start, end = events["start"] * timing.microseconds(1), events["end"] * timing.microseconds(1)
-    rates, times = events[name] / 8 / (end - start), np.concatenate((start, end))
+        return np.zeros(_BINS)
+    start, end = events["start"] * us, events["end"] * us
+    at_peak_us = bits[bits > 0] / 8 / peak * 1e6
+    shares, times = at_peak_us / (end - start), np.concatenate((start, end))
     order = np.argsort(times)
-    flowing = np.concatenate((rates, -rates))[order].cumsum()
-    moved = np.concatenate(([0], (flowing[:-1] * np.diff(times[order])).cumsum()))
-    return edges, np.diff(np.interp(edges, times[order], moved)) / np.diff(edges) / 1e3
+    flowing = np.concatenate((shares, -shares))[order].cumsum()
+    asked = np.concatenate(([0], (flowing[:-1] * np.diff(times[order])).cumsum()))
+    asked = np.interp(edges, times[order], asked)
+    # Transfers that queue are not served evenly over their time: what passes the peak comes later.
+    served = edges + np.minimum.accumulate(asked - edges)
+    return np.diff(served) / np.diff(edges)
