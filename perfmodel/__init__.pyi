@@ -30,11 +30,11 @@ from .targets.export import export as export
 from .targets.reading import read_tiling as read_tiling
 from .tuner.tune import tune as tune
 from .views.dispatch_plot import plot_dispatch as plot_dispatch
+from .views.heat_map import plot_heat_map as plot_heat_map
 from .views.pass_plot import plot_passes as plot_passes
 from .views.roofline import plot_roofline as plot_roofline
-from .views.sweep_plots import plot_heat_map as plot_heat_map
-from .views.sweep_plots import plot_utilization as plot_utilization
 from .views.timeline import plot_timeline as plot_timeline
+from .views.utilization import plot_utilization as plot_utilization
 from .views.validation_plot import plot_validation as plot_validation
 
 __version__: str

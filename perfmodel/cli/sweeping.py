@@ -175,7 +175,7 @@ def roofline(file: str, out: str, as_json: bool, level: str, title: str | None) 
 @click.option("--by", metavar="FIELD", help="draw a line for each value of this column")
 def utilization(file: str, out: str, as_json: bool, field: str, by: str | None) -> None:
     """Plot a sweep's utilization against one field."""
-    from perfmodel.views.sweep_plots import plot_utilization
+    from perfmodel.views.utilization import plot_utilization
 
     _save(plot_utilization(_results(file, out), field, by=by), out, as_json)
 
@@ -185,8 +185,8 @@ def utilization(file: str, out: str, as_json: bool, field: str, by: str | None) 
 @options.everything
 def heatmap(out: str, as_json: bool, settings: tuple[str, ...], **fields: Any) -> None:
     """Plot one problem's time over base_m and base_n."""
+    from perfmodel.views.heat_map import plot_heat_map
     from perfmodel.views.style import check_picture
-    from perfmodel.views.sweep_plots import plot_heat_map
 
     problem, tiling, hw, state = options.problem_tiling_chip(fields, settings)
     check_picture(out)

@@ -3,26 +3,33 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any
+from pathlib import PurePath
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
 
 from perfmodel.errors import InputError
-from perfmodel.views import style
+from perfmodel.views import labels, style
 
+Row = dict[str, Any]
 _NEEDS = (
-    "tflops",
-    "flops",
-    "hbm_bytes",
-    "l2_bytes",
-    "peak_tflops",
-    "hbm_peak_gbps",
-    "l2_peak_gbps",
-    "bound",
+    *("tflops", "flops", "hbm_bytes", "l2_bytes"),
+    *("peak_tflops", "hbm_peak_gbps", "l2_peak_gbps", "bound"),
 )
-_MOST_LABELS, _MOST_ROOFS = 12, 6
+_MOST_PEAKS, _MOST_OUTLINED, _LONGEST_LABEL = 12, 300, 40
+_MARKERS = "so^vDp"  # each leaves some of the one before in sight
+_DASHES = ("-", "--", "-.", (0, (1, 1)), (0, (6, 1, 1, 1, 1, 1)), (0, (8, 3)))
+
+
+class _Chip(NamedTuple):
+    """Rows that share these have the same sloping roofs."""
+
+    name: str
+    hbm: float  # TB/s
+    l2: float
 
 
 def plot_roofline(
@@ -30,119 +37,160 @@ def plot_roofline(
 ) -> Axes:
     """Each row against its FLOPs for each byte of `level`, `hbm` or `l2`, coloured by its bound.
 
-    A tuned row is joined to its default. A row that moves nothing over HBM is drawn at the edge.
+    Each chip has its own marker and roof. A tuned row is joined to its default. A row that moves
+    nothing over HBM is drawn at the edge.
     """
     if level not in ("hbm", "l2"):
         raise InputError(f"level = {level!r}: must be hbm or l2")
-    rows, ax = style.usable_rows(rows, *_NEEDS), style.axes(ax, (8.5, 5.4))
+    (rows, left_out), ax = style.usable_rows(rows, *_NEEDS), style.axes(ax, (9.6, 6.2))
+    points, defaults = _set_limits(ax, rows, level)
+    chips = _by_chip(rows)
+    handles = _draw_rows(ax, rows, chips, points, defaults)
+    roofed = sorted(chips, key=lambda chip: -len(chips[chip]))[: len(_DASHES)]
+    roofs, peaks = _draw_roofs(ax, rows, {chip: chips[chip] for chip in roofed}, level)
 
-    def column(name: str) -> np.ndarray:
-        try:
-            return np.array([float(row.get(name, "nan")) for row in rows])
-        except ValueError as error:
-            raise InputError(f"{name}: {error}") from None
-
-    with np.errstate(divide="ignore"):
-        x, x_default = (
-            column("flops") / column(f"{prefix}{level}_bytes") for prefix in ("", "default_")
-        )
-    y, y_default, peaks = column("tflops"), column("default_tflops"), column("peak_tflops")
-    ridge = peaks.max() * 1e3 / column("hbm_peak_gbps").min()
-    finite = np.concatenate([v[np.isfinite(v)] for v in (x, x_default)] + [[ridge / 8, ridge * 2]])
-    left, right = finite.min() / 2, finite.max() * 8
-    x, x_default = np.minimum(x, right / 1.1), np.minimum(x_default, right / 1.1)
-    bottom, top = np.nanmin([*y, *y_default]) / 2, peaks.max() * 1.8
-    ax.set(xscale="log", yscale="log", xlim=(left, right), ylim=(bottom, top))
-    _roofs(ax, rows, peaks, column, (left, right), bottom)
-
-    marker, tuned = style.marker_style(len(rows)), np.isfinite(y_default)
-    if tuned.any():
-        joins = np.stack((np.stack((x_default, y_default), 1), np.stack((x, y), 1)), 1)[tuned]
-        ax.add_collection(
-            LineCollection(list(joins), colors=style.GREY, linewidths=0.7, alpha=marker["alpha"])
-        )
-        hollow = style.marker_style(
-            len(rows), linewidths=0.7, facecolors="white", edgecolors=style.GREY
-        )
-        ax.scatter(x_default[tuned], y_default[tuned], label="default tiling", zorder=2.5, **hollow)
-    bounds = np.array([str(row["bound"]) for row in rows])
-    for bound in sorted(set(bounds), key=lambda name: -np.sum(bounds == name)):
-        colour = style.BOUND_COLOURS.get(bound, style.GREY)
-        ax.scatter(
-            x[bounds == bound],
-            y[bounds == bound],
-            color=colour,
-            label=f"bound: {style.literal(bound)}",
-            zorder=3,
-            **marker,
-        )
-    if len(rows) <= _MOST_LABELS:
-        _label_points(ax, rows, x, y)
-
-    chips = ", ".join(sorted({str(row.get("soc", "")).split("/")[-1] for row in rows})[:4])
-    ax.set_title(style.literal(title or f"Roofline of {chips} (predicted)"), loc="left")
+    names = list(dict.fromkeys(chip.name for chip in chips))
+    subject = ", ".join(names) if len(names) <= 4 else f"{len(names)} chips"
+    ax.set_title(style.literal(title or f"Roofline of {subject} (predicted)"), loc="left")
     ax.set(xlabel=f"FLOPs per byte of {level.upper()} traffic", ylabel="TFLOPS")
-    style.plain_log_ticks(ax.xaxis, right / left)
-    style.plain_log_ticks(ax.yaxis, top / bottom)
-    style.legend(ax, loc="lower right")
+    unroofed = len(chips) - len(roofed)
+    notes = [left_out, f"{unroofed} more chips are crosses, without roofs" * bool(unroofed)]
+    style.legend_below(ax, [*handles, *roofs], "; ".join(filter(None, notes)))
+    labels.label_levels(ax, peaks)
+    named = _join_namesakes(ax, rows, chips, points)
+    labels.label_points(ax, np.concatenate((points, defaults)), named)
     return ax
 
 
-def _roofs(
+def _column(rows: list[Row], name: str) -> np.ndarray:
+    try:
+        return np.array([float(row.get(name, "nan")) for row in rows])
+    except ValueError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _set_limits(ax: Axes, rows: list[Row], level: str) -> tuple[np.ndarray, np.ndarray]:
+    """Returns each row's point and that of its default tiling, which is NaN if it is not tuned."""
+    flops, peak = _column(rows, "flops"), _column(rows, "peak_tflops").max()
+    prefixes = ("", "default_")
+    with np.errstate(divide="ignore"):
+        x = np.array([flops / _column(rows, f"{prefix}{level}_bytes") for prefix in prefixes])
+    y = np.array([_column(rows, f"{prefix}tflops") for prefix in prefixes])
+    ridge = peak * 1e3 / _column(rows, f"{level}_peak_gbps").min()
+    shown = np.append(x[np.isfinite(x)], [ridge / 8, ridge * 2])
+    left, right, bottom, top = shown.min() / 2, shown.max() * 3, np.nanmin(y) / 3, peak * 1.5
+    ax.set(xscale="log", yscale="log", xlim=(left, right), ylim=(bottom, top))
+    style.plain_log_ticks(ax.xaxis, right / left)
+    style.plain_log_ticks(ax.yaxis, top / bottom)
+    points, defaults = np.stack((np.minimum(x, right / 1.1), y), axis=-1)
+    return points, defaults
+
+
+def _by_chip(rows: list[Row]) -> dict[_Chip, list[int]]:
+    """The numbers of each chip's rows, the chips with the most rows first."""
+    chips = defaultdict(list)
+    rates = zip(_column(rows, "hbm_peak_gbps"), _column(rows, "l2_peak_gbps"), strict=True)
+    for number, (row, (hbm, l2)) in enumerate(zip(rows, rates, strict=True)):
+        name = PurePath(str(row.get("soc", "the chip"))).name
+        chips[_Chip(name, hbm / 1e3, l2 / 1e3)].append(number)
+    return dict(sorted(chips.items(), key=lambda item: -len(item[1])))
+
+
+def _draw_rows(
     ax: Axes,
-    rows: list[dict[str, Any]],
-    peaks: np.ndarray,
-    column: Any,
-    span: tuple[float, float],
-    bottom: float,
-) -> None:
-    types = defaultdict(set)
-    for row, peak in zip(rows, peaks, strict=True):
-        types[round(peak)].add(str(row.get("a_dtype", "")))
-    lift = (peaks.max() / bottom) ** 0.022  # the same distance on paper, whatever the range
-    fastest = column("l2_peak_gbps").max() / 1e3
-    for peak in sorted(types)[-_MOST_ROOFS:]:
-        ax.plot([peak / fastest, span[1]], [peak, peak], color="black", linewidth=1)
-        text = style.literal(f"{', '.join(sorted(types[peak]))}: {peak:,} TFLOPS")
-        ax.annotate(
-            text, (span[1], peak), (-2, 3), textcoords="offset points", ha="right", fontsize=8.5
-        )
-    for name, dashes in (("hbm", "-"), ("l2", "--")):
-        for rate in np.unique(column(f"{name}_peak_gbps"))[-_MOST_ROOFS:] / 1e3:
-            ends = np.array([max(span[0], bottom / rate), peaks.max() / rate])
-            ax.plot(ends, ends * rate, dashes, color="black", linewidth=1)
-            at = ends[0] ** 0.8 * ends[1] ** 0.2
-            angle = float(np.degrees(np.arctan(rate * lift)))
-            options: dict[str, Any] = {
-                "fontsize": 8.5,
-                "rotation": angle,
-                "transform_rotates_text": True,
-                "rotation_mode": "anchor",
-            }
-            label = f"{name.upper()} {rate:.3g} TB/s"
-            ax.text(at, at * rate * lift, label, **options)
+    rows: list[Row],
+    chips: dict[_Chip, list[int]],
+    points: np.ndarray,
+    defaults: np.ndarray,
+) -> list[Line2D]:
+    """Returns the legend's entries."""
+
+    def entry(label: str, **look: Any) -> Line2D:
+        return Line2D([], [], linestyle="", marker="o", label=style.literal(label), **look)
+
+    bounds, tuned = [str(row["bound"]) for row in rows], np.isfinite(defaults[:, 1])
+    colours = np.array([style.BOUND_COLOURS.get(bound, style.GREY) for bound in bounds])
+    solid = style.marker_style(len(rows))
+    if len(chips) > 1 and len(rows) <= _MOST_OUTLINED:
+        solid = style.marker_style(1, alpha=1, linewidths=0.6, edgecolors="white")
+    hollow = solid | {"linewidths": 0.7, "facecolors": "white", "edgecolors": style.GREY}
+    for index, numbers in enumerate(chips.values()):
+        marker = "o" if len(chips) == 1 else _MARKERS[index : index + 1] or "X"
+        ax.scatter(*points[numbers].T, c=colours[numbers], marker=marker, zorder=3, **solid)
+        if tuned[numbers].any():
+            ax.scatter(*defaults[numbers].T, marker=marker, zorder=2.5, **hollow)
+    colour_of = dict(zip(bounds, colours, strict=True))
+    handles = [entry(f"bound: {bound}", color=colour) for bound, colour in colour_of.items()]
+    if tuned.any():
+        joins = list(np.stack((defaults, points), axis=1)[tuned])
+        ax.add_collection(LineCollection(joins, colors=style.GREY, lw=0.7, alpha=solid["alpha"]))
+        handles.append(entry("default tiling", color=style.GREY, markerfacecolor="white"))
+    return handles
 
 
-def _label_points(ax: Axes, rows: list[dict[str, Any]], x: np.ndarray, y: np.ndarray) -> None:
-    """Below each point, and further down where it would lie on another label."""
-    taken: list[np.ndarray] = []
-    for index in np.argsort(-y):
-        row = rows[index]
-        name = row.get("name") or row.get("layer") or row.get("casename")
-        place = (ax.transScale + ax.transLimits).transform((x[index], y[index]))
-        place[1] -= 0.04
-        while any(abs(place - other)[0] < 0.16 and abs(place - other)[1] < 0.03 for other in taken):
-            place[1] -= 0.032
-        taken.append(place)
-        text = style.literal(name or "×".join(str(row.get(side, "")) for side in "mnk"))
-        line = {"arrowstyle": "-", "color": "#bbbbbb", "linewidth": 0.5}
-        ax.annotate(
-            text[:40],
-            (x[index], y[index]),
-            tuple(place),
-            textcoords="axes fraction",
-            fontsize=7.5,
-            color="#444444",
-            va="center",
-            arrowprops=line,
+def _draw_roofs(
+    ax: Axes, rows: list[Row], chips: dict[_Chip, list[int]], level: str
+) -> tuple[list[Line2D], list[tuple[float, str]]]:
+    """Returns the legend's entries for the slopes, and each flat roof with its name."""
+    (left, right), peaks, several = ax.get_xlim(), _column(rows, "peak_tflops"), len(chips) > 1
+    handles, names = [], defaultdict(list)
+    for (chip, numbers), dashes, marker in zip(chips.items(), _DASHES, _MARKERS, strict=False):
+        types = defaultdict(set)
+        for number in numbers:
+            types[peaks[number]].add(str(rows[number].get("a_dtype", "")))
+        look: dict[str, Any] = {"color": "black", "linewidth": 0.9, "linestyle": dashes}
+        slopes = {level: look}
+        if not several:  # the other level's roof would only crowd several chips'
+            other = "l2" if level == "hbm" else "hbm"
+            slopes[other] = look | {"color": style.GREY, "linestyle": ":"}
+        for name, line in slopes.items():
+            rate, owner = getattr(chip, name), f"{chip.name}: " * several
+            ax.plot([left, max(types) / rate], [left * rate, max(types)], **line)
+            label = style.literal(f"{owner}{name.upper()} {rate:.3g} TB/s")
+            handles.append(Line2D([], [], label=label, marker=marker * several, **line))
+        for peak, dtypes in types.items():
+            ax.plot([peak / getattr(chip, level), right], [peak, peak], **look)
+            names[round(peak), ", ".join(sorted(dtypes))].append(chip.name)
+    flat = [
+        (
+            float(peak),
+            f"{', '.join(dict.fromkeys(owners))} " * several + f"{dtypes}: {peak:,} TFLOPS",
         )
+        for (peak, dtypes), owners in names.items()
+    ]
+    return handles, sorted(flat)[-_MOST_PEAKS:]
+
+
+def _names(rows: list[Row]) -> list[str]:
+    """Each row's name or shape, with its type and tokens if those vary and there is room."""
+    names = [
+        str(row.get("name") or row.get("layer") or row.get("casename") or "")[:_LONGEST_LABEL]
+        or "×".join(str(row.get(side, "")) for side in "mnk")
+        for row in rows
+    ]
+    for key, form in (("a_dtype", "{}, {}"), ("tokens", "{}, tokens {}")):
+        longer = [form.format(name, row.get(key)) for name, row in zip(names, rows, strict=True)]
+        if len(set(names)) < len(set(longer)) <= labels.MOST_LABELS:
+            names = longer
+    return names
+
+
+def _join_namesakes(
+    ax: Axes, rows: list[Row], chips: dict[_Chip, list[int]], points: np.ndarray
+) -> dict[int, str]:
+    """Draw a faint line through the rows of each name. Returns the name, by one of its rows."""
+    names = np.array(_names(rows))
+    distinct = dict.fromkeys(names.tolist())
+    if len(distinct) > labels.MOST_LABELS:
+        return {}
+    texts = {}
+    for name in distinct:
+        paths = [[n for n in numbers if names[n] == name] for numbers in chips.values()]
+        paths = [path for path in paths if path]
+        if all(len(path) == 1 for path in paths):
+            paths = [[path[0] for path in paths]]  # one problem on each chip
+        paths = [sorted(path, key=lambda n: (points[n, 0], -points[n, 1])) for path in paths]
+        for path in paths:
+            ax.plot(*points[path].T, color="#bbbbbb", linewidth=0.5, zorder=1.8)
+        texts[paths[0][-1]] = name
+    return texts

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import logging
+from collections.abc import Mapping, Sequence
 from math import isfinite
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.transforms import ScaledTranslation
 
 from perfmodel.errors import InputError
 from perfmodel.files import PathLike, check_output, whole_file
@@ -31,6 +35,8 @@ BOUND_COLOURS = {
     "latency": "#000000",
     "launch": GREY,
 }
+_AXIS_INCHES = 0.48  # the height of the x axis's ticks and label
+_LEGEND_CHARACTERS = 110  # that fit across a plot
 _FORMATS = (".png", ".svg", ".pdf")
 
 
@@ -76,19 +82,44 @@ def legend(ax: Axes, **options: Any) -> None:
             handle.set(alpha=1, sizes=[30])  # type: ignore[union-attr]
 
 
-def usable_rows(rows: Any, *names: str) -> list[dict[str, Any]]:
-    """The rows of a sweep that ran, from its result or a pandas table of it."""
-    records: Iterable[Mapping[str, Any]] = (
-        rows.to_dict("records") if hasattr(rows, "columns") else rows
+def legend_below(ax: Axes, handles: Sequence[Artist], note: str = "") -> None:
+    """Under the axes, where it hides no point. `note` says what the plot leaves out."""
+    longest = max(len(str(handle.get_label())) for handle in handles)
+    below = ScaledTranslation(0, -_AXIS_INCHES, ax.figure.dpi_scale_trans)
+    ax.legend(
+        handles=handles,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=ax.transAxes + below,
+        ncols=min(max(_LEGEND_CHARACTERS // (longest + 8), 1), len(handles)),
+        frameon=False,
+        fontsize=8.5,
+        title=literal(fill(note, _LEGEND_CHARACTERS)) or None,
+        title_fontsize=8.5,
+    )
+
+
+def usable_rows(rows: Any, *names: str) -> tuple[list[dict[str, Any]], str]:
+    """The rows of a sweep that ran, from its result or a pandas table of it; and a note on the
+    others, which is logged too."""
+    records: list[Mapping[str, Any]] = (
+        rows.to_dict("records") if hasattr(rows, "columns") else list(rows)
     )
 
     def has(value: Any) -> bool:
         return value not in (None, "") and (not isinstance(value, float) or isfinite(value))
 
-    usable = [dict(row) for row in records if all(has(row.get(name)) for name in names)]
+    given = [{name: value for name, value in row.items() if has(value)} for row in records]
+    usable = [row for row in given if row.keys() >= set(names)]
     if not usable:
         raise InputError(f"nothing to plot: no row has {', '.join(names)}; give a sweep's result")
-    return [{name: value for name, value in row.items() if has(value)} for row in usable]
+    if len(usable) == len(given):
+        return usable, ""
+    number, first = next((n, row) for n, row in enumerate(given, 1) if not row.keys() >= set(names))
+    reason = first.get("error") or f"it has no {next(name for name in names if name not in first)}"
+    note = f"{len(given) - len(usable)} of {len(given)} rows failed or lack a value: not drawn"
+    logging.getLogger("perfmodel").warning(f"{note}; row {number}: {reason}")
+    return usable, note
 
 
 def check_picture(path: PathLike, *inputs: PathLike) -> None:
