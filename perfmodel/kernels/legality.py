@@ -43,6 +43,10 @@ def check_tiling(t: Any, units: Units) -> None:
     _check_nesting(t, units)
     _check_distribution(t, units)
     _check_output(t, units)
+    if t.slicing != "equal":
+        _check_slicing(t, units)
+    if t.preload != "none" or t.k_shuffle:
+        _check_issue_order(t, units)
     if t.iter_batch_l1 > 1 or t.iter_batch_l0 > 1:
         _check_iterbatch(t, units)
 
@@ -75,7 +79,9 @@ def _check_distribution(t: Any, units: Units) -> None:
             f"m = {problem.m}, n = {problem.n}, k = {problem.k}, batch = {problem.batch} in tiles "
             f"of {t.base_m}×{t.base_n} make {calls} tasks; the limit is {MAX_TILES}"
         )
-    if t.split_k > 1:
+    if t.dealing == "contiguous" and (t.scheduler == "block" or pieces > 1 or splits_k(t)):
+        raise refuse("dealing", t.dealing, "block, a cut-up last wave and a split K deal their own")
+    if t.split_k > 1 and t.slicing != "runs":
         most = ceil_div(units.k_max, units.slice_unit)
         if t.scheduler == "streamk" and last_wave * t.split_k > t.cores_used:
             limit = f"{last_wave} tiles of the last wave share {t.cores_used} cores"
@@ -88,13 +94,59 @@ def _check_distribution(t: Any, units: Units) -> None:
         name, value = "tail_m × tail_n", f"{t.tail_m} × {t.tail_n}"
         if not t.tail_split:
             raise refuse(name, value, "must be 1 × 1 without tail_split")
-        if t.scheduler in ("block", "streamk") or t.split_k > 1:
+        if t.scheduler in ("block", "streamk") or splits_k(t):
             raise refuse(name, value, "block, streamk and split_k leave no last wave to cut up")
         if last_wave * pieces > t.cores_used and not cuts_each_batch(t, units):
             limit = f"{last_wave} tiles of the last wave share {t.cores_used} cores"
             raise refuse(name, value, f"at most {t.cores_used // last_wave} pieces, as {limit}")
         if (t.full_load == "a" and t.tail_m > 1) or (t.full_load == "b" and t.tail_n > 1):
             raise refuse(name, value, f"full_load = {t.full_load} cannot cut its own stripe")
+
+
+def splits_k(t: Any) -> bool:
+    """A kernel that slices by L1 steps goes through its workspace even with one slice."""
+    return bool(t.split_k > 1 or t.slicing != "equal")
+
+
+def runs_in_a_tile(units: Units, tiles: int, cores: int, l1_k: int) -> int:
+    """The `split_k` of `slicing = runs`: the cores to each tile of the last wave, rounded up."""
+    return min(ceil_div(cores, tiles % cores or cores), ceil_div(units.k_max, l1_k))
+
+
+def _check_slicing(t: Any, units: Units) -> None:
+    others = (t.full_load != "none", t.segment_k, t.iter_batch_l1 > 1, t.scheduler == "block")
+    if any(others) or units.problem.split_on == "k":
+        limit = "cannot go with full_load, segment_k, iterbatch, block or groups on K"
+        raise refuse("slicing", t.slicing, limit)
+    steps = ceil_div(units.k_max, t.l1_k)
+    if steps > 1 and t.l1_k % units.slice_unit:
+        raise refuse("l1_k", t.l1_k, f"slices must be multiples of {units.slice_unit}")
+    if t.split_k > steps:
+        raise refuse("split_k", t.split_k, f"k = {units.k_max} has {steps} steps of {t.l1_k}")
+    if t.slicing == "runs":
+        if t.scheduler != "streamk":
+            raise refuse("slicing", t.slicing, "needs scheduler = streamk")
+        runs = runs_in_a_tile(units, units.tile_count(t.l1_m, t.l1_n), t.cores_used, t.l1_k)
+        if t.split_k != runs:
+            raise refuse("split_k", t.split_k, f"slicing = runs on these cores makes it {runs}")
+
+
+def may_preload(units: Units) -> bool:
+    """Operands of two kinds are converted by the vector cores, in an order of their own."""
+    return units.problem.a_type.family == units.problem.b_type.family
+
+
+def _check_issue_order(t: Any, units: Units) -> None:
+    name = "k_shuffle" if t.k_shuffle else "preload"
+    if t.iter_batch_l1 > 1:
+        raise refuse(name, t[name], "iterbatch loads whole matrices, not steps")
+    if t.preload == "tile" and t.full_load != "none":
+        raise refuse("preload", t.preload, "a full load's next tile may need another stripe first")
+    if not may_preload(units):
+        raise refuse(name, t[name], "needs both operands to go straight from GM to L1")
+    uneven = t.l1_k_a != t.l1_k_b and t.full_load == "none"
+    if t.k_shuffle and (uneven or units.mx or units.sums_on_vector):
+        raise refuse(name, True, "needs one L1 depth for A and B, and no scales along K")
 
 
 def cuts_each_batch(t: Any, units: Units) -> bool:
@@ -117,7 +169,7 @@ def _check_output(t: Any, units: Units) -> None:
 
 def all_split(t: Any, units: Units) -> bool:
     """Whether every tile goes through the workspace, so that `output` has nothing to write."""
-    if t.split_k == 1 or units.sums_on_vector:
+    if not splits_k(t) or units.sums_on_vector:
         return False
     return t.scheduler != "streamk" or units.tile_count(t.l1_m, t.l1_n) < t.cores_used
 

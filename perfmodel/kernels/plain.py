@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from perfmodel.kernels.family import Family, Product, Work
-from perfmodel.kernels.parts import dealing, resident, split_k
+from perfmodel.kernels.parts import dealing, k_order, resident, split_k
 from perfmodel.kernels.parts.accumulator import Sink, Store
 from perfmodel.kernels.parts.feeds import Bias, Feed, FeedA, FeedB
 from perfmodel.kernels.parts.functions import finishing_cycles
@@ -67,7 +67,8 @@ class Plain(Family):
 
     def deal(self, schedule: Schedule) -> Tasks:
         tasks, tiling = dealing.tiles(schedule), schedule.tiling
-        if tiling.full_load != "none" and tiling.scheduler != "block" and tiling.split_k == 1:
+        in_turn = tiling.dealing == "round_robin" and tiling.scheduler not in ("block", "swizzle")
+        if tiling.full_load != "none" and in_turn and tiling.split_k == 1:
             tasks = resident.keep_stripes(tasks, schedule)
         if tiling.tail_m * tiling.tail_n > 1:
             tasks = dealing.split_last_wave(tasks, schedule)
@@ -77,6 +78,8 @@ class Plain(Family):
             tasks = dealing.segments(tasks, schedule)
         if schedule.held_a or schedule.held_b:
             tasks = resident.hold(tasks, schedule)
+        if tiling.k_shuffle:
+            k_order.shuffle(tasks, schedule)
         return tasks
 
     def feeds(self, extents: Extents) -> list[type[Feed]]:

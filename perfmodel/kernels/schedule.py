@@ -7,7 +7,7 @@ from math import gcd
 from typing import Any, NamedTuple
 
 from perfmodel.arithmetic import ceil_div, round_up
-from perfmodel.kernels.legality import all_split, check_tiling, refuse
+from perfmodel.kernels.legality import all_split, check_tiling, refuse, splits_k
 from perfmodel.kernels.units import Units
 from perfmodel.problem.tiling import Tiling
 from perfmodel.program.scalars import Span
@@ -75,6 +75,17 @@ class Extents:
         return columns if self.units.windows == 1 else round_up(columns, self.units.m) + columns
 
 
+def _slices(t: Any, units: Units, tiles: int) -> tuple[int, int]:
+    """The K of the longest slice, and the most slices that one of the split tiles has."""
+    if t.slicing == "equal":
+        return units.slice_k(t.split_k, t.scheduler == "streamk"), t.split_k
+    steps = ceil_div(units.k_max, t.l1_k)
+    if t.slicing == "steps" or not tiles:
+        return min(ceil_div(steps, t.split_k) * t.l1_k, units.k_max), t.split_k
+    shortest, longest = max(tiles * steps // t.cores_used, 1), ceil_div(tiles * steps, t.cores_used)
+    return min(longest * t.l1_k, units.k_max), ceil_div(steps, shortest) + 1
+
+
 class Schedule(Extents):
     """One complete and legal tiling."""
 
@@ -82,8 +93,8 @@ class Schedule(Extents):
         t: Any = tiling
         check_tiling(t, units)
         streamk, tiles = t.scheduler == "streamk", units.tile_count(t.l1_m, t.l1_n)
-        self.split_tiles = 0 if t.split_k == 1 else tiles % t.cores_used if streamk else tiles
-        self.slice_k = units.slice_k(t.split_k, streamk)
+        self.split_tiles = splits_k(t) * (tiles % t.cores_used if streamk else tiles)
+        self.slice_k, self.most_slices = _slices(t, units, self.split_tiles)
         super().__init__(units, t, self.slice_k if self.split_tiles == tiles else units.k_max, min)
 
         self.hands_over = t.output != "direct" and not all_split(t, units)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from math import gcd, lcm
 
 from perfmodel.arithmetic import ceil_div, round_down, round_up
+from perfmodel.kernels.legality import may_preload, runs_in_a_tile
 from perfmodel.problem.dtypes import SCALE_BLOCK
 from perfmodel.tiler import usual
 from perfmodel.tiler.shape import Choice, QuantShape, Shape, Tile
@@ -15,6 +16,8 @@ _PLAIN = {
     "l1_buffers": 2,
     "l0_buffers": 2,
     "full_load": "none",
+    "k_shuffle": False,
+    "slicing": "equal",
     "segment_k": 0,
     "fold_batch": False,
     "iter_batch_l1": 1,
@@ -84,6 +87,15 @@ def _order(shape: Shape, t: Choice) -> None:
         )
     swizzle = t["scheduler"] == "swizzle"
     banded = t["scheduler"] in ("serpentine", "streamk")
+    if swizzle and t["full_load"] != "none":  # as in CATLASS, a core's tiles run along a stripe
+        t.setdefault("swizzle_offset", 1)
+        t.setdefault("swizzle_direction", int(t["full_load"] == "b"))
+        if t.get("split_k", 1) == t.get("tail_m", 1) == t.get("tail_n", 1) == 1:
+            t.setdefault("dealing", "round_robin" if t.get("tail_split") else "contiguous")
+    t.setdefault("dealing", "round_robin")
+    # Kernels that swizzle are built on CATLASS's ping-pong block, which loads a step ahead.
+    by_steps = t["iter_batch_l1"] == 1 and may_preload(shape.units)
+    t.setdefault("preload", "step" if swizzle and by_steps else "none")
     t.setdefault("swizzle_offset", HIVM_BAND if swizzle else BLAZE_WINDOW if banded else 1)
     t.setdefault("swizzle_direction", int(swizzle and shape.n > shape.m))
 
@@ -92,13 +104,17 @@ def _cores(shape: Shape, t: Choice) -> None:
     units, cores, scheduler = shape.units, t.get("cores_used", shape.cores), t["scheduler"]
     tiles = ceil_div(units.tile_count(t["l1_m"], t["l1_n"]), t["iter_batch_l1"])
     last_wave = tiles % cores
+    if t["slicing"] == "runs":
+        t.setdefault("split_k", runs_in_a_tile(units, tiles, cores, t["l1_k"]))
     if "split_k" not in t:
         splits = scheduler == "streamk" and last_wave and t["iter_batch_l1"] == 1
-        slices = ceil_div(units.k_max, max(units.slice_unit, units.k))
+        least = max(units.slice_unit, units.k) if t["slicing"] == "equal" else t["l1_k"]
+        slices = ceil_div(units.k_max, least)
         t["split_k"] = min(cores // last_wave, slices) if splits and not t["segment_k"] else 1
     if "tail_m" not in t and "tail_n" not in t:
         wanted = scheduler == "serpentine" and tiles > cores and shape.problem.batch == 1
         possible = scheduler not in ("block", "streamk") and t["split_k"] == t["iter_batch_l1"] == 1
+        possible = possible and (t["dealing"], t["slicing"]) == ("round_robin", "equal")
         if last_wave and possible and t.get("tail_split", wanted):
             tile = (min(t["l1_m"], units.m_max), min(t["l1_n"], shape.n))
             t |= usual.tail_counts(shape, tile, last_wave, t["full_load"])
@@ -108,6 +124,7 @@ def _cores(shape: Shape, t: Choice) -> None:
         t["grid_m"] = _squarest_grid(shape, t, cores)
     t.setdefault("grid_m", 1)
     spread_out = scheduler == "block" or (scheduler == "streamk" and t["split_k"] > 1)
+    spread_out = spread_out or t["slicing"] == "runs"
     t.setdefault("cores_used", cores if spread_out else min(tiles * pieces * t["split_k"], cores))
 
 

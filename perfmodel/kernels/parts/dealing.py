@@ -35,7 +35,7 @@ def matrices(s: Schedule) -> tuple[Tasks, int]:
 
 
 def tiles(s: Schedule) -> Tasks:
-    """The L1 tiles of every matrix in the scheduler's order, dealt round-robin or in blocks."""
+    """The L1 tiles of every matrix in the scheduler's order, each with its core."""
     t, (tasks, count) = s.tiling, matrices(s)
     height, width, n = s.l1_rows, s.l1_columns, s.units.columns
     rows, columns = ceil_div(tasks.m, height), ceil_div(n, width)
@@ -54,6 +54,8 @@ def tiles(s: Schedule) -> Tasks:
         tasks.core = block_owners(places, rows, columns, t.grid_m, t.cores_used)
     else:
         tasks.core = position % t.cores_used
+    if t.dealing == "contiguous":  # each core has as many tiles, but they follow one another
+        tasks.core = np.sort(tasks.core)
     return tasks
 
 

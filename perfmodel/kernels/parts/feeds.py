@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 from perfmodel.kernels.parts.context import Buffers, Context, Part
+from perfmodel.kernels.parts.preload import STREAMS
 from perfmodel.kernels.parts.streams import Streams
 from perfmodel.kernels.parts.tasks import Task
 from perfmodel.kernels.schedule import Extents, Side
@@ -53,7 +54,7 @@ class Feeds:
     """A kernel's feeds, as the main loop sees them."""
 
     def __init__(self, context: Context, task: Task, kinds: list[type[Feed]]) -> None:
-        self.streams = Streams(context, task)
+        self.streams = STREAMS[context.schedule.tiling.preload](context, task)
         self.each = [kind(context, task, self.streams) for kind in kinds]
         self.l0 = context.ring("mte1", "cube", context.schedule.tiling.l0_buffers)
         self._a_first = sorted(self.each, key=lambda feed: feed.name)

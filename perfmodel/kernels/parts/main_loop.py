@@ -9,7 +9,7 @@ from perfmodel.kernels.parts.accumulator import Accumulator
 from perfmodel.kernels.parts.feeds import Block, Feeds
 from perfmodel.kernels.parts.tasks import Task
 from perfmodel.kernels.schedule import Schedule
-from perfmodel.program.scalars import Span, maximum, minimum
+from perfmodel.program.scalars import Span, minimum
 
 
 def multiply_tile(task: Task, s: Schedule, feeds: Feeds, accumulator: Accumulator) -> None:
@@ -17,9 +17,8 @@ def multiply_tile(task: Task, s: Schedule, feeds: Feeds, accumulator: Accumulato
     body, may_be_empty = task.body, s.problem.split_on == "k"
     accumulator.begin_tile()
     feeds.begin_tile()
-    # A group with no K still takes one step, whose empty MMAD clears the accumulator.
-    for step in body.repeat(maximum(task.k, 1) if may_be_empty else task.k, s.step):
-        feeds.begin_step(Span(step.offset, minimum(step.size, task.k)) if may_be_empty else step)
+    for step in feeds.streams.order:
+        feeds.begin_step(step)
         for part in body.repeat(step.size, s.tiling.base_k):
             in_task = part + step.offset
             fresh = accumulator.starts_afresh(in_task)

@@ -30,7 +30,7 @@ def locate(task: np.ndarray, rows: Any, columns: int, tiling: Any) -> Tiles:
         return np.divmod(task, columns)
     if tiling.scheduler == "column_major":
         return np.divmod(task, rows)[::-1]
-    absorb = tiling.scheduler != "swizzle"
+    absorb = tiling.scheduler != "swizzle" and tiling.slicing == "equal"
     if tiling.swizzle_direction == 0:
         return bands(task, rows, columns, tiling.swizzle_offset, absorb)
     return bands(task, columns, rows, tiling.swizzle_offset, absorb)[::-1]

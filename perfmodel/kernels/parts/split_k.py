@@ -8,7 +8,7 @@ from perfmodel.arithmetic import ceil_div
 from perfmodel.kernels.parts.accumulator import Accumulator, Sink
 from perfmodel.kernels.parts.context import SLICES_WRITTEN, Context, RowBuffers
 from perfmodel.kernels.parts.finish import Finisher, Rows
-from perfmodel.kernels.parts.tasks import Task, Tasks, rank_on_core
+from perfmodel.kernels.parts.tasks import Task, Tasks, rank_on_core, spread
 from perfmodel.kernels.schedule import Schedule
 from perfmodel.kernels.tensors import FP32
 from perfmodel.problem.dtypes import DType
@@ -30,7 +30,7 @@ _ADD_SLICES = VectorFunction("add_slices", _add_planes, {"simple": 1})
 
 def _planes_of_a_tile(s: Schedule) -> int:
     """An L1 tile has a run of planes in the workspace for each of its accumulator tiles."""
-    return s.tiling.split_k * ceil_div(s.l1_rows, s.rows) * ceil_div(s.l1_columns, s.columns)
+    return s.most_slices * ceil_div(s.l1_rows, s.rows) * ceil_div(s.l1_columns, s.columns)
 
 
 def _slice_type(s: Schedule) -> DType:
@@ -42,18 +42,55 @@ def slice_tiles(tasks: Tasks, s: Schedule) -> Tasks:
     t, whole = s.tiling, len(tasks) - s.split_tiles
     tile = np.arange(len(tasks)) - whole
     tasks.partial, tasks.partial_plane = tile >= 0, np.maximum(tile, 0) * _planes_of_a_tile(s)
-    size = np.where(tasks.partial, s.slice_k, s.units.k_max)
-    tasks.slices = np.maximum(ceil_div(tasks.k, size), 1)
-    tasks, number = tasks.cut("k", size, "k_start", counts=tasks.slices)
-    tasks.first_scale = tasks.first_scale + s.units.first_scale(number * s.slice_k)
+    tasks, number = _equal_slices(tasks, s) if t.slicing == "equal" else _whole_steps(tasks, s)
     tasks.adds_bias, tasks.partial_plane = number == 0, tasks.partial_plane + number
     position = np.arange(len(tasks))
-    if t.scheduler != "block":
+    if t.slicing == "steps" and t.scheduler != "streamk":  # all first slices, then all second
+        tasks = tasks.take(np.argsort(number, kind="stable"))
+    if t.scheduler != "block" and t.slicing != "runs":
         tasks.core = position % t.cores_used
     if whole:  # a slice runs before its core's last whole tile, which then hides the reduction
         last_wave = position[whole - t.cores_used : whole]
         return tasks.take(np.concatenate((position[: last_wave[0]], position[whole:], last_wave)))
     return tasks
+
+
+def _equal_slices(tasks: Tasks, s: Schedule) -> tuple[Tasks, np.ndarray]:
+    """The slices, and the number of each in its tile."""
+    size = np.where(tasks.partial, s.slice_k, s.units.k_max)
+    tasks.slices = np.maximum(ceil_div(tasks.k, size), 1)
+    tasks, number = tasks.cut("k", size, "k_start", counts=tasks.slices)
+    tasks.first_scale = tasks.first_scale + s.units.first_scale(number * s.slice_k)
+    return tasks, number
+
+
+def _even_starts(total: int, parts: int) -> np.ndarray:
+    """Where each part starts, when the first ones take one more. Empty parts are left out."""
+    part = np.arange(min(parts, total))
+    return part * (total // parts) + np.minimum(part, total % parts)
+
+
+def _whole_steps(tasks: Tasks, s: Schedule) -> tuple[Tasks, np.ndarray]:
+    """Lay all the tiles' L1 steps end to end, and cut them at each tile and at each slice or run.
+    A core's run may cross into the next tile, and is then two slices."""
+    t, k, whole = s.tiling, s.units.k_max, len(tasks) - s.split_tiles
+    steps = ceil_div(k, t.l1_k)
+    tile_starts = np.arange(len(tasks)) * steps
+    if t.slicing == "runs":
+        cuts = whole * steps + _even_starts(s.split_tiles * steps, t.cores_used)
+    else:
+        cuts = np.add.outer(tile_starts[whole:], _even_starts(steps, t.split_k)).ravel()
+    starts = np.union1d(tile_starts, cuts)
+    lengths = np.diff(starts, append=len(tasks) * steps)
+    tasks.slices = np.bincount(starts // steps)
+    owner, number = spread(tasks.slices)
+    tasks = tasks.take(owner)
+    tasks.k_start = starts % steps * t.l1_k
+    tasks.k = np.minimum(lengths * t.l1_k, k - tasks.k_start)
+    tasks.first_scale = tasks.first_scale + s.units.first_scale(tasks.k_start)
+    if t.slicing == "runs":
+        tasks.core[whole:] = np.searchsorted(cuts, starts[whole:], side="right") - 1
+    return tasks, number
 
 
 class Reduction(Sink):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from perfmodel.kernels.parts.context import Context, Part
+from perfmodel.kernels.parts.k_order import KOrder
 from perfmodel.kernels.parts.tasks import Task
 from perfmodel.kernels.schedule import Side
 from perfmodel.program.control import Counter
@@ -20,7 +21,8 @@ class Stream(NamedTuple):
     """Loads that share a K depth, and so share their slots and flags."""
 
     depth: int
-    counter: Counter
+    counter: Counter  # of the slot that is being read
+    filling: Counter
     ring: Ring | None  # None: the step's flags cover it, since it has as many slots
     loads: list[Load]
 
@@ -31,17 +33,19 @@ class Streams(Part):
     def __init__(self, context: Context, task: Task) -> None:
         super().__init__(context, task)
         s, slots = self.schedule, self.schedule.tiling.l1_buffers
+        self.order = KOrder(task, s)
         self.held = self.step = None
         if s.held_a or s.held_b:
-            self.held = self._guarded(_WHOLE_K, slots if s.iterbatch else 1)
+            self.held = self._new_stream(_WHOLE_K, slots if s.iterbatch else 1, own_flags=True)
         if not s.iterbatch:
-            self.step = self._guarded(s.step, slots)
+            self.step = self._new_stream(s.step, slots, own_flags=True)
         self.deeper: list[Stream] = []
         self.held_by_step: list[Load] = []
 
-    def _guarded(self, depth: int, slots: int) -> Stream:
-        ring = self.context.ring("mte2", "mte1", slots)
-        return Stream(depth, ring.counter, ring, [])
+    def _new_stream(self, depth: int, slots: int, own_flags: bool) -> Stream:
+        ring = self.context.ring("mte2", "mte1", slots) if own_flags else None
+        counter = ring.counter if ring else self.context.kernel.counter(slots)
+        return Stream(depth, counter, counter, ring, [])
 
     def add(self, load: Load, side: Side, arrives_by_step: bool) -> Stream:
         """Put an operand's load on the stream that has its depth and slots."""
@@ -63,10 +67,7 @@ class Streams(Part):
         return self._add_deeper(load, _WHOLE_K, self.schedule.tiling.l1_buffers, not self.step)
 
     def _add_deeper(self, load: Load, depth: int, slots: int, own_flags: bool) -> Stream:
-        if own_flags:
-            stream = self._guarded(depth, slots)
-        else:
-            stream = Stream(depth, self.context.kernel.counter(slots), None, [])
+        stream = self._new_stream(depth, slots, own_flags)
         stream.loads.append(load)
         self.deeper.append(stream)
         return stream
@@ -82,22 +83,25 @@ class Streams(Part):
                 self.held.ring.release(self.body)
 
     def begin_step(self, step: Span) -> None:
+        self._load(step)
+
+    def _load(self, step: Span) -> None:
         """Load whatever this step is the first to need."""
         body = self.body
         for stream in self.deeper:
             if stream.ring:
                 self._refill(stream, step)
         if self.step and self.step.ring:
-            slot = self.step.ring.acquire(body)
+            slot, k = self.step.ring.acquire(body), self.order.in_k(step)
             for load in self.held_by_step:
                 with body.when(self.task.loads):
-                    load(0, step, step.offset)
+                    load(0, k, k.offset)
             for load in self.step.loads:
-                load(slot, step, 0)
+                load(slot, k, 0)
             for stream in self.deeper:
                 if not stream.ring:
                     self._refill(stream, step)
-            self.step.ring.publish(body)
+            self._publish(self.step)
 
     def end_step(self, step: Span) -> None:
         """Free whatever this step was the last to need."""
@@ -112,17 +116,24 @@ class Streams(Part):
     def within(self, stream: Stream, step: Span) -> Value:
         """Where a step starts in a stream's slot."""
         if stream.depth == _WHOLE_K:
-            return step.offset
+            return self.order.in_k(step).offset
         return 0 if stream.depth == self.schedule.step else step.offset % stream.depth
 
+    def _starts(self, stream: Stream, step: Span) -> Value:
+        """Whether a step is the first to read one of a stream's slots."""
+        return (step.offset if stream.depth == _WHOLE_K else self.within(stream, step)) == 0
+
     def _refill(self, stream: Stream, step: Span) -> None:
-        with self.body.when(self.within(stream, step) == 0):
+        with self.body.when(self._starts(stream, step)):
             self._fill(stream, Span(step.offset, minimum(self.task.k - step.offset, stream.depth)))
 
     def _fill(self, stream: Stream, k: Span) -> None:
         body, ring = self.body, stream.ring
-        slot = ring.acquire(body) if ring else body.advance(stream.counter)
+        slot = ring.acquire(body) if ring else body.advance(stream.filling)
         for load in stream.loads:
             load(slot, k, 0)
-        if ring:
-            ring.publish(body)
+        self._publish(stream)
+
+    def _publish(self, stream: Stream) -> None:
+        if stream.ring:
+            stream.ring.publish(self.body)

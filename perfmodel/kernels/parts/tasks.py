@@ -25,6 +25,7 @@ class Tasks:
     n: Column = 0
     k_start: Column = 0
     k: Column = 0
+    first_k: Column = 0  # where in that range it starts, if K is shuffled
     first_scale: Column = 0  # along K
     a_plane: Column = 0
     b_plane: Column = 0
