@@ -60,6 +60,7 @@ def test_every_kind_of_the_tuner_s_kernels(tmp_path):
     read = dict(zip((*rows, "packed"), result.rows, strict=True))
     quant, gelu = read["12_quant_matmul"], read["27_matmul_gelu"]
     assert (quant.descale, quant.c_dtype, quant.trans_a) == ("per_token", "fp16", True)
+    assert (quant.preload, quant.k_shuffle, "k_shuffle" in gelu) == ("tile", True, False)
     assert (gelu.epilogue, gelu.c_dtype, gelu.output) == ("gelu", "fp16", "gm")
     assert (read["packed"].b_format, read["packed"].trans_b) == ("NZ", True)
     assert {kind for kind in read if read[kind].soc == "950PR"} == {"43_ascend950_basic_matmul"}

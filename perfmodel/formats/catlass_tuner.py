@@ -47,6 +47,7 @@ _PINGPONG = {
     "output": "direct",
     "l2_bypass": "none",
 }
+_PRELOAD: dict[str, Any] = {"preload": "tile", "k_shuffle": True}
 
 
 class Kind(NamedTuple):
@@ -59,10 +60,12 @@ class Kind(NamedTuple):
 # The variants of `06_optimized_matmul` that first pad an operand are not modelled.
 KINDS = {
     "00_basic_matmul": Kind({}),
-    "02_grouped_matmul_slice_m": Kind({"group_axis": "m"}),
-    "06_optimized_matmul_without_padding": Kind({}),
-    "08_grouped_matmul": Kind({"group_axis": "k"}),
-    "12_quant_matmul": Kind({"descale": "per_token", "unit_flag": False, "output": "gm"}),
+    "02_grouped_matmul_slice_m": Kind(_PRELOAD | {"group_axis": "m"}),
+    "06_optimized_matmul_without_padding": Kind(_PRELOAD),
+    "08_grouped_matmul": Kind(_PRELOAD | {"group_axis": "k"}),
+    "12_quant_matmul": Kind(
+        _PRELOAD | {"descale": "per_token", "unit_flag": False, "output": "gm"}
+    ),
     "27_matmul_gelu": Kind({"epilogue": "gelu", "output": "gm"}),
     "43_ascend950_basic_matmul": Kind({}, "950PR"),
 }
