@@ -60,7 +60,7 @@ class Planner:
         self.own_best[size], entries = self.timetable.tune(size)
         if cell not in self.sample:
             insort(self.sample, cell)
-            for row in np.flatnonzero(self._rivals(cell)):
+            for row in np.flatnonzero(self._rivals(cell)).tolist():
                 self._time(row, cell)
         for entry in entries:
             self._time_around(self._row(entry), self.sample.index(cell))

@@ -51,7 +51,7 @@ class Timetable:
         self._guards: dict[int, Guard | None] = {}
 
     def problem(self, size: int) -> Matmul:
-        return Matmul(**self.fields, **{self.axis.name: size})
+        return Matmul(**self.fields | {self.axis.name: size})
 
     def plan(self, entry: Entry, size: int) -> Plan | None:
         problem = self.problem(size)
@@ -79,8 +79,8 @@ class Timetable:
     def _guard(self, size: int) -> Guard | None:
         if size not in self._guards:
             plan = self.plan(self.default, size) if self.objective == "safe" else None
-            cases = scenarios(self.hw, self.machine)
-            self._guards[size] = plan and Guard(build_program(plan), self.machine.launch, cases)
+            launch, cases = self.machine.launch, scenarios(self.hw, self.machine)
+            self._guards[size] = Guard(build_program(plan), launch, cases) if plan else None
         return self._guards[size]
 
     def tune(self, size: int) -> tuple[int, list[Entry]]:

@@ -113,12 +113,18 @@ def _draw_rows(
     solid = style.marker_style(len(rows))
     if len(chips) > 1 and len(rows) <= _MOST_OUTLINED:
         solid = style.marker_style(1, alpha=1, linewidths=0.6, edgecolors="white")
-    hollow = solid | {"linewidths": 0.7, "facecolors": "white", "edgecolors": style.GREY}
+    hollow: dict[str, Any] = solid | {
+        "linewidths": 0.7,
+        "facecolors": "white",
+        "edgecolors": style.GREY,
+    }
     for index, numbers in enumerate(chips.values()):
         marker = "o" if len(chips) == 1 else _MARKERS[index : index + 1] or "X"
-        ax.scatter(*points[numbers].T, c=colours[numbers], marker=marker, zorder=3, **solid)
+        x, y = points[numbers].T
+        ax.scatter(x, y, c=colours[numbers], marker=marker, zorder=3, **solid)
         if tuned[numbers].any():
-            ax.scatter(*defaults[numbers].T, marker=marker, zorder=2.5, **hollow)
+            x, y = defaults[numbers].T
+            ax.scatter(x, y, marker=marker, zorder=2.5, **hollow)
     colour_of = dict(zip(bounds, colours, strict=True))
     handles = [entry(f"bound: {bound}", color=colour) for bound, colour in colour_of.items()]
     if tuned.any():

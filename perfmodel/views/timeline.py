@@ -80,7 +80,7 @@ def _draw_traffic(ax: Axes, recording: Recording, floor: float) -> list[Artist]:
     events, hw = recording.timing.events, recording.timing.hw
     writes = np.isin(recording.timing.operations["pipe"][events["operation"]], _STORING_PIPES)
     filled: dict[str, Any] = {"fill": True, "alpha": 0.4}
-    bands = (
+    bands: tuple[tuple[str, np.ndarray, float, str, dict[str, Any]], ...] = (
         ("L2 reads", events["l2_bits"] * ~writes, hw.l2.read_bandwidth, style.GREY, filled),
         ("L2 writes", events["l2_bits"] * writes, hw.l2.write_bandwidth, "black", {"lw": 0.7}),
         ("HBM", events["hbm_bits"], hw.hbm.bandwidth, style.PALETTE[5], {}),
