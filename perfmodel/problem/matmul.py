@@ -71,6 +71,7 @@ def _decode_groups(groups: str, kind: str) -> tuple[tuple[int, ...], tuple[int, 
 
 TypeName = Annotated[str, BeforeValidator(_type_name)]
 Descale = Literal["none", "per_tensor", "per_channel", "per_token", "per_block"]
+Antiquant = Literal["none", "per_tensor", "per_channel", "per_group"]
 
 
 class Matmul(Fields):
@@ -102,6 +103,11 @@ class Matmul(Fields):
     bias_dtype: TypeName = field("type of the bias")
     descale: Annotated[Descale, AnyCase] = field("the factors that scale the sum", "none")
     scale_block_m: Size = field("rows of A under one per_block scale: 1 or 128", 1)
+    antiquant: Annotated[Antiquant, AnyCase] = field(
+        "the scales of int8 or int4 weights, which become (b + offset) · scale in A's type", "none"
+    )
+    group_size: Size = field("rows of K under one per_group scale, a multiple of 32", 128)
+    antiquant_offset: Switch = field("an offset is added to the weights", False)
     epilogue: Annotated[str, BeforeValidator(epilogue_name)] = field(" ".join(EPILOGUES), "none")
     round_first: Switch = field("round the sum to c_dtype before the epilogue", False)
     swish_beta: Real = field("beta of swish", 1.0)
