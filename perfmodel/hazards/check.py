@@ -101,7 +101,7 @@ class _Check:
             if (key := ("deadlock", source(program, wait["row"]))) not in self.hazards:
                 last = clocks.last_set(self.tables, self.clocks, wait["flag"])
                 self.hazards[key] = describe_deadlock(program, self.order, wait, last)
-        for flag in () if len(waiting) else np.flatnonzero(self.order.state.pending):
+        for flag in () if len(waiting) else np.flatnonzero(self.order.state.pending).tolist():
             step = clocks.last_set(self.tables, self.clocks, flag)
             assert step is not None
             if (key := ("left", source(program, step["row"]))) not in self.hazards:

@@ -130,7 +130,7 @@ class Marks:
         if (found := self._find(cluster, core, row, index)) is None:
             return _WRITTEN
         marks = found[0][found[1]]
-        return marks.all(axis=3) if marks.ndim == 4 else marks
+        return np.asarray(marks.all(axis=3)) if marks.ndim == 4 else marks
 
     def _mark(self, cluster: int, core: int, row: int, index: int, result: np.ndarray) -> bool:
         """Returns whether anything changed. A copy into L1 fills the rest of its fractal rows."""

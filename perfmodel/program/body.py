@@ -132,7 +132,7 @@ class Body(Flagging):
         targets = destination if isinstance(destination, tuple | list) else (destination,)
         operands: tuple[int, ...] = ()
         for place, view in enumerate((*targets, *sources)):
-            if not isinstance(view, View | Storage):
+            if type(view) not in (View, Storage):
                 raise InputError(f"vector takes boxes of UB; put {view!r} in its function")
             if place < len(targets) or not _is_scalar(view):
                 _expect("vector", view, isa.UB)

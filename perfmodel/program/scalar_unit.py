@@ -147,7 +147,8 @@ def _begin_period(unit: ScalarUnit, loop: int, passes_left: int, row: int) -> No
 def _end_period(unit: ScalarUnit) -> int:
     """Returns how often the period repeats, and moves the registers on to the end of the last."""
     trial = unit.trial[0]
-    for counter in range(len(unit.slots)):
+    # A period in which a condition changes says nothing of how the counters go round.
+    for counter in range(len(unit.slots) if trial.repeats > 1 else 0):
         moved = unit.registers[counter].value - unit.registers[counter].value_before
         if moved:
             _come_round(trial, moved, unit.slots[counter])

@@ -98,7 +98,7 @@ class _Tally(NDArrayOperatorsMixin):
         if method == "reduce" and name in ("maximum", "minimum", "add"):
             return self._reduce(**{"axis": 0, **options})
         if name == "power" and isinstance(inputs[1], int | float) and inputs[1] in _POWERS:
-            return _POWERS[inputs[1]](self)
+            return self.__array_ufunc__(_POWERS[inputs[1]], method, self)
         if method != "__call__" or name not in _CLASSES:
             _refuse(name if method == "__call__" else f"{name}.{method}")
         if options:

@@ -49,7 +49,7 @@ def vector_function(
     outputs: Sequence[DType] = (DTYPES["fp32"],),
 ) -> VectorFunction:
     """Count the operations of a numpy function of some matrices: so many of float32, or these."""
-    name = name or getattr(apply, "__name__", "function")
+    name = name or getattr(getattr(apply, "func", apply), "__name__", "function")  # of a partial
     operands = [Operand()] * inputs if isinstance(inputs, int) else inputs
     try:
         books = count_operations(apply, operands, outputs)
