@@ -7,9 +7,8 @@ import numpy as np
 from perfmodel.functional.memory import Box
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.rounding import from_codes, host_type, narrow, to_codes, widen
-from perfmodel.program import isa
 from perfmodel.program.addresses import NIBBLE, bit_address, placement
-from perfmodel.program.storage import Storage, capacity, fractal_columns
+from perfmodel.program.storage import Storage, capacity
 
 _LOW = np.uint8(0xF)
 
@@ -25,7 +24,7 @@ class Overlapping:
     def __init__(self, data: np.ndarray, buffer: Storage, hw: Hardware) -> None:
         self.buffer, self.dtype, self.place = buffer, buffer.dtype, placement(buffer, hw)
         self.words = data if self.dtype.bits <= 8 else data.view(host_type(self.dtype))
-        self.c0 = fractal_columns(self.dtype, hw) if isa.is_fractal(buffer.layout) else 1
+        self.hw = hw
 
     def _find(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
         """Each element's word, and its first bit in that."""
@@ -42,9 +41,7 @@ class Overlapping:
     def write(self, box: Box, values: np.ndarray | int, pad: bool = False) -> None:
         """With `pad`, the rest of the last fractal row becomes zero, as ND2NZ makes it."""
         if pad:
-            padded, inner = list(box), 1 if self.buffer.transposed else 2
-            padded[3 + inner] += -(box[inner] + box[3 + inner]) % self.c0
-            self.write(tuple(padded), 0)
+            self.write((*box[:3], *self.buffer.padded(box[:3], box[3:], self.hw)), 0)
         words, shifts = self._find(box)
         typed = np.broadcast_to(narrow(np.asarray(values), self.dtype), words.shape)
         if self.dtype.bits <= 8:

@@ -19,9 +19,11 @@ from perfmodel.program.addresses import NIBBLE, nibbles, overlap_groups
 from perfmodel.program.flags import owning_core
 from perfmodel.program.listing import describe_operand
 from perfmodel.program.program import Program
-from perfmodel.program.storage import Storage, fractal_columns
+from perfmodel.program.storage import Storage
 from perfmodel.program.tally import COLUMNS, ROWS
 
+# Where buffers overlap, marks are kept by address, with a further axis for an element's nibbles.
+Box = tuple[slice, ...] | np.ndarray
 _SETTLED = np.iinfo(np.int64).max
 _WRITTEN = np.ones((1, 1, 1), bool)  # what a tensor holds
 _HASH = np.random.default_rng(0).integers(1 << 62, size=64) * 2 + 1
@@ -38,7 +40,8 @@ class Marks:
         self.seen = np.zeros((program.cube_cores, members, self.likes.max(initial=0) + 1), np.int64)
         self.seen[..., 0] = _SETTLED
         self.versions = [1] * program.cube_cores  # each counts the changes to a cluster's marks
-        self.marks: dict[tuple[int, int], np.ndarray] = {}
+        self.marks: dict[tuple[int, int, int | None], np.ndarray] = {}
+        self.boxes: dict[tuple[int, int, bool], tuple[Storage, int, Box | None]] = {}
 
     def follow(self, cluster: int, steps: np.ndarray) -> Iterator[tuple[int, Storage, Hazard]]:
         """Each instruction at fault, with the buffer that it should not have read."""
@@ -100,31 +103,37 @@ class Marks:
 
     def _find(
         self, cluster: int, core: int, row: int, index: int, pad: bool = False
-    ) -> tuple[np.ndarray, tuple[slice, ...] | np.ndarray] | None:
-        """An operand's array of marks and its index there. Where buffers overlap, marks are kept
-        by address, and the index has a further axis for an element's nibbles."""
-        program, instruction = self.program, self.program.instructions[row]
+    ) -> tuple[np.ndarray, Box] | None:
+        """An operand's array of marks, and its index there. None if it is empty or in GM."""
+        program = self.program
+        if (known := (self.likes[row], index, pad)) not in self.boxes:
+            self.boxes[known] = self._box(row, index, pad)
+        storage, peer, box = self.boxes[known]
+        if box is None:
+            return None
+        memory, by_address = MEMORIES[storage.level], isinstance(box, np.ndarray)
+        owner = owning_core(memory.owner, cluster, core, peer, program.cube_cores)
+        key = (owner, storage.level, None if by_address else storage.base)
+        if key not in self.marks:
+            shape = 8 * memory.capacity(program.hw) // NIBBLE if by_address else storage.shape
+            self.marks[key] = np.zeros(shape, bool)
+        return self.marks[key], box
+
+    def _box(self, row: int, index: int, pad: bool) -> tuple[Storage, int, Box | None]:
+        """An operand's storage, the vector core that it names, and its index among the marks."""
+        program, instruction = self.program, self.program.instructions[row].tolist()
         operand = program.operands[instruction[isa.FIRST] + index].tolist()
         storage = program.storages[operand[isa.STORAGE]]
+        peer = isa.vector_core_of(instruction[isa.DETAIL], index)
         corner, extent = operand[isa.PLANE : isa.PLANES], operand[isa.PLANES :]
         if storage.level == isa.GM or min(extent) <= 0:
-            return None
-        if pad and isa.is_fractal(storage.layout):
-            inner = 1 if storage.transposed else 2
-            extent[inner] += -(corner[inner] + extent[inner]) % fractal_columns(
-                storage.dtype, program.hw
-            )
+            return storage, peer, None
+        if pad:
+            extent = storage.padded(corner, extent, program.hw)
         box = storage.slices(corner, extent)
-        memory, peer = MEMORIES[storage.level], isa.vector_core_of(instruction[isa.DETAIL], index)
-        owner = owning_core(memory.owner, cluster, core, peer, program.cube_cores)
-        overlaps = self.groups[storage.index] >= 0
-        key = (owner, ~storage.level if overlaps else storage.base)
-        if key not in self.marks:
-            shape = 8 * memory.capacity(program.hw) // NIBBLE if overlaps else storage.shape
-            self.marks[key] = np.zeros(shape, bool)
-        if not overlaps:
-            return self.marks[key], box
-        return self.marks[key], nibbles(storage, program.hw, [np.r_[axis] for axis in box])
+        if self.groups[storage.index] < 0:
+            return storage, peer, box
+        return storage, peer, nibbles(storage, program.hw, [np.r_[axis] for axis in box])
 
     def _read(self, cluster: int, core: int, row: int, index: int) -> np.ndarray:
         if (found := self._find(cluster, core, row, index)) is None:
@@ -134,12 +143,18 @@ class Marks:
 
     def _mark(self, cluster: int, core: int, row: int, index: int, result: np.ndarray) -> bool:
         """Returns whether anything changed. A copy into L1 fills the rest of its fractal rows."""
-        op, pipe = self.program.instructions[row, [isa.OP, isa.PIPE]]
-        pads = op == isa.COPY and pipe != isa.MTE1 and result is _WRITTEN
+        op, first = (
+            self.program.instructions[row, isa.OP],
+            self.program.instructions[row, isa.FIRST],
+        )
+        to = self.program.storages[self.program.operands[first, isa.STORAGE]]
+        pads = op == isa.COPY and to.level == isa.L1 and result is _WRITTEN
         if (found := self._find(cluster, core, row, index, pads)) is None:
             return False
         marks, box = found
         before = marks[box]
+        if before.all():
+            return False
         after = before | (result[..., np.newaxis] if before.ndim == 4 else result)
         changed = np.count_nonzero(after) != np.count_nonzero(before)
         marks[box] = after

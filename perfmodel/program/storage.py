@@ -114,6 +114,13 @@ class Storage:
         axes = zip(corner, extents, self.steps, strict=True)
         return tuple(slice(start, start + count * step, step) for start, count, step in axes)
 
+    def padded(self, corner: Sequence[int], extents: Sequence[int], hw: Hardware) -> list[int]:
+        """A box's extents to the end of its last fractal row, which a copy into L1 fills."""
+        padded, inner = list(extents), 1 if self.transposed else 2
+        if isa.is_fractal(self.layout):
+            padded[inner] += -(corner[inner] + extents[inner]) % fractal_columns(self.dtype, hw)
+        return padded
+
     @property
     def inner_step(self) -> int:
         return self.steps[1 if self.transposed else 2]
