@@ -39,9 +39,9 @@ def declare(kernel, length, depth):
         setattr(x, f"{name}_ring", Ring(kernel, "mte2", "mte1", slots))
     x.l1_p = kernel.buffer("l1_p", "L1", tile, "bf16", depth)
     x.l0a, x.l0b = (kernel.buffer(name, name, tile, "bf16", two) for name in ("l0a", "l0b"))
-    x.l0c = kernel.buffer("l0c", "L0C", tile, "fp32", two * two)
+    x.l0c = kernel.buffer("l0c", "L0C", tile, "fp32", depth)
     x.l0_ring = Ring(kernel, "mte1", "cube", two)
-    x.l0c_ring = Ring(kernel, "cube", "fixpipe", two * two)
+    x.l0c_ring = Ring(kernel, "cube", "fixpipe", depth)
     x.cube_rings = (x.q_ring, x.k_ring, x.v_ring, x.l0_ring, x.l0c_ring)
 
     x.s = kernel.buffer("s", "UB", (SIDE, HALF), "fp32", two)  # keys × queries
@@ -102,11 +102,12 @@ def cube_task(core, x, tasks, depth):
 
 def softmax(s, most, total, visible=None):
     """One block's weights; each query's new maximum and sum; and its factor for earlier blocks."""
-    s = s * SIDE**-0.5
-    if visible is not None:
-        s = np.where(visible, s, -np.inf)
-    new = np.maximum(most, s.max(axis=0, keepdims=True))
-    p, factor = np.exp(s - new), np.exp(most - new)
+
+    def scaled():  # in each of two passes, since the registers cannot hold a block
+        return s * SIDE**-0.5 if visible is None else np.where(visible, s * SIDE**-0.5, -np.inf)
+
+    new = np.maximum(most, scaled().max(axis=0, keepdims=True))
+    p, factor = np.exp(scaled() - new), np.exp(most - new)
     return p, new, factor * total + p.sum(axis=0, keepdims=True), factor
 
 
