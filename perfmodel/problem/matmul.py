@@ -12,8 +12,10 @@ from pydantic import BeforeValidator, model_validator
 from perfmodel.problem.dtypes import DTYPES, PROBLEM_DTYPES, DType, dtype_named
 from perfmodel.problem.epilogues import EPILOGUES, Epilogue, epilogue_name
 from perfmodel.problem.fields import MAX_EXTENT, AnyCase, Fields, Real, Size, Switch, field
+from perfmodel.problem.operators import check_operator, resolve_syrk
 
 MAX_GROUPS = 65536
+_SWITCHES = ("trans_a", "trans_b", "trans_batch_a", "trans_batch_c", "bias", "accumulate")
 
 
 def _type_name(spelling: Any) -> str:
@@ -96,6 +98,8 @@ class Matmul(Fields):
     c_dtype: TypeName = field("type of C; an MX type requantises the result")
     trans_a: Switch = field("A is stored [k,m]", False)
     trans_b: Switch = field("B is stored [n,k]", False)
+    trans_batch_a: Switch = field("A's batch is its middle axis: A is stored [m,batch,k]", False)
+    trans_batch_c: Switch = field("C's batch is its middle axis: C is stored [m,batch,n]", False)
     b_format: Annotated[Literal["ND", "NZ"], BeforeValidator(_format_name)] = field(
         "NZ: B is packed in fractals", "ND"
     )
@@ -117,11 +121,18 @@ class Matmul(Fields):
     mx_scale_rule: Annotated[Literal["ocp", "blas"], AnyCase] = field(
         "how an MX output's scale is chosen", "ocp"
     )
+    accumulate: Switch = field("the result is added to C in place", False)
+    syrk: Switch = field("B is A transposed: C = syrk_alpha · A · Aᵀ + syrk_beta · C", False)
+    syrk_alpha: Real = field("factor of syrk's product", 1.0)
+    syrk_beta: Real = field("factor of syrk's old C, which is not read if this is 0", 1.0)
 
     @model_validator(mode="after")
     def _resolve(self) -> Self:
+        if self.syrk:
+            resolve_syrk(self.__dict__)
         self._resolve_shape(self.__dict__)
         self._resolve_types(self.__dict__)
+        check_operator(self.__dict__)
         if self.scale_block_m not in (1, 128):
             raise ValueError(f"scale_block_m = {self.scale_block_m}: must be 1 or 128")
         if self.function.gated and self.n % 2:
@@ -162,6 +173,8 @@ class Matmul(Fields):
             usual = "int32" if self.descale == "none" and self.function.exact else "fp16"
         else:
             usual = wide if a.bits >= 16 else "bf16"
+        if self.accumulate and usual != "int32":
+            usual = "fp32"
         values["c_dtype"] = "fp32" if self.c_dtype == "hf32" else self.c_dtype or usual
         # A per-block bias is added after the scaled sum, so it is a float.
         in_sum = "fp32" if self.descale == "per_block" else a.accumulator
@@ -220,12 +233,19 @@ class Matmul(Fields):
 
     @property
     def flops(self) -> int:
-        return 2 * self.batch * self.m * self.n * self.k
+        """Those of syrk are one triangle's, as BLAS counts them."""
+        return self.batch * self.m * (self.n + 1 if self.syrk else 2 * self.n) * self.k
+
+    @property
+    def reads_c(self) -> bool:
+        """Whether the result depends on what C held before."""
+        return self.accumulate or (self.syrk and self.syrk_beta != 0)
 
     @property
     def foldable(self) -> bool:
         """Whether the batches lie in memory as one taller matrix that has one B."""
-        return self.batch_a > 1 and self.batch_b == 1 and not self.trans_a
+        transposed = self.trans_a or self.trans_batch_a or self.trans_batch_c
+        return self.batch_a > 1 and self.batch_b == 1 and not transposed
 
     def folded(self) -> Matmul:
         return self.replace(m=self.m * self.batch, batch=1, batch_a=1, batch_b=1)
@@ -237,7 +257,8 @@ class Matmul(Fields):
         words.append(f"{inputs} → {self.c_dtype}")
         words += [f"batch {self.batch}"] * (self.batch > 1)
         words += [f"{len(self.group_sizes)} groups on {self.group_axis}"] * bool(self.groups)
-        words += [name for name in ("trans_a", "trans_b", "bias") if self[name]]
+        words += [f"syrk, alpha {self.syrk_alpha:g}, beta {self.syrk_beta:g}"] * self.syrk
+        words += [w for w in _SWITCHES if self[w] and not (self.syrk and w == "trans_b")]
         words += [
             w for w in (self.b_format, self.descale, self.epilogue) if w not in ("ND", "none")
         ]
