@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from perfmodel.problem.collectives import Collective, check_collective
 from perfmodel.problem.dtypes import DTYPES, PROBLEM_DTYPES, DType, dtype_named
 from perfmodel.problem.epilogues import EPILOGUES, Epilogue, epilogue_name
 from perfmodel.problem.fields import MAX_EXTENT, AnyCase, Fields, Real, Size, Switch, field
@@ -44,7 +45,8 @@ def group_numbers(text: str) -> list[int]:
     return numbers
 
 
-def _group_list(value: Any) -> str | None:
+def list_text(value: Any) -> str | None:
+    """Whole numbers, however they are given, in the one way in which they are shown."""
     if isinstance(value, str) and value.strip().lower() in ("", "none"):
         return None
     listed = hasattr(value, "__iter__") and not isinstance(value, str)
@@ -85,7 +87,7 @@ class Matmul(Fields):
     batch: Size = field("matrices in C")
     batch_a: Size = field("matrices in A: batch, or 1 if all batches share it")
     batch_b: Size = field("matrices in B: batch, or 1 if all batches share it")
-    groups: Annotated[str | None, BeforeValidator(_group_list)] = field(
+    groups: Annotated[str | None, BeforeValidator(list_text)] = field(
         "rows of each group, such as 128,0,37, or 128x32 for 128 groups of 32"
     )
     group_axis: Annotated[Literal["m", "k"], AnyCase] = field("the axis that groups split", "m")
@@ -125,6 +127,10 @@ class Matmul(Fields):
     syrk: Switch = field("B is A transposed: C = syrk_alpha · A · Aᵀ + syrk_beta · C", False)
     syrk_alpha: Real = field("factor of syrk's product", 1.0)
     syrk_beta: Real = field("factor of syrk's old C, which is not read if this is 0", 1.0)
+    collective: Annotated[Collective, AnyCase] = field(
+        "communication fused with the matmul; m, n and k are those of one rank's matmul", "none"
+    )
+    ranks: Size = field("chips in the collective", 1)
 
     @model_validator(mode="after")
     def _resolve(self) -> Self:
@@ -137,6 +143,7 @@ class Matmul(Fields):
             raise ValueError(f"scale_block_m = {self.scale_block_m}: must be 1 or 128")
         if self.function.gated and self.n % 2:
             raise ValueError(f"n = {self.n}: must be even, since {self.epilogue} halves it")
+        check_collective(self)
         return self
 
     def _resolve_shape(self, values: dict[str, Any]) -> None:
@@ -250,6 +257,10 @@ class Matmul(Fields):
     def folded(self) -> Matmul:
         return self.replace(m=self.m * self.batch, batch=1, batch_a=1, batch_b=1)
 
+    def alone(self, **changes: Any) -> Matmul:
+        """One rank's matmul without its collective."""
+        return self.replace(collective=None, ranks=None, **changes)
+
     def describe(self) -> str:
         """One line for reports."""
         words = [f"m={self.m} n={self.n} k={self.k}"]
@@ -262,4 +273,5 @@ class Matmul(Fields):
         words += [
             w for w in (self.b_format, self.descale, self.epilogue) if w not in ("ND", "none")
         ]
+        words += [f"{self.collective} on {self.ranks} ranks"] * (self.ranks > 1)
         return ", ".join(words)
