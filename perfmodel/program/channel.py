@@ -44,10 +44,14 @@ class Channel:
         for _ in range(self.slots * (body.on_vector != self.to_vector)):
             body.wait_signal(self.producer, self.free, vector_core)
 
+    def slot(self, body: Body, vector_core: int | None = None) -> Value:
+        """The slot that this core most recently acquired or received."""
+        return body.current(self._counter(body, vector_core))
+
     def acquire(self, body: Body, vector_core: int | None = None) -> Value:
         """The producer waits for the next slot to be free."""
         body.wait_signal(self._pipe(body, "acquire", False), self.free, vector_core)
-        return self._next_slot(body, vector_core)
+        return body.advance(self._counter(body, vector_core))
 
     def publish(self, body: Body, vector_core: int | None = None) -> None:
         """The producer marks its oldest slot ready."""
@@ -56,7 +60,7 @@ class Channel:
     def receive(self, body: Body, vector_core: int | None = None) -> Value:
         """The consumer waits for the next slot to be ready."""
         body.wait_signal(self._pipe(body, "receive", True), self.ready, vector_core)
-        return self._next_slot(body, vector_core)
+        return body.advance(self._counter(body, vector_core))
 
     def release(self, body: Body, vector_core: int | None = None) -> None:
         """The consumer marks its oldest slot free."""
@@ -70,9 +74,9 @@ class Channel:
             )
         return self.consumer if consumes else self.producer
 
-    def _next_slot(self, body: Body, vector_core: int | None) -> Value:
+    def _counter(self, body: Body, vector_core: int | None) -> Counter:
         """Each core has a counter to itself, so one serves both ends."""
         peer = None if body.on_vector else vector_core
         if peer not in self.counters:
             self.counters[peer] = self.kernel.counter(self.slots)
-        return body.advance(self.counters[peer])
+        return self.counters[peer]

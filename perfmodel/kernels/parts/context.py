@@ -15,8 +15,6 @@ from perfmodel.program.kernel import Kernel
 from perfmodel.program.ring import Ring
 from perfmodel.program.storage import Allocation, Storage
 
-READY, FREE, SLICES_WRITTEN = range(3)  # the cross-core flags
-
 Buffers = dict[str, Allocation]
 RowBuffers = dict[str, tuple[int, int, DType]]  # slots, columns and type; UB's room sets the rows
 Shared = TypeVar("Shared")

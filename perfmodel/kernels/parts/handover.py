@@ -8,11 +8,12 @@ import numpy as np
 
 from perfmodel.arithmetic import ceil_div
 from perfmodel.kernels.parts.accumulator import Accumulator, Sink
-from perfmodel.kernels.parts.context import FREE, READY, Buffers, Context, RowBuffers, in_ub
+from perfmodel.kernels.parts.context import Buffers, Context, RowBuffers, in_ub
 from perfmodel.kernels.parts.finish import Finisher, Rows
 from perfmodel.kernels.parts.tasks import Task, Tasks, rank_on_core
 from perfmodel.kernels.schedule import Schedule
 from perfmodel.program.body import Body
+from perfmodel.program.channel import Channel
 from perfmodel.program.scalars import Span, Value
 
 
@@ -32,11 +33,11 @@ class Handover(Sink):
     on_vector = True
 
     def __init__(self, context: Context, task: Task, accumulator: Accumulator, reader: str) -> None:
+        """`reader` is the pipe of a vector core that reads a slot."""
         super().__init__(context, task, accumulator)
-        self.reader = reader  # the pipe of a vector core that reads a slot
-        self.counter = context.kernel.counter(_slots(self.schedule))
-        for _ in range(self.schedule.tiling.ub_buffers):
-            context.launch_vector_cores().signal(reader, FREE)
+        groups = self.schedule.tiling.ub_buffers
+        self.channel = Channel(context.kernel, "fixpipe", reader, groups)
+        self.channel.open(context.launch_vector_cores())
 
     @classmethod
     def whole_tiles(cls, s: Schedule) -> bool:
@@ -51,8 +52,8 @@ class Handover(Sink):
             handed = np.broadcast_to(tasks.to_workspace == 0, len(tasks))
             before, after = np.zeros((2, len(tasks)), int)
             before[handed], after[handed] = rank_on_core(tasks.core[handed])
-            tasks.opens = before % group == 0
-            tasks.closes = (before % group == group - 1) | (after == 0)
+            tasks.in_group = before % group
+            tasks.closes = (tasks.in_group == group - 1) | (after == 0)
             if whole and s.iterbatch:  # whole groups go to each core in turn
                 tasks.first_rows = tasks.m * (before % s.lanes == 0)
         if s.tiling.output == "gm":
@@ -62,14 +63,13 @@ class Handover(Sink):
     def drain(self) -> None:
         body, task = self.body, self.task
         with body.when(task.to_workspace == 0):
-            with body.when(task.opens):
-                body.wait_signal("fixpipe", FREE)
-            slot = self._next_slot(body)
+            with body.when(task.in_group == 0):
+                self.channel.acquire(body)
             self.l0c.publish(body)
-            self.send(slot)
+            self.send(self._plane(task))
             self.l0c.release(body)
             with body.when(task.closes):
-                body.signal("fixpipe", READY)
+                self.channel.publish(body)
 
     def send(self, slot: Value) -> None:
         """Write each vector core's rows to its UB."""
@@ -91,19 +91,22 @@ class Handover(Sink):
         """A vector core's side: the block runs once, with the next slot's first plane."""
         body = task.body
         with body.when(task.to_workspace == 0):
-            with body.when(task.opens):
-                body.wait_signal(self.reader, READY)
-            yield self._next_slot(body)
+            with body.when(task.in_group == 0):
+                self.channel.receive(body)
+            yield self._plane(task)
             with body.when(task.closes):
-                body.signal(self.reader, FREE)
+                self.channel.release(body)
 
     def close(self, body: Body) -> None:
-        for _ in range(self.schedule.tiling.ub_buffers):
-            body.wait_signal("fixpipe", FREE)
+        self.channel.drain(body)
 
-    def _next_slot(self, body: Body) -> Value:
+    def _plane(self, task: Task) -> Value:
+        """The first of a task's tile, in the group that the channel is at."""
         s = self.schedule
-        return body.advance(self.counter) * s.l0_batches if _reuses_slots(s) else 0
+        if not _reuses_slots(s):
+            return 0
+        group = self.channel.slot(task.body)
+        return (group * s.tiling.epilogue_p_tiles + task.in_group) * s.l0_batches
 
 
 class PassThrough(Handover):

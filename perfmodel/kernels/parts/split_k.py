@@ -6,7 +6,7 @@ import numpy as np
 
 from perfmodel.arithmetic import ceil_div
 from perfmodel.kernels.parts.accumulator import Accumulator, Sink
-from perfmodel.kernels.parts.context import SLICES_WRITTEN, Context, RowBuffers
+from perfmodel.kernels.parts.context import Context, RowBuffers
 from perfmodel.kernels.parts.finish import Finisher, Rows
 from perfmodel.kernels.parts.tasks import Task, Tasks, rank_on_core, spread
 from perfmodel.kernels.schedule import Schedule
@@ -101,6 +101,7 @@ class Reduction(Sink):
         s = self.schedule
         tiles = s.split_tiles * _planes_of_a_tile(s)
         self.workspace = context.workspace("workspace", tiles, _slice_type(s))
+        self.written = context.kernel.signal_id()  # a cube core's slices are in GM
         context.launch_vector_cores()
 
     @classmethod
@@ -112,7 +113,7 @@ class Reduction(Sink):
 
     def await_slices(self, body: Body) -> None:
         """Hold a vector core's loads until the slices of its own cube core are in GM."""
-        body.wait_signal("mte2", SLICES_WRITTEN)
+        body.wait_signal("mte2", self.written)
 
     def after_tiles(self) -> None:
         kernel, s, tasks = self.context.kernel, self.schedule, self.task.every
@@ -166,10 +167,10 @@ class Workspace(Reduction):
             body.fixpipe(self.workspace[task.partial_plane, rows, columns], self.accumulator.tile())
             self.l0c.release(body)
             with body.when(task.last_slice):
-                body.signal("fixpipe", SLICES_WRITTEN)
+                body.signal("fixpipe", self.written)
 
     def after_tiles(self) -> None:
         kernel, tasks = self.context.kernel, self.task.every
         slices = np.bincount(tasks.core[tasks.partial], minlength=kernel.cores)
-        kernel.cube(np.flatnonzero(slices == 0)).signal("fixpipe", SLICES_WRITTEN)
+        kernel.cube(np.flatnonzero(slices == 0)).signal("fixpipe", self.written)
         super().after_tiles()

@@ -53,8 +53,8 @@ class Tasks:
     batch_offset: Column = 0
 
     # Where the vector cores take part.
-    opens: Column = 1  # a hand-over
-    closes: Column = 1
+    in_group: Column = 0  # its place among the tiles that are handed over together
+    closes: Column = 1  # it is the last of them
     first_rows: Column = 0  # the first vector core's
     relay_plane: Column = 0
     tile_row: Column = 0  # where in its tile a vector core's share starts
