@@ -1,7 +1,8 @@
-"""The manual's examples run, and print what the manual shows."""
+"""The manual's examples run, and print what the manual shows. So do the last release's."""
 
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,13 +11,15 @@ import perfmodel
 from perfmodel import Matmul, Tiling, load_hardware
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RELEASED = ROOT / "tests" / "stored" / "release_0_2" / "manual.md"
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), RELEASED]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples(page, cli, capsys, tmp_path, monkeypatch):
-    for folder in ("docs", "benchmarks"):
-        (tmp_path / folder).symlink_to(ROOT / folder)
+    (tmp_path / "docs").symlink_to((page.parent if page == RELEASED else ROOT) / "docs")
+    (tmp_path / "benchmarks").symlink_to(ROOT / "benchmarks")
+    monkeypatch.delitem(sys.modules, "own_kernel", raising=False)  # each manual has its own
     monkeypatch.syspath_prepend(tmp_path)  # so that what an example adds to the path is undone
     names, printed, text = {}, None, page.read_text("utf-8")
     for language, block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.M | re.S):
