@@ -9,7 +9,7 @@ import numpy as np
 
 from perfmodel.kernels.parts.accumulator import Accumulator, Sink
 from perfmodel.kernels.parts.feeds import Feed
-from perfmodel.kernels.parts.tasks import Tasks
+from perfmodel.kernels.parts.tasks import Tasks, share_out
 from perfmodel.kernels.schedule import Extents, Schedule
 from perfmodel.kernels.tensors import Arrays, Tensor
 from perfmodel.kernels.units import Units
@@ -45,6 +45,7 @@ class Work(NamedTuple):
     k_before_summing: int = 0  # the start of K that is free of that
     per_weight: float = 0  # for each element of B that it converts, on its busiest pipe
     converts_once: bool = False  # or else for each row of tiles
+    share: float = 1  # of C that the cube computes
 
 
 class Family(Units, ABC):
@@ -65,6 +66,11 @@ class Family(Units, ABC):
     def inputs(cls, problem: Matmul) -> dict[str, Tensor]:
         """The arrays that `execute` takes and the kernel reads. A comes first."""
 
+    @classmethod
+    @abstractmethod
+    def outputs(cls, problem: Matmul) -> dict[str, Tensor]:
+        """The arrays that it writes. One that is an input too is changed in place."""
+
     @abstractmethod
     def reference(self, arrays: Arrays, product: Product) -> tuple[np.ndarray, np.ndarray]:
         """The numbers that a product's A and B stand for, in plain numpy."""
@@ -80,6 +86,10 @@ class Family(Units, ABC):
     @abstractmethod
     def deal(self, schedule: Schedule) -> Tasks:
         """Every task, in the order in which each core runs its own."""
+
+    def share_out(self, tasks: Tasks, schedule: Schedule, every_task: bool) -> Tasks:
+        """The vector cores' tasks."""
+        return share_out(tasks, schedule, every_task)
 
     @abstractmethod
     def feeds(self, extents: Extents) -> list[type[Feed]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from perfmodel.arithmetic import ceil_div
 from perfmodel.kernels.family import Family, Product, Work
 from perfmodel.kernels.parts import dealing, k_order, resident, split_k
 from perfmodel.kernels.parts.accumulator import Sink, Store
@@ -12,8 +13,8 @@ from perfmodel.kernels.parts.functions import finishing_cycles
 from perfmodel.kernels.parts.handover import Epilogue, PassThrough
 from perfmodel.kernels.parts.tasks import Tasks
 from perfmodel.kernels.schedule import Extents, Schedule
-from perfmodel.kernels.tensors import FP32, Arrays, Tensor, operand_type
-from perfmodel.problem.dtypes import DTYPES
+from perfmodel.kernels.tensors import E8M0, FP32, Arrays, Tensor, operand_type
+from perfmodel.problem.dtypes import DTYPES, MX_BLOCK
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.rounding import keep_mantissa, widen
 
@@ -29,12 +30,15 @@ class Plain(Family):
     def inputs(cls, problem: Matmul) -> dict[str, Tensor]:
         m, n, k, weights = problem.m, problem.n, problem.k, problem.weights
         a_planes, b_planes, c_planes = problem.planes
-        nz = problem.b_format == "NZ"
+        nz, of_c = problem.b_format == "NZ", problem.trans_batch_c
         tensors = {
             "a": Tensor((a_planes, m, k), problem.a_type, problem.trans_a),
             "b": Tensor((b_planes, k, n), problem.b_type, problem.trans_b, fractal=nz),
             **cls.scales(problem),
         }
+        for name in ("a", "a_scale") if problem.trans_batch_a else ():
+            if name in tensors:
+                tensors[name] = tensors[name]._replace(interleaved=True)
         if problem.descale in ("per_tensor", "per_channel", "per_token"):
             factors = 1 if problem.descale == "per_tensor" else n
             tensors["descale"] = Tensor((weights, 1, factors), FP32, vector=True)
@@ -43,8 +47,18 @@ class Plain(Family):
         if problem.bias:
             tensors["bias"] = Tensor((weights, 1, n), DTYPES[problem.bias_dtype], vector=True)
         if problem.function.operand:
-            tensors["operand"] = Tensor((c_planes, m, n), operand_type(problem))
+            tensors["operand"] = Tensor((c_planes, m, n), operand_type(problem), interleaved=of_c)
+        if problem.reads_c:
+            tensors["c"] = cls.outputs(problem)["c"]
         return tensors
+
+    @classmethod
+    def outputs(cls, problem: Matmul) -> dict[str, Tensor]:
+        planes, m, n = problem.planes[2], problem.m, problem.c_columns
+        c = Tensor((planes, m, n), problem.c_type, interleaved=problem.trans_batch_c)
+        if not problem.c_type.is_mx:
+            return {"c": c}
+        return {"c": c, "c_scale": c._replace(shape=(planes, m, ceil_div(n, MX_BLOCK)), dtype=E8M0)}
 
     @classmethod
     def scales(cls, problem: Matmul) -> dict[str, Tensor]:
@@ -80,6 +94,8 @@ class Plain(Family):
             tasks = resident.hold(tasks, schedule)
         if tiling.k_shuffle:
             k_order.shuffle(tasks, schedule)
+        if self.problem.accumulate:
+            tasks.atomic = 1
         return tasks
 
     def feeds(self, extents: Extents) -> list[type[Feed]]:

@@ -22,6 +22,7 @@ class Tensor(NamedTuple):
     fractal: bool = False
     in_memory: tuple[int, int, int] | None = None  # the kernel's shape, where that is larger
     rows_each: int = 1  # of the kernel's rows, for each one that users give
+    interleaved: bool = False  # its planes are its middle axis, as in [m, batch, k]
 
     @property
     def layout(self) -> str:
@@ -32,10 +33,23 @@ class Tensor(NamedTuple):
         """The shape in which users give it."""
         planes, rows, columns = self.shape
         matrix = (columns, rows) if self.transposed else (rows, columns)
+        if self.interleaved and planes > 1:
+            return matrix[0], planes, matrix[1]
         return (planes,) * (planes > 1) + ((rows * columns,) if self.vector else matrix)
 
-    def as_stored(self, logical: np.ndarray) -> np.ndarray:
-        return (logical.swapaxes(1, 2) if self.transposed else logical).reshape(self.stored)
+    @property
+    def axes(self) -> tuple[int, int, int]:
+        """Planes (0), rows (1) and columns (2) in their order in memory, the outermost first."""
+        outer, inner = (2, 1) if self.transposed else (1, 2)
+        return (outer, 0, inner) if self.interleaved else (0, outer, inner)
+
+    @property
+    def strides(self) -> tuple[int, int, int] | None:
+        """The elements from one plane, row and column to the next, unless the planes are dense."""
+        if not self.interleaved:
+            return None
+        planes, rows, columns = self.in_memory or self.shape
+        return (rows, 1, planes * rows) if self.transposed else (columns, planes * columns, 1)
 
 
 def operand_type(problem: Matmul) -> DType:

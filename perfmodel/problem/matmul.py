@@ -249,6 +249,13 @@ class Matmul(Fields):
         return self.accumulate or (self.syrk and self.syrk_beta != 0)
 
     @property
+    def fixpipe_descale(self) -> bool:
+        """Whether the descale has FixPipe's form and precision. For each channel, the vendor's
+        in-place add takes plain float32, which only the vector cores can read."""
+        by_channel = self.descale == "per_channel" and not self.accumulate
+        return by_channel or self.descale == "per_tensor"
+
+    @property
     def foldable(self) -> bool:
         """Whether the batches lie in memory as one taller matrix that has one B."""
         transposed = self.trans_a or self.trans_batch_a or self.trans_batch_c

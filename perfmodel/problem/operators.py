@@ -7,6 +7,7 @@ from typing import Any
 from perfmodel.problem.dtypes import DTYPES
 
 _FLOATS = ("fp16", "bf16", "fp32")
+_LARGEST_FACTOR = 3.4e38
 # The only value that each of these fields can have with syrk.
 _OF_SYRK = {
     "groups": None,
@@ -57,6 +58,9 @@ def _check_syrk(values: dict[str, Any]) -> None:
         raise ValueError(f"{_stated(values, 'b_dtype')}: must be A's, since syrk's B is A")
     if values["c_dtype"] not in _FLOATS:
         raise ValueError(f"{_stated(values, 'c_dtype')}: syrk's C is fp16, bf16 or fp32")
+    for name in ("syrk_alpha", "syrk_beta"):
+        if abs(values[name]) > _LARGEST_FACTOR:
+            raise ValueError(f"{_stated(values, name)}: must fit float32, ±{_LARGEST_FACTOR}")
     for name in ("batch_a", "batch_b"):
         if values[name] != values["batch"]:
             limit = f"must be batch, {values['batch']}, since each C of syrk has its own A"

@@ -14,7 +14,7 @@ from perfmodel.problem.dtypes import DType
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.rounding import from_codes, host_type, largest, narrow, widen
 
-NAMES = ("a", "b", "bias", "descale", "token_scale", "a_scale", "b_scale", "operand")
+NAMES = ("a", "b", "bias", "descale", "token_scale", "a_scale", "b_scale", "operand", "c")
 Expected = Tensor
 
 
@@ -57,9 +57,8 @@ def _shaped(name: str, array: np.ndarray, want: Tensor) -> np.ndarray:
         for count in (planes, 1):
             if sizes == tuple(size for size in (count, rows * columns) if size != 1):
                 return np.broadcast_to(array.reshape(count, rows, columns), want.shape)
-    elif array.shape in (want.stored, (planes, *want.stored[-2:])):
-        array = array.reshape(planes, *want.stored[-2:])
-        return array.swapaxes(1, 2) if want.transposed else array
+    elif array.shape in (want.stored, in_order := tuple(want.shape[axis] for axis in want.axes)):
+        return array.reshape(in_order).transpose(np.argsort(want.axes))
     raise InputError(f"{name} has the shape {array.shape}; it must be {want.stored}")
 
 

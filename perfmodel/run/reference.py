@@ -44,9 +44,10 @@ def scaled_sums(
             total += widen(arrays["bias"][weight]) if multiply is np.matmul else 0
         if problem.descale == "per_token":
             total *= arrays["token_scale"][c_plane, rows]
-            total *= arrays["descale"][weight]
-        elif "descale" in arrays:
+        if problem.fixpipe_descale:
             total *= keep_mantissa(arrays["descale"][weight], hw.fixpipe.scale_mantissa_bits)
+        elif "descale" in arrays:
+            total *= arrays["descale"][weight]
         sums[c_plane, rows] = total
     return sums
 
@@ -63,3 +64,10 @@ def apply_epilogue(
         inputs.append(widen(arrays["operand"]))
     with np.errstate(over="ignore"):
         return epilogue.apply(*inputs, *(problem[name] for name in epilogue.parameters))
+
+
+def update_terms(problem: Matmul, values: np.ndarray, arrays: Arrays) -> tuple[Any, Any]:
+    """The two terms whose sum is C: what the kernel computes, and what it keeps of the old C."""
+    alpha, beta = np.float32(problem.syrk_alpha), np.float32(problem.syrk_beta)
+    old = beta * widen(arrays["c"]).astype(values.dtype) if problem.reads_c else 0
+    return alpha * values, old

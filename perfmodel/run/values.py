@@ -9,6 +9,7 @@ import numpy as np
 
 from perfmodel.functional.executor import check_memory, run_program
 from perfmodel.kernels.build import build_program
+from perfmodel.kernels.catalogue import family_type
 from perfmodel.machine.loader import load_hardware
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
@@ -26,15 +27,19 @@ def execute(
     """C in `c_dtype`, computed by the program that `simulate` times.
 
     The arrays are `a`, `b`, and as the problem needs them `bias`, `descale`, `token_scale`,
-    `a_scale`, `b_scale` and `operand`. An MX `c_dtype` gives the elements and their scales.
+    `a_scale`, `b_scale` and `operand`. `c` is what `accumulate` or `syrk` adds to, and is left as
+    it is. An MX `c_dtype` gives the elements and their scales.
     """
     check_arguments(problem, tiling)
     program = build_program(tile(problem, tiling, load_hardware(hw)).plan)
     check_memory(program)
     results = compute(problem, program, logical_arrays(problem, arrays))
     batched = problem.batch > 1 or problem.split_on == "k"
-    batched |= not problem.groups and 3 in (np.ndim(arrays["a"]), np.ndim(arrays["b"]))
-    outputs = [array if batched else array[0] for array in results.values()]
+    batched |= not problem.groups and 3 in (np.ndim(arrays["a"]), np.ndim(arrays.get("b", 0)))
+    outputs = [
+        np.ascontiguousarray(results[name].transpose(tensor.axes)) if batched else results[name][0]
+        for name, tensor in family_type(problem).outputs(problem).items()
+    ]
     return tuple(outputs) if problem.c_type.is_mx else outputs[0]
 
 

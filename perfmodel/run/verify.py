@@ -18,7 +18,7 @@ from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.rounding import code_values, largest, narrow, widen
 from perfmodel.program.program import Program
 from perfmodel.run.arrays import expected_arrays
-from perfmodel.run.reference import Arrays, apply_epilogue, scaled_sums
+from perfmodel.run.reference import Arrays, apply_epilogue, scaled_sums, update_terms
 from perfmodel.run.report import Record
 from perfmodel.run.values import compute
 
@@ -94,9 +94,8 @@ def _compare(
     """The result, the reference, and the error that each element may have."""
     sums, c_type = scaled_sums(problem, arrays, hw, np.float64), problem.c_type
     exact = problem.a_dtype == "int8" and problem.descale != "per_block"
-    slack = np.abs(sums) * (
-        0 if exact and c_type.name == "int32" and problem.descale == "none" else 4 * _EPSILON
-    )
+    is_integer = exact and c_type.name == "int32" and problem.descale == "none"
+    slack = np.abs(sums) * (0 if is_integer else 4 * _EPSILON)
     if not exact:
         slack += scaled_sums(problem, arrays, hw, np.float64, _norms) * (
             _EPSILON * (4 + problem.k**0.5)
@@ -112,6 +111,11 @@ def _compare(
             for x, gate in product(ends, ends[: 1 + problem.function.gated])
         ]
         slack += np.max(np.abs(np.array(moved) - reference), axis=0)
+    if problem.syrk or problem.accumulate:
+        new, old = update_terms(problem, reference, arrays)
+        roundings = 0 if is_integer else 2 + problem.k**0.5  # each segment of K adds to C
+        slack = slack * abs(problem.syrk_alpha) + roundings * _EPSILON * (abs(new) + abs(old))
+        reference = new + old
 
     result = widen(results["c"]).astype(np.float64)
     scales: np.ndarray | float = 1.0

@@ -87,7 +87,7 @@ class Finisher:
             self.out.publish(body)
         if self.side:
             self.side.release(body)
-        body.copy(self.gm["c"][plane, rows, task.columns], chip["ub_c"][slot])
+        body.copy(self.gm["c"][plane, rows, task.columns], chip["ub_c"][slot], task.atomic)
         self.out.release(body)
 
     def _gather(self, task: Task, sums: Rows, plane: Value, rows: Span) -> list[View]:

@@ -64,12 +64,11 @@ class Finish(NamedTuple):
 
 def finishing_function(units: Units) -> VectorFunction:
     problem = units.problem
-    truncates = problem.descale in ("per_tensor", "per_channel")
     finish = Finish(
         problem.epilogue,
         tuple(problem[name] for name in problem.function.parameters),
-        descale=truncates or problem.descale == "per_token",
-        scale_bits=units.hw.fixpipe.scale_mantissa_bits if truncates else None,
+        descale=problem.descale in ("per_tensor", "per_channel", "per_token"),
+        scale_bits=units.hw.fixpipe.scale_mantissa_bits if problem.fixpipe_descale else None,
         bias=problem.bias and units.sums_on_vector,
         token_scale=problem.descale == "per_token",
         round_to=operand_type(problem) if problem.round_first else None,
