@@ -10,7 +10,6 @@ import numpy as np
 from perfmodel.arithmetic import ceil_div
 from perfmodel.kernels.family import Family
 from perfmodel.kernels.parts.context import Buffers, Part, RowBuffers, in_ub
-from perfmodel.kernels.parts.finish import Finisher
 from perfmodel.kernels.schedule import Extent, Extents, Schedule
 from perfmodel.problem.tiling import FOLLOWS, Tiling
 from perfmodel.program import isa
@@ -39,9 +38,7 @@ class Plan(Schedule):
         parts: list[type[Part]] = [*self.feeds, family.accumulator_part, *self.sinks]
         for part in parts:
             self._reserve(part.buffers(self))
-        if self.finishes_on_vector:
-            self._reserve(Finisher.buffers(self))
-            self._divide_ub(self.hw.buffers.ub - self.used[isa.UB])
+        self._divide_ub(self.hw.buffers.ub - self.used[isa.UB])
 
     def overflowing(self) -> int | None:
         """A level that cannot hold its buffers, the innermost first."""
@@ -51,15 +48,19 @@ class Plan(Schedule):
         return None
 
     def _reserve(self, buffers: Buffers) -> None:
-        self.buffers |= buffers
-        for allocation in buffers.values():
-            self.used[allocation.level] += allocation.size(self.hw)
+        """Parts that name the same buffer share it."""
+        for name, allocation in buffers.items():
+            if name not in self.buffers:
+                self.buffers[name] = allocation
+                self.used[allocation.level] += allocation.size(self.hw)
 
     def _divide_ub(self, room: int) -> None:
         """Share the rest of UB among the buffers that hold a few rows at a time."""
-        by_row: RowBuffers = Finisher.row_buffers(self)
+        by_row: RowBuffers = {}
         for sink in self.sinks:
             by_row |= sink.row_buffers(self, room)
+        if not by_row:
+            return
         rows = self.share
         if self.hands_over:
             rows = max(ceil_div(rows, _PASSES), min(rows, self.units.m))

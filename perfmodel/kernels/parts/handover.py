@@ -129,7 +129,7 @@ class PassThrough(Handover):
     def vector_tile(self, task: Task) -> None:
         for slot in self.next_tile(task):
             c = self.gm["c"][task.c_planes, task.rows, task.columns]
-            task.body.copy(c, self.chip["landing"][slot])
+            task.body.copy(c, self.chip["landing"][slot], task.atomic)
 
 
 class Epilogue(Handover):
@@ -146,11 +146,12 @@ class Epilogue(Handover):
     @classmethod
     def buffers(cls, s: Schedule) -> Buffers:
         landing = in_ub(_slots(s) * s.l0_batches, s.share, s.ub_width, s.units.accumulator)
-        return {"landing": landing} if s.tiling.output == "ub" else {}
+        return ({"landing": landing} if s.tiling.output == "ub" else {}) | Finisher.buffers(s)
 
     @classmethod
     def row_buffers(cls, s: Schedule, room: int) -> RowBuffers:
-        return {"inbox": (2, s.ub_width, s.units.accumulator)} if s.tiling.output == "gm" else {}
+        inbox = {"inbox": (2, s.ub_width, s.units.accumulator)} if s.tiling.output == "gm" else {}
+        return Finisher.row_buffers(s) | inbox
 
     def send(self, slot: Value) -> None:
         if not self.inbox:

@@ -18,7 +18,7 @@ from perfmodel.program.scalars import Span, Value
 
 _OF_A_LOAD = (
     *("row", "m", "column", "n", "k_start", "k", "first_k", "first_scale"),
-    *("a_plane", "b_plane", "weight", "adds_bias"),
+    *("a_plane", "b_plane", "weight", "adds_bias", "mirrored"),
 )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from perfmodel.arithmetic import ceil_div
 from perfmodel.kernels.parts.accumulator import Accumulator, Sink
-from perfmodel.kernels.parts.context import Context, RowBuffers
+from perfmodel.kernels.parts.context import Buffers, Context, RowBuffers
 from perfmodel.kernels.parts.finish import Finisher, Rows
 from perfmodel.kernels.parts.tasks import Task, Tasks, rank_on_core, spread
 from perfmodel.kernels.schedule import Schedule
@@ -105,11 +105,16 @@ class Reduction(Sink):
         context.launch_vector_cores()
 
     @classmethod
+    def buffers(cls, s: Schedule) -> Buffers:
+        return Finisher.buffers(s)
+
+    @classmethod
     def row_buffers(cls, s: Schedule, room: int) -> RowBuffers:
         dtype, slices = _slice_type(s), ceil_div(s.units.k_max, s.slice_k)
         two_rows = 2 * s.ub_width * dtype.bits // 8
         at_once = max(min(slices, room // 2 // two_rows), 1)  # in half of the room at most
-        return {"partials": (2 * at_once, s.ub_width, dtype), "total": (1, s.ub_width, dtype)}
+        own = {"partials": (2 * at_once, s.ub_width, dtype), "total": (1, s.ub_width, dtype)}
+        return Finisher.row_buffers(s) | own
 
     def await_slices(self, body: Body) -> None:
         """Hold a vector core's loads until the slices of its own cube core are in GM."""

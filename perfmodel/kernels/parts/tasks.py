@@ -34,6 +34,7 @@ class Tasks:
     weight: Column = 0  # which bias and descale
     adds_bias: Column = 1
     atomic: Column = 0
+    mirrored: Column = 0  # its transpose is a tile of C too
 
     # Where K is split.
     partial: Column = 0  # it is one slice of its tile
