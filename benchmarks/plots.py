@@ -1,8 +1,11 @@
 """Redraw everything in plots/, and print the tuner's predicted gain on each suite."""
 
+import runpy
 import time
 from pathlib import Path
 from statistics import geometric_mean, median
+
+from matplotlib.figure import Figure
 
 import perfmodel
 from perfmodel import Matmul, Tiling
@@ -32,6 +35,16 @@ def tune_suites() -> list[dict]:
     return tuned
 
 
+def attention() -> None:
+    example = runpy.run_path(str(HERE.parent / "docs" / "examples" / "attention.py"))
+    panels = Figure(figsize=(10, 7), dpi=130, layout="constrained").subplots(2)
+    for ax, depth in zip(panels, (2, 4), strict=True):
+        report = perfmodel.simulate_kernel(example["attention_kernel"](4096, depth))
+        perfmodel.plot_timeline(report, ax, cores=[31], window=(2, 12))
+        ax.set_title(f"length 4096, depth {depth}: {report.time_us:.1f} us", loc="left", size=10)
+    save(ax, PLOTS / "attention.png")
+
+
 def main() -> None:
     save(perfmodel.plot_roofline(tune_suites()), PLOTS / "roofline.png")
     save(perfmodel.plot_heat_map(Matmul(m=1000, n=3000, k=2048)), PLOTS / "heat_map.png")
@@ -42,6 +55,7 @@ def main() -> None:
     tiling = Tiling(base_m=256, base_n=256, base_k=64, l1_k=256, unit_flag=False)
     report = perfmodel.simulate(Matmul(m=2048, n=2048, k=1024, epilogue="gelu"), tiling)
     save(perfmodel.plot_timeline(report, cores=[0]), PLOTS / "timeline.png")
+    attention()
     save(perfmodel.plot_validation(perfmodel.validate()), PLOTS / "accuracy.png")
 
 

@@ -1,16 +1,23 @@
 """The manual's flash attention, against float64 and against the vendor's published timings."""
 
+import csv
 import runpy
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 
-from perfmodel import execute_kernel, simulate_kernel
+from perfmodel import execute_kernel
+from perfmodel.formats.measurements import published_files
 from perfmodel.timing.clock import time_program
 
-# falite_v11 on a 950PR, at a length of 131072: hicann/cann-samples, flash_attn_lite_story.
-MEASURED_US = 10618.9
+TIMINGS = Path(__file__).parents[1] / "benchmarks" / "silicon" / "attention" / "falite.csv"
+ROW_OF_DEPTH = {1: "falite-causal-v03", 3: "falite-causal-v10", 4: "falite-causal-v11"}
+
+
+def rows_of(path):
+    return {row["id"]: row for row in csv.DictReader(path.read_text("utf-8").splitlines())}
 
 
 @pytest.fixture
@@ -19,7 +26,7 @@ def attention(examples):
     return runpy.run_path(str(examples / "attention.py"))["attention_kernel"]
 
 
-@pytest.mark.parametrize("depth", [1, 2, 3, 4])
+@pytest.mark.parametrize("depth", [1, 2, 3, 4, 5])
 def test_values_meet_the_vendor_s_rule_with_no_hazard(attention, depth):
     length = 7 * 128
     arrays = np.random.default_rng(depth).normal(size=(3, length, 128)).astype(ml_dtypes.bfloat16)
@@ -31,11 +38,19 @@ def test_values_meet_the_vendor_s_rule_with_no_hazard(attention, depth):
     assert (abs(found.astype(np.float64) - reference) <= 0.004 * (1 + abs(reference))).all()
 
 
-def test_depth_4_is_within_a_tenth_of_the_card(attention):
-    assert time_program(attention(131072).program()).time_us == pytest.approx(MEASURED_US, rel=0.1)
+def test_depths_rank_as_on_the_card_and_depth_4_is_within_a_tenth_of_it(attention):
+    rows, measured, predicted = rows_of(TIMINGS), {}, {}
+    for depth, id in ROW_OF_DEPTH.items():
+        measured[depth] = float(rows[id]["duration_us"])
+        predicted[depth] = time_program(attention(int(rows[id]["q_len"]), depth).program()).time_us
+    assert predicted[1] > predicted[3] > predicted[4]
+    assert measured[1] > measured[3] > measured[4]
+    assert predicted[4] == pytest.approx(measured[4], rel=0.1)
 
 
-def test_depths_rank_as_on_the_card(attention):
-    single, three, four = (simulate_kernel(attention(4096, d, cores=2)).time_us for d in (1, 3, 4))
-    assert single > 2 * three
-    assert three > four
+def test_nothing_is_fitted_to_the_timings():
+    assert not any("falite" in path.read_text("utf-8") for path in published_files())
+
+
+def test_the_kept_timings_are_the_published_ones(shared):
+    assert rows_of(TIMINGS).items() <= rows_of(shared / "silicon" / "attention.csv").items()

@@ -13,8 +13,8 @@ HALF = SIDE // 2  # the queries of one vector core
 
 def attention_kernel(length: int, depth: int = 4, cores: int = 32) -> Kernel:
     """o = softmax(q · kᵀ / √128) · v, with `depth` blocks in flight. At 1, every slot is single."""
-    if length % SIDE or not 1 <= depth <= 4:
-        raise InputError(f"length = {length}, depth = {depth}: must be n × {SIDE}, and 1 to 4")
+    if length % SIDE or not 1 <= depth <= 5:
+        raise InputError(f"length = {length}, depth = {depth}: must be n × {SIDE}, and 1 to 5")
     kernel, tasks = Kernel("950PR", cores), np.arange(length // SIDE)
     x = declare(kernel, length, depth)
     queues = {kernel.cube: x.cube_rings, kernel.vector: x.vector_rings}
@@ -34,14 +34,15 @@ def declare(kernel, length, depth):
     x, tile, two = SimpleNamespace(), (SIDE, SIDE), min(depth, 2)
     x.q, x.k, x.v = (kernel.tensor(name, (length, SIDE), "bf16") for name in "qkv")
     x.o = kernel.tensor("o", (length, SIDE), "bf16", role="output")
-    for name, slots in (("q", two), ("k", two), ("v", depth)):
+    # Two pipes have 8 flags between them, which at depth 5 leaves one for Q.
+    for name, slots in (("q", min(two, 8 - two - depth)), ("k", two), ("v", depth)):
         setattr(x, f"l1_{name}", kernel.buffer(f"l1_{name}", "L1", tile, "bf16", slots))
         setattr(x, f"{name}_ring", Ring(kernel, "mte2", "mte1", slots))
     x.l1_p = kernel.buffer("l1_p", "L1", tile, "bf16", depth)
     x.l0a, x.l0b = (kernel.buffer(name, name, tile, "bf16", two) for name in ("l0a", "l0b"))
-    x.l0c = kernel.buffer("l0c", "L0C", tile, "fp32", depth)
+    x.l0c = kernel.buffer("l0c", "L0C", tile, "fp32", min(depth, 4))
     x.l0_ring = Ring(kernel, "mte1", "cube", two)
-    x.l0c_ring = Ring(kernel, "cube", "fixpipe", depth)
+    x.l0c_ring = Ring(kernel, "cube", "fixpipe", min(depth, 4))
     x.cube_rings = (x.q_ring, x.k_ring, x.v_ring, x.l0_ring, x.l0c_ring)
 
     x.s = kernel.buffer("s", "UB", (SIDE, HALF), "fp32", two)  # keys × queries
@@ -61,7 +62,7 @@ def declare(kernel, length, depth):
 
 
 def cube_task(core, x, tasks, depth):
-    """Round r computes the scores of block r, and the increment of block r - depth + 1."""
+    """The scores run `depth - 1` blocks ahead of the increments."""
     blocks, top = core.argument(tasks + 1), core.argument(tasks * SIDE)
 
     def load(ring, buffer, tensor, first):
@@ -79,24 +80,28 @@ def cube_task(core, x, tasks, depth):
         channel.publish(core)
         x.l0c_ring.release(core)
 
-    load(x.q_ring, x.l1_q, x.q, top)
-    queries = x.l1_q[x.q_ring.receive(core)]
-    for step in core.repeat(blocks + depth - 1, 1):
-        with core.when(step.offset < blocks):  # Sᵀ = K · Qᵀ
-            load(x.k_ring, x.l1_k, x.k, step.offset * SIDE)
-            load(x.v_ring, x.l1_v, x.v, step.offset * SIDE)
+    def score(block):  # Sᵀ = K · Qᵀ
+        with core.when(block < blocks):
+            load(x.k_ring, x.l1_k, x.k, block * SIDE)
+            load(x.v_ring, x.l1_v, x.v, block * SIDE)
             slot = x.l0_ring.acquire(core)
             core.copy(x.l0b[slot], queries, transpose=True)
             core.copy(x.l0a[slot], x.l1_k[x.k_ring.receive(core)])
             x.k_ring.release(core)
             multiply(slot, x.scores, x.s)
-        with core.when(step.offset >= depth - 1):  # P · V
-            slot = x.l0_ring.acquire(core)
-            core.copy(x.l0a[slot], x.l1_p[x.weights.receive(core)], transpose=True)
-            x.weights.release(core)
-            core.copy(x.l0b[slot], x.l1_v[x.v_ring.receive(core)])
-            x.v_ring.release(core)
-            multiply(slot, x.increments, x.increment)
+
+    load(x.q_ring, x.l1_q, x.q, top)
+    queries = x.l1_q[x.q_ring.receive(core)]
+    for block in range(depth - 1):
+        score(block)
+    for step in core.repeat(blocks, 1):
+        score(step.offset + depth - 1)
+        slot = x.l0_ring.acquire(core)  # P · V
+        core.copy(x.l0a[slot], x.l1_p[x.weights.receive(core)], transpose=True)
+        x.weights.release(core)
+        core.copy(x.l0b[slot], x.l1_v[x.v_ring.receive(core)])
+        x.v_ring.release(core)
+        multiply(slot, x.increments, x.increment)
     x.q_ring.release(core)
 
 
