@@ -1,22 +1,24 @@
-"""Refit the bundled specs to the published timings, or measure how well a fit generalises.
+"""Fit the bundled specs to the published timings, and measure how well a fit generalises.
 
-python benchmarks/fit.py            rewrites the fitted values in configs/
-python benchmarks/fit.py --left-out prints the errors with each family left out of the fit in turn
+python benchmarks/fit.py             rewrites the fitted values and the margins in configs/
+python benchmarks/fit.py --left-out  changes nothing, and prints every figure of docs/accuracy.md
+
+A chip's name, such as 950PR, limits either to the rows that ran on its kind of core.
 """
 
 import re
 import sys
-from pathlib import Path
+from itertools import chain
 
 import numpy as np
 
-from perfmodel.accuracy.calibrate import calibrate
 from perfmodel.accuracy.fitting import Fit
-from perfmodel.accuracy.measured import predict_files
+from perfmodel.accuracy.margins import fit_margins
+from perfmodel.accuracy.measured import Measured, predict_files
 from perfmodel.accuracy.predictor import Predictor
 from perfmodel.accuracy.validate import summarise
 from perfmodel.files import bundled
-from perfmodel.formats.measurements import published_files
+from perfmodel.machine.loader import load_hardware
 
 ROUNDS = 6
 
@@ -32,26 +34,49 @@ def rewrite(spec: str, key: str, value: str) -> None:
     path.write_text(text)
 
 
-def refit(path: Path) -> None:
-    result = calibrate(path, rounds=ROUNDS, from_start=True)
-    for value in result.parameters:
-        rewrite(value.spec, value.key, value.after)
-    print(f"{path.name}: {result.error_before:.1%} before the fit, {result.error_after:.1%} after")
+def leave_families_out(predictor: Predictor) -> list[list[Measured]]:
+    """Each family, as a fit to all the others predicts it."""
+    names = np.array([row.measurement.family for row in predictor.rows])
+    families = []
+    for name in dict.fromkeys(names):
+        position = Fit(predictor, np.flatnonzero(names != name)).solve(2 * ROUNDS, explore=False)
+        families.append(
+            [predictor.predicted(position, row) for row in np.flatnonzero(names == name)]
+        )
+    return families
 
 
-def leave_families_out(path: Path) -> None:
-    rows, _, _ = predict_files([path])
-    predictor = Predictor(rows, from_start=True)
-    Fit(predictor, predictor.everything).solve(ROUNDS)  # measures the slopes that folds share
-    families, reports = np.array([row.measurement.family for row in rows]), {}
-    for family in dict.fromkeys(families):
-        fold = Fit(predictor, np.flatnonzero(families != family))
-        position = fold.solve(2 * ROUNDS, explore=False)
-        for row in np.flatnonzero(families == family):
-            reports[row] = predictor.report(position, row)
-    print(summarise(rows, [reports[row] for row in range(len(rows))]))
+def with_others_margins(families: list[list[Measured]], chip: str) -> list[Measured]:
+    """Each family's rows, with margins from the errors on the other families."""
+    rows = []
+    for family in families:
+        others = [row for other in families if other is not family for row in other]
+        margins = fit_margins(others, load_hardware(chip))
+        rows += [row.retimed(margins) for row in family]
+    return rows
+
+
+def show(title: str, rows: list[Measured]) -> None:
+    print(f"\n{title}\n\n{summarise(rows)}", flush=True)
+
+
+def main(chips: list[str], writes: bool) -> None:
+    published, failed, _ = predict_files([])
+    assert not failed, failed
+    for chip in chips or dict.fromkeys(row.generation for row in published):
+        rows = [row for row in published if row.generation == chip]
+        predictor = Predictor(rows, from_start=True)
+        position = Fit(predictor, predictor.everything).solve(ROUNDS)
+        families = leave_families_out(predictor)
+        if writes:
+            for parameter, x in zip(predictor.parameters, position, strict=True):
+                rewrite(parameter.owner, parameter.key, parameter.text(x))
+            for key, value in fit_margins(list(chain(*families)), load_hardware(chip)).items():
+                rewrite(chip, key, value)
+        else:
+            show(f"{chip}: the bundled specs", rows)
+        show(f"{chip}: each family left out of the fit", with_others_margins(families, chip))
 
 
 if __name__ == "__main__":
-    for file in published_files():
-        (leave_families_out if "--left-out" in sys.argv else refit)(file)
+    main([word for word in sys.argv[1:] if word != "--left-out"], "--left-out" not in sys.argv)

@@ -126,9 +126,11 @@ scalar:
   queue_depth: {value: 32, source: "documented: ARCH"}
 launch:
   dispatch: {value: 0.7 us, source: "documented: SAMP"}
-  lean: {value: 13.09 us, start: 3.0 us, range: [0.3 us, 20 us], source: fitted}
+  lean: {value: 2.9 us, range: [0.3 us, 20 us], source: "assumed: as a library's"}
   library: {value: 2.9 us, range: [0.3 us, 20 us], source: "measured: TASKS, 3.6 us in all"}
+  first: {value: 13.09 us, start: 8 us, range: [0.3 us, 20 us], source: fitted}
   queued: {value: 4.292 us, start: 2.9 us, range: [1.3 us, 6 us], source: fitted}
+  groups: {value: 2.4 us, range: [0 us, 8 us], source: "assumed: as the 950"}
   core_start: {value: 2.7 us, range: [0 us, 10 us], source: "measured: TASKS, 0.9 us in all on one core"}
   vector_cores: {value: 2.136 us, start: 3 us, range: [1 us, 5 us], source: fitted}
   host_interval: {value: 10.52 us, start: 5 us, range: [0 us, 20 us], source: fitted}
@@ -137,4 +139,14 @@ library:
   vendor_rules: {value: false, source: "assumed: the published rules are the 950's"}
   l2_rate: {value: 110 B/cycle, source: "documented: INI"}
   hbm_rate: {value: 32 B/cycle, source: "documented: INI"}
-unvalidated: streamk hf32 swiglu groups per_block
+error:
+  faster:
+    cube: {value: 0.01, range: [0.01, 1], source: "measured: the errors on left-out families"}
+    rest: {value: 0.08, range: [0.01, 1], source: "measured: the errors on left-out families"}
+    fixed: {value: 0.3 us, range: [0.2 us, 20 us], source: "measured: the errors on left-out families"}
+  slower:
+    cube: {value: 0.01, range: [0.01, 1], source: "measured: the errors on left-out families"}
+    rest: {value: 0.15, range: [0.01, 1], source: "measured: the errors on left-out families"}
+    fixed: {value: 1.5 us, range: [0.2 us, 20 us], source: "measured: the errors on left-out families"}
+  unvalidated: {value: 1.5, source: "assumed: half as wide again"}
+unvalidated: streamk l2_bypass iterbatch hf32 swiglu groups per_block

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from perfmodel.accuracy.fitting import Fit
-from perfmodel.accuracy.measured import predict_files
+from perfmodel.accuracy.margins import scale_margins
+from perfmodel.accuracy.measured import Measured, predict_files
 from perfmodel.accuracy.predictor import Predictor
 from perfmodel.accuracy.validate import summarise
 from perfmodel.errors import InputError
@@ -22,13 +23,14 @@ from perfmodel.machine.spec import Hardware, dump
 from perfmodel.run.report import Record, Viewable
 
 ROUNDS = 6
-_FOLDS = 5  # one row in so many is left out, to measure the error on rows not fitted
-_LEAST_LEFT_OUT = 5  # rows; the mean error of fewer is chance
+_FOLDS = 5  # one row in so many is left out at a time, to measure the error on rows not fitted
+_LEAST_ROWS = 12  # the errors of fewer, each left out, are chance
 _LEAST_MOVE = 0.005  # of a range
 
 
 class Calibration(Viewable, Record):
-    """The values that `moved`, those left `unconstrained`, and the errors before and after."""
+    """The values that `moved`, those left `unconstrained`, the errors before and after, and the
+    `margins` that give the card's ranges."""
 
     view = "accuracy.calibration_view"
 
@@ -57,16 +59,14 @@ def calibrate(
     if out:
         check_output(out)
     predictor = Predictor(measured, from_start)
-    shuffled = np.random.default_rng(0).permutation(len(measured))
-    share = len(measured) // _FOLDS
-    left_out, kept = np.split(shuffled, [share if share >= _LEAST_LEFT_OUT else 0])
     position = Fit(predictor, predictor.everything).solve(rounds)
-    trial = Fit(predictor, kept).solve(2 * rounds, explore=False) if len(left_out) else position
     position = np.where(abs(position - predictor.start) < _LEAST_MOVE, predictor.start, position)
-
-    def error(at: np.ndarray, rows: np.ndarray) -> float | None:
-        reports = [predictor.report(at, row) for row in rows]
-        return summarise([measured[row] for row in rows], reports).mean_error if reports else None
+    before, after = (
+        [predictor.predicted(at, row) for row in predictor.everything]
+        for at in (predictor.start, position)
+    )
+    unseen = _cross_validated(predictor, rounds)
+    margins = scale_margins(unseen, base) if unseen else {}
 
     fitted = [
         Record(
@@ -83,11 +83,14 @@ def calibrate(
     result = Calibration(
         base=base.name,
         rows=len(measured),
-        rows_left_out=len(left_out),
-        error_before=error(predictor.start, predictor.everything),
-        error_after=error(position, predictor.everything),
-        left_out_error_before=error(predictor.start, left_out),
-        left_out_error=error(trial, left_out),
+        rows_left_out=len(unseen),
+        error_before=summarise(before).mean_error,
+        error_after=summarise(after).mean_error,
+        left_out_error_before=summarise(before).mean_error if unseen else None,
+        left_out_error=summarise(unseen).mean_error if unseen else None,
+        margins=margins,
+        range_width_before=_median_width(before),
+        range_width_after=_median_width([row.retimed(margins) for row in after]),
         moved=[value for value in own if value.moved],
         unconstrained=[value.key for value in own if not value.moved],
         parameters=fitted,
@@ -95,15 +98,33 @@ def calibrate(
         skipped=skipped,
     )
     if out:
-        _write(Path(out), base, [v for v in own if v.moved or from_start], len(measured))
+        changes = {value.key: value.after for value in own if value.moved or from_start}
+        _write(Path(out), base, changes | margins, len(measured))
     return result
 
 
-def _write(out: Path, base: Hardware, fitted: list[Record], rows: int) -> None:
+def _cross_validated(predictor: Predictor, rounds: int) -> list[Measured]:
+    """Every row, as a fit without it predicts it; or none, if there are too few."""
+    if len(predictor.rows) < _LEAST_ROWS:
+        return []
+    unseen = []
+    for fold in np.array_split(np.random.default_rng(0).permutation(predictor.everything), _FOLDS):
+        others = np.setdiff1d(predictor.everything, fold)
+        position = Fit(predictor, others).solve(2 * rounds, explore=False)
+        unseen += [predictor.predicted(position, row) for row in fold]
+    return unseen
+
+
+def _median_width(rows: list[Measured]) -> float:
+    reports = [row.report for row in rows]
+    return float(np.median([(r.time_high_us - r.time_low_us) / r.time_us for r in reports]))
+
+
+def _write(out: Path, base: Hardware, fitted: Mapping[str, str], rows: int) -> None:
     entries = {key: entry for key, entry in base.entries.items() if entry.source == "set"}
-    for value in fitted:
+    for key, value in fitted.items():
         source = f"fitted to {rows} measurements"
-        entries[value.key] = replace(base.entries[value.key], value=value.after, source=source)
+        entries[key] = replace(base.entries[key], value=value, source=source)
     extends = base.origin
     if os.path.isabs(extends):
         extends = os.path.join(".", os.path.relpath(extends, out.resolve().parent))

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import qr
 from scipy.optimize import least_squares
 
+from perfmodel.accuracy.parameters import in_order
 from perfmodel.accuracy.predictor import PIPES, Predictor
 
 _PIPE_WEIGHT = 0.35  # of a pipe's time, beside its kernel's
@@ -135,4 +136,4 @@ class Fit:
         )
         best = position.copy()
         best[self.free] = found.x.round(4)  # the solver stops just short of a bound
-        return best
+        return in_order(self.predictor.parameters, best)

@@ -38,15 +38,18 @@ class Measured:
         """Errors are averaged within each of these. Its middle says whether the tiling is known."""
         return self.generation, "base_m" in self.measurement.fields, self.measurement.family
 
-    def seen_us(self, report: Report) -> float:
-        """What this row's timer shows. Kernels start no faster than a host queues them."""
-        return max(report.time_us, report.hw.launch.host_interval * self.measurement.from_host)
+    @property
+    def predicted_us(self) -> float:
+        """What this row's timer should show. Kernels start no faster than a host queues them."""
+        interval = self.report.hw.launch.host_interval
+        return max(self.report.time_us, interval * self.measurement.from_host)
 
-    def retimed(self, values: Mapping[str, Any]) -> Report:
+    def retimed(self, values: Mapping[str, Any]) -> Measured:
         """The same program on a chip with other speeds."""
         old = self.report
         timing = time_program(old.program, old.l2_state, old.launch, hw=old.hw.with_values(values))
-        return Report(timing, old.flops, old.problem.a_type.family, old.l2_state, old.launch)
+        kernel = (old.problem.a_type.family, old.l2_state, old.launch, old.problem, old.tiling)
+        return Measured(self.measurement, Report(timing, old.flops, *kernel))
 
 
 def predict_files(

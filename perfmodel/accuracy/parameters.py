@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from perfmodel.errors import InputError
 from perfmodel.machine import units
 from perfmodel.machine.spec import Entry, Hardware
 
 _ROUNDING = 1e-9
+# A library's launch and a first one do all that a lean one does, so neither can cost less.
+_AT_LEAST = {"launch.library": "launch.lean", "launch.first": "launch.lean"}
 
 
 class Parameter(NamedTuple):
@@ -24,6 +28,9 @@ class Parameter(NamedTuple):
 
     def text(self, position: float) -> str:
         return f"{self.low + position * (self.high - self.low):.4g} {self.unit}".strip()
+
+    def position(self, text: str) -> float:
+        return (units.in_unit(text, self.unit) - self.low) / (self.high - self.low)
 
     def belongs_to(self, hw: Hardware) -> bool:
         entry = hw.entries.get(self.key)
@@ -40,11 +47,26 @@ def uncertain_values(chips: Iterable[Hardware], from_start: bool) -> list[Parame
         (entry.owner, key): entry
         for hw in dict.fromkeys(chips)
         for key, entry in hw.entries.items()
-        if entry.range and entry.source != "set" and not (from_start and _has_a_source(entry))
+        if entry.range and entry.source != "set" and not key.startswith("error.")
+        if not (from_start and _has_a_source(entry))
     }
     stated = (_parameter(key, entry, from_start) for (_, key), entry in found.items())
     # A value that a user has put outside its range is taken as known.
     return [p for p in stated if -_ROUNDING <= p.start <= 1 + _ROUNDING]
+
+
+def in_order(parameters: Sequence[Parameter], position: np.ndarray) -> np.ndarray:
+    """The position with each value raised to its floor, unless the spec began with it below."""
+    places = {(p.owner, p.key): index for index, p in enumerate(parameters)}
+    ordered = position.copy()
+    for index, parameter in enumerate(parameters):
+        below = places.get((parameter.owner, _AT_LEAST.get(parameter.key, "")))
+        if below is not None:
+            floor = parameters[below]
+            if parameter.position(floor.text(floor.start)) <= parameter.start + _ROUNDING:
+                least = parameter.position(floor.text(position[below]))
+                ordered[index] = min(max(position[index], least), 1)
+    return ordered
 
 
 def _has_a_source(entry: Entry) -> bool:

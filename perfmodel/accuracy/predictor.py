@@ -15,7 +15,6 @@ from perfmodel.accuracy.measured import Measured
 from perfmodel.accuracy.parameters import uncertain_values
 from perfmodel.errors import InputError
 from perfmodel.host import usable_cores
-from perfmodel.run.report import Report
 from perfmodel.run.simulate import simulate
 
 PIPES = ("cube", "mte2", "fixpipe", "mte3")
@@ -68,8 +67,8 @@ class Predictor:
         self._slopes: list[tuple[np.ndarray, np.ndarray]] = []
         self.measure_slopes(self.start)
 
-    def report(self, position: np.ndarray, row: int) -> Report:
-        """The whole kernel's report."""
+    def predicted(self, position: np.ndarray, row: int) -> Measured:
+        """A row with the whole kernel's report."""
         return self.rows[row].retimed(self._values(position, row))
 
     def times(self, position: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -113,10 +112,10 @@ class Predictor:
         times = np.full(self._scale.shape, np.nan)
 
         def predict(row: int) -> None:
-            report = kernels[row].retimed(self._values(position, row))
-            times[row, 0] = kernels[row].seen_us(report)
-            if kernels[row].measurement.pipes_us:
-                times[row, 1:] = [max(report.pipes[p].busy_us, _SHORTEST_US) for p in PIPES]
+            run = kernels[row].retimed(self._values(position, row))
+            times[row, 0] = run.predicted_us
+            if run.measurement.pipes_us:
+                times[row, 1:] = [max(run.report.pipes[p].busy_us, _SHORTEST_US) for p in PIPES]
 
         with ThreadPoolExecutor(usable_cores()) as pool:
             try:

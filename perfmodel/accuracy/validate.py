@@ -19,7 +19,8 @@ LADDER_SPREAD = 1.1  # a ladder tests the ranking only if its times differ by mo
 
 
 class Validation(Viewable, Record):
-    """Errors in all, by `groups` and `families`, for `pipes` and `ladders`, and of all `rows`."""
+    """Errors in all, by `groups` and `families`, for `pipes` and `ladders`, and of all `rows`;
+    and how well the `ranges` hold."""
 
     view = "accuracy.validation_view"
 
@@ -36,13 +37,11 @@ def validate(
     """
     measured, failed, skipped = predict_files(files, hw, values, **machine)
     errors = [Record(id=row.id, error=row.error) for row in failed]
-    return Validation(
-        summarise(measured, [row.report for row in measured]), failed=errors, skipped=skipped
-    )
+    return Validation(summarise(measured), failed=errors, skipped=skipped)
 
 
-def summarise(measured: Sequence[Measured], reports: Sequence[Report]) -> Validation:
-    rows = [_row(row, report) for row, report in zip(measured, reports, strict=True)]
+def summarise(measured: Sequence[Measured]) -> Validation:
+    rows = [_row(row) for row in measured]
     groups = _grouped(rows, lambda row: (row.generation, row.tiling_known))
     families = _grouped(rows, lambda row: (row.generation, row.tiling_known, row.family))
     return Validation(
@@ -55,6 +54,7 @@ def summarise(measured: Sequence[Measured], reports: Sequence[Report]) -> Valida
             Record(**_chips(group), tiling_known=known, family=name, **_statistics(group))
             for (_, known, name), group in families.items()
         ],
+        ranges=[_ranges(group) for group in _grouped(rows, lambda row: row.generation).values()],
         pipes=_pipe_errors(rows),
         ladders=_ladders(rows),
         worst=sorted(rows, key=lambda row: -abs(row.error))[:5],
@@ -72,9 +72,9 @@ def roofline_us(report: Report) -> float:
     return report.launch_us + max(compute, memory)
 
 
-def _row(measured: Measured, report: Report) -> Record:
+def _row(measured: Measured) -> Record:
     row, (generation, known, _) = measured.measurement, measured.family
-    ran = measured.report
+    ran, predicted = measured.report, measured.predicted_us
     return Record(
         id=row.id,
         soc=ran.hw.name,
@@ -91,10 +91,12 @@ def _row(measured: Measured, report: Report) -> Record:
         ladder=row.ladder,
         tiling_known=known,
         measured_us=row.duration_us,
-        predicted_us=measured.seen_us(report),
-        error=measured.seen_us(report) / row.duration_us - 1,
-        roofline_error=roofline_us(measured.report) / row.duration_us - 1,
-        pipe_errors={p: report.pipes[p].busy_us / time - 1 for p, time in row.pipes_us.items()},
+        predicted_us=predicted,
+        time_low_us=predicted - (ran.time_us - ran.time_low_us),
+        time_high_us=predicted + (ran.time_high_us - ran.time_us),
+        error=predicted / row.duration_us - 1,
+        roofline_error=roofline_us(ran) / row.duration_us - 1,
+        pipe_errors={p: ran.pipes[p].busy_us / time - 1 for p, time in row.pipes_us.items()},
     )
 
 
@@ -126,6 +128,14 @@ def _statistics(rows: Sequence[Record]) -> Record:
         median_error=float(np.median(errors)),
         p90_error=float(np.percentile(errors, 90)),
         roofline_error=mean("roofline_error"),
+    )
+
+
+def _ranges(rows: Sequence[Record]) -> Record:
+    inside = [row.time_low_us <= row.measured_us <= row.time_high_us for row in rows]
+    widths = [(row.time_high_us - row.time_low_us) / row.predicted_us for row in rows]
+    return Record(
+        **_chips(rows), inside=float(np.mean(inside)), median_width=float(np.median(widths))
     )
 
 

@@ -21,6 +21,7 @@ def build_program(plan: Plan) -> Program:
         sink.mark(tasks, plan)
 
     kernel = Kernel(plan.hw, plan.tiling.cores_used, track_lines=False)
+    kernel.grouped = bool(plan.problem.groups)
     _declare_tensors(kernel, plan)
     context = Context(kernel, plan, plan.buffers, plan.pass_rows)
     task = Task(kernel.cube(tasks.core), tasks)

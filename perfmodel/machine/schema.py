@@ -9,7 +9,14 @@ from perfmodel.machine import units
 
 MAX_CUBE_CORES, MAX_FLAG_IDS, MAX_QUEUE_DEPTH = 512, 16, 64
 # Keys and sections that the first specs of format 1 lack. Such a spec takes them from its chip.
-LATER_KEYS = ("vector.rate.reduction", "vector.tanh", "vector.erf", "paths.ub_to_l1")
+LATER_KEYS = (
+    "launch.groups",
+    "error.",
+    "vector.rate.reduction",
+    "vector.tanh",
+    "vector.erf",
+    "paths.ub_to_l1",
+)
 
 
 def _in(kind: str) -> BeforeValidator:
@@ -124,6 +131,7 @@ class MemoryPath(Path):
     unaligned_efficiency: Share
     in_flight: Annotated[Size, Field(ge=32)] | None = None
     request: Granule | None = None
+    request_rate: Rate | None = None
 
 
 class Paths(Section):
@@ -161,6 +169,8 @@ class Hbm(Section):
     efficiency: Share
     write_efficiency: Share
     partial_line_cost: Fraction
+    burst: Granule | None = None
+    partial_burst_cost: Fraction = 0.0
     unaligned_cost: Fraction = 0.0
     latency: Cycles
     core_rate: Rate
@@ -186,7 +196,9 @@ class Launch(Section):
     dispatch: Time
     lean: Time
     library: Time
+    first: Time | None = None
     queued: Time | None = None
+    groups: Time
     core_start: Time
     vector_cores: Time
     host_interval: Time
@@ -197,6 +209,18 @@ class Library(Section):
     vendor_rules: bool
     l2_rate: Rate
     hbm_rate: Rate
+
+
+class Margin(Section):
+    cube: Annotated[float, Field(ge=0, le=100)]
+    rest: Annotated[float, Field(ge=0, le=100)]
+    fixed: Time
+
+
+class Error(Section):
+    faster: Margin
+    slower: Margin
+    unvalidated: Annotated[float, Field(ge=1, le=100)]
 
 
 class Chip(Section):
@@ -212,4 +236,5 @@ class Chip(Section):
     scalar: Scalar
     launch: Launch
     library: Library
+    error: Error
     unvalidated: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()

@@ -48,6 +48,7 @@ class Program:
     core_calls: np.ndarray  # core c runs the calls from core_calls[c] up to core_calls[c + 1]
     instruction_count: int  # as run, flags included
     lines: dict[int, str]  # by an instruction's SOURCE
+    grouped: bool  # its tiles come from a list of groups, which a library reads as it sets up
 
     def core_name(self, core: int) -> str:
         """The name that the vendor's simulator gives a core."""
@@ -89,6 +90,7 @@ def link(kernel: Kernel) -> Program:
         kernel.functions, out.instructions[:rows], out.operands[:operands], out.shifts[:operands],
         out.routines[: routines + 1], calls.bodies, calls.arguments,
         calls.cores.searchsorted(np.arange(cores + 1, dtype=np.int16)), total, lines,
+        kernel.grouped,
     )  # fmt: skip
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from perfmodel.machine.schema import Margin
 from perfmodel.problem.fields import Fields
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
@@ -23,7 +24,7 @@ SCALARS = (
     *("cycles", "time_us", "tflops", "mac_utilization", "core_utilization"),
     *("hbm_bytes", "hbm_gbps", "l2_gbps", "l2_hit_rate", "bound", "instructions"),
     *("flops", "l2_bytes", "launch_us", "peak_tflops", "hbm_peak_gbps", "l2_peak_gbps"),
-    "tiling_source",
+    *("tiling_source", "time_low_us", "time_high_us"),
 )
 _SATURATED = 0.6  # a resource busy for less of the time than this does not bind
 
@@ -191,13 +192,38 @@ class Report(Viewable):
     def unvalidated(self) -> list[str]:
         """The features of this kernel that no measurement of this chip has tested."""
         p, t = self.problem, self.tiling
-        used = {"warm": self.l2_state != "cold"}
+        used = {"warm": self.l2_state == "warm"}
         if p and t:
             used |= dict.fromkeys((p.a_type.family, p.descale, p.epilogue.split("_")[0]), True)
             used["streamk"] = t.scheduler == "streamk" and t.split_k > 1
             used |= {"full_load": t.full_load != "none", "nz": p.b_format == "NZ"}
+            used |= {"l2_bypass": t.l2_bypass != "none", "iterbatch": t.iter_batch_l1 > 1}
             used |= {"trans_a": p.trans_a, "batch": p.batch > 1, "groups": bool(p.groups)}
         return [name for name in self.hw.unvalidated if used.get(name)]
+
+    @cached_property
+    def exposure(self) -> tuple[float, float, float]:
+        """What each of a margin's values multiplies: the time for which the busiest cube works,
+        which the model knows well; the rest of the time; and 1. All are larger for a kernel with
+        features that nothing has validated."""
+        cube = self.timing.microseconds(int(self.timing.cores["work"][:, isa.CUBE].max()))
+        scale = self.hw.error.unvalidated if self.unvalidated else 1.0
+        return scale * cube, scale * (self.time_us - cube), scale
+
+    def _margin_us(self, margin: Margin) -> float:
+        cube, rest, once = self.exposure
+        return margin.cube * cube + margin.rest * rest + margin.fixed * once
+
+    @property
+    def time_low_us(self) -> float:
+        """A card should be faster than this one time in ten. None beats the cube's peak."""
+        at_peak = min(self.time_us * self.mac_utilization + self.hw.launch.dispatch, self.time_us)
+        return max(self.time_us - self._margin_us(self.hw.error.faster), at_peak)
+
+    @property
+    def time_high_us(self) -> float:
+        """A card should be slower than this one time in ten."""
+        return self.time_us + self._margin_us(self.hw.error.slower)
 
     @property
     def machine(self) -> Record:

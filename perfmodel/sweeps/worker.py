@@ -13,7 +13,7 @@ from perfmodel.problem.vocabulary import FIELDS, split_fields
 from perfmodel.run.report import PIPES, SCALARS, Report
 from perfmodel.run.simulate import simulate
 
-RESULTS = (*SCALARS, *(f"{pipe}_ratio" for pipe in PIPES))
+RESULTS = (*SCALARS, *(f"{pipe}_ratio" for pipe in PIPES), "unvalidated")
 _OF_DEFAULT = ("time_us", "tflops", "hbm_bytes", "l2_bytes")
 TUNED_RESULTS = (*(f"default_{name}" for name in _OF_DEFAULT), "speedup")
 RESOLVED = tuple(FIELDS)
@@ -64,5 +64,5 @@ def _flat(report: Report) -> dict[str, Any]:
     return (
         row
         | {f"{name}_ratio": pipe["ratio"] for name, pipe in report.pipes.items()}
-        | {"error": ""}
+        | {"unvalidated": " ".join(report.unvalidated), "error": ""}
     )

@@ -61,8 +61,8 @@ def time_program(
     hw = hw or program.hw
     code, memory, sizes = _price(program, hw)
     uses_vector_cores = program.core_count > program.cube_cores
-    head = launch_us(hw, launch, program.cube_cores, uses_vector_cores) * hw.cores.clock * TICKS
-    first_tick = max(round(head), _ORIGIN)
+    head = launch_us(hw, launch, program.cube_cores, uses_vector_cores, program.grouped)
+    first_tick = max(round(head * hw.cores.clock * TICKS), _ORIGIN)
     if l2_state != "cold":
         if l2_state == "warm":
             _run(program, code, memory, sizes, NO_RECORDER, first_tick)

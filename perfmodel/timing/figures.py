@@ -15,7 +15,7 @@ from perfmodel.timing.records import TICKS, record
 LEVEL_COUNT = len(isa.LEVELS)
 L2_SETS = 8  # each stands for the real sets that are about as crowded as one another
 PATH = record(
-    f8="per_byte per_plain_byte latency floor per_row unaligned per_window",
+    f8="per_byte per_plain_byte latency floor per_row unaligned per_window turnover",
     i8="request to_fractals",
 )
 
@@ -49,6 +49,7 @@ def figures(hw: Hardware) -> Figures:
         "hbm_write": per_byte(hbm * hw.hbm.write_efficiency),
         "hbm_core": TICKS / hw.hbm.core_rate,
         "partial_line": hw.hbm.partial_line_cost,
+        "partial_burst": hw.hbm.partial_burst_cost,
         "hbm_unaligned": hw.hbm.unaligned_cost,
         "hbm_run": hw.hbm.run_cost,
         "aliasing": 1 / hw.l2.aliasing_efficiency,
@@ -60,6 +61,7 @@ def figures(hw: Hardware) -> Figures:
         "sector": hw.l2.sector,
         "alignment": hw.l2.alignment,
         "line": hw.l2.line,
+        "burst": hw.hbm.burst or hw.l2.sector,
         "phases": max(hw.l2.line, hw.l2.alignment) - 1,
         "l2_sets": sets,
         "hbm_latency": TICKS * hw.hbm.latency,
@@ -93,16 +95,22 @@ def _paths(hw: Hardware) -> np.ndarray:
                 row["floor"], row["per_row"] = TICKS * path.floor, TICKS * path.row_cost
                 row["unaligned"] = 1 / path.unaligned_efficiency
                 row["per_window"] = 1 / path.in_flight if path.in_flight else 0.0
+                if path.in_flight and path.request_rate:
+                    row["turnover"] = TICKS * path.in_flight / path.request_rate
                 row["request"] = path.request or hw.l2.sector
                 row["to_fractals"] = destination == isa.L1
     return paths
 
 
-def launch_us(hw: Hardware, launch: str, cores: Any, uses_vector_cores: Any) -> Any:
+def launch_us(
+    hw: Hardware, launch: str, cores: Any, uses_vector_cores: Any, grouped: bool = False
+) -> Any:
     """The time of a task before its first instruction, and after its last. Takes arrays too."""
     costs = hw.launch
     set_up = getattr(costs, launch)
     if set_up is None:
         set_up = costs.lean
     set_up = np.maximum(set_up - costs.core_start * (1 - cores / hw.cores.cube), 0.0)
+    if grouped and launch == "library":
+        set_up = set_up + costs.groups
     return costs.dispatch + set_up + costs.vector_cores * uses_vector_cores

@@ -12,6 +12,7 @@ import numpy as np
 from perfmodel.compiled import compiled, inlined, int64, uint32, uint64
 from perfmodel.program import isa
 from perfmodel.timing.memory import Memory
+from perfmodel.timing.records import NONE
 
 _GOLDEN = 0x9E3779B9  # 2**32 over the golden ratio, whose multiples spread most evenly
 
@@ -74,21 +75,21 @@ def _taken(start: int, stop: int, step: int, first: int, size: int) -> int:
 @inlined
 def find(tensor: np.ndarray, corner: Any, copy: Any, blocks: np.ndarray) -> int:
     """`touch` for the usual read, which lies in one block that is all there or on its way.
-    Returns when that is ready, or -1 for any other read."""
+    Returns that block, or NONE for any other read."""
     deep, high = uint32(tensor[isa.BLOCK]), uint32(tensor[isa.BLOCK + 1])
     wide = uint32(tensor[isa.BLOCK + 2])
     r, c = corner[1] // high, corner[2] // wide
     if deep != 1 or copy.planes != 1:
-        return -1
+        return NONE
     if corner[1] + copy.rows > r * high + high or corner[2] + copy.columns > c * wide + wide:
-        return -1
+        return NONE
     index = (int64(corner[0]) * tensor[isa.GRID + 1] + int64(r)) * tensor[isa.GRID + 2]
     index = uint64(index + int64(c) + tensor[isa.FIRST_BLOCK])
     block = blocks[index]
     if block.resident < block.existing or block.resident == 0:
-        return -1
+        return NONE
     _make_newest(blocks, index)
-    return block.ready
+    return int64(index)
 
 
 @inlined
@@ -99,11 +100,13 @@ def touch(
     extent: tuple[int, int, int],
     steps: tuple[int, int, int],
     writes: bool,
-) -> tuple[int, int, int]:
-    """Pass a box through L2. Returns the bits that it fetches, the point of HBM's service at which
-    the bits that others are fetching for it will have come, and the dirty bits that it evicts."""
-    blocks, served, per_byte = memory.blocks, memory.hbm[0].served, memory.figures[0].hbm_read
-    fetched = ready = evicted = 0
+    fetch: tuple[int, int],
+) -> tuple[int, int, int, int]:
+    """Pass a box through L2. `fetch` is the point of HBM's service at which its misses begin, and
+    when they arrive. Returns the bits that it fetches, the dirty bits that it evicts, and the
+    `ready` and `arrives` of what others have fetched for it."""
+    blocks, per_byte = memory.blocks, memory.figures[0].hbm_read
+    fetched = evicted = ready = arrives = 0
     deep, high, wide = tensor[isa.BLOCK], tensor[isa.BLOCK + 1], tensor[isa.BLOCK + 2]
     plane_end, row_end = corner[0] + extent[0], corner[1] + extent[1]
     column_end = corner[2] + extent[2]
@@ -134,17 +137,18 @@ def touch(
                     entering = max(min(part * tensor[isa.READS_TO_A_FILL], absent), 0)
                     fetched += entering
                     if entering < part:
-                        ready = max(ready, block.ready)
+                        ready, arrives = max(ready, block.ready), max(arrives, block.arrives)
                     if tensor[isa.BYPASS]:
                         entering = 0
                     elif entering:
-                        block.ready = served + int(fetched * per_byte / 8)
+                        block.ready = fetch[0] + int(fetched * per_byte / 8)
+                        block.arrives = fetch[1]
                 if entering or block.resident:
                     evicted += _admit(memory, index, entering)
                 c += 1
             r += 1
         p += 1
-    return fetched, ready, evicted
+    return fetched, evicted, ready, arrives
 
 
 @compiled
@@ -153,5 +157,5 @@ def preload(memory: Memory, tensor: int) -> None:
     row = memory.storages[tensor]
     extent = (row[isa.SHAPE], row[isa.SHAPE + 1], row[isa.SHAPE + 2])
     bypass, row[isa.BYPASS] = row[isa.BYPASS], 0
-    touch(memory, row, (0, 0, 0), extent, (1, 1, 1), False)
+    touch(memory, row, (0, 0, 0), extent, (1, 1, 1), False, (0, 0))
     row[isa.BYPASS] = bypass

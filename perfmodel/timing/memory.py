@@ -11,13 +11,14 @@ from perfmodel.timing.tournament import empty_tournament
 # A copy to or from GM. A run is a stretch of contiguous bytes, and runs are `pitch` apart.
 # The costs hold for a copy that starts `phase` bytes into a line; `bits_a_plane` and the like
 # say how far a step along each axis moves that start. `on_miss` holds for a miss like the last.
+# `backlog` is HBM's time for a window of such misses.
 # `planes`, `rows` and `columns` reach from the first to the last, of which it takes every `steps`.
 COPY = record(
     *[(name, "i8", (3,)) for name in ("on_hit", "on_miss")],
     ("steps", "u4", (3,)),
     ("shifts", "i4", (3,)),
-    i8="bits runs run_bytes pitch alignment stored_rows floor phase in_l2 last_miss",
-    f8="aliasing streaming per_rows windows slowdown waste",
+    i8="bits runs run_bytes pitch alignment stored_rows floor phase in_l2 backlog",
+    f8="aliasing streaming per_rows windows slowdown waste last_missed last_late",
     u4="""tensor plane row column planes rows columns
           origin_plane origin_row origin_column bits_a_plane bits_a_row bits_a_column""",
     u1="path atomic",
@@ -25,15 +26,22 @@ COPY = record(
 
 # A flow's current transfer. The engine gives `start` and the last three. It reads back `end`,
 # when the pipe is free; `latency`, the further time until the data can be used; and `work`.
+# `queued` is the part of that latency that is spent waiting for HBM. Its bytes are `ready` at a
+# point of HBM's service, and it is `held` on its pipe until the point `release`. The flow `shares`
+# HBM until all its requests, earlier transfers' too, are `due`.
 FLOW = record(
-    i8="start work left_port passed end latency hbm_bits shares ready", u4="operation call turn"
+    i8="start work left_port passed end latency queued hbm_bits ready release held due shares",
+    u4="operation call turn",
 )
 PORT = record(i8="free window_free")
 
 L2 = record(("room", "i8", (L2_SETS,)), i8="read_free write_free blocks_seen")
 # The first blocks head the lists of L2's sets. `head` is that of a block's set, plus one, or 0.
-BLOCK = record(i8="resident dirty existing ready", u4="older newer head")
-HBM = record(i8="clock served sharers next_end")
+# Its last fetch is `ready` at a point of HBM's service, and `arrives` at a time if HBM is idle.
+BLOCK = record(i8="resident dirty existing ready arrives", u4="older newer head")
+# HBM has `drained` when it has served all that it has been given. `held` counts the sharers that
+# still have requests to make, and `releases` is the sum of their points of release.
+HBM = record(i8="clock served sharers drained held releases next_mark next_end")
 
 # Only reports read these: nothing in a run depends on them.
 COUNTERS = record(
@@ -53,7 +61,8 @@ class Memory(NamedTuple):
     l2: np.ndarray
     blocks: np.ndarray
     hbm: np.ndarray
-    ends: np.ndarray  # a tournament of the flows that wait on HBM
+    marks: np.ndarray  # a tournament of the flows that wait for a point of HBM's service
+    leaving: np.ndarray  # and one of those that wait for their last request to leave the port
     counters: np.ndarray
 
 
@@ -63,14 +72,16 @@ def empty_memory(
     l2, blocks, hbm = np.zeros(1, L2), np.zeros(block_count, BLOCK), np.zeros(1, HBM)
     l2["room"], hbm["next_end"] = figures.chip["l2_room"], NEVER
     blocks["older"][:L2_SETS] = blocks["newer"][:L2_SETS] = range(L2_SETS)
-    flows, ports = np.empty(2 * cores, FLOW), np.zeros(2 * cores, PORT)
-    ends, counters = empty_tournament(2 * cores), np.zeros(1, COUNTERS)
-    return Memory(*figures, storages, copies, flows, ports, l2, blocks, hbm, ends, counters)
+    flows, ports = np.zeros(2 * cores, FLOW), np.zeros(2 * cores, PORT)
+    marks, counters = empty_tournament(2 * cores), np.zeros(1, COUNTERS)
+    return Memory(
+        *figures, storages, copies, flows, ports, l2, blocks, hbm, marks, marks.copy(), counters
+    )
 
 
 def restart(memory: Memory) -> None:
     """Set the clocks and counters back for another run, leaving what L2 holds."""
-    memory.ports[:] = memory.counters[:] = memory.hbm[:] = 0
-    memory.hbm["next_end"], memory.blocks["ready"] = NEVER, 0
+    memory.flows[:] = memory.ports[:] = memory.counters[:] = memory.hbm[:] = 0
+    memory.hbm["next_end"], memory.blocks["ready"], memory.blocks["arrives"] = NEVER, 0, 0
     for name in ("read_free", "write_free", "blocks_seen"):
         memory.l2[name] = 0

@@ -41,4 +41,5 @@ def new_event(recorder: Recorder, reached: int, done: int) -> int:
 @inlined
 def note_transfer(event: Any, flow: Any, bits: int) -> None:
     event.work, event.l2_bits, event.hbm_bits = flow.left_port - flow.start, bits, flow.hbm_bits
-    event.l2_stall, event.hbm_stall = flow.passed - flow.left_port, flow.end - flow.passed
+    event.l2_stall = flow.passed - flow.left_port
+    event.hbm_stall = flow.end - flow.passed + flow.queued

@@ -8,7 +8,7 @@ from perfmodel.compiled import inlined, int64, uint64
 from perfmodel.program import isa
 from perfmodel.timing import hbm, l2
 from perfmodel.timing.memory import Memory
-from perfmodel.timing.records import ticks
+from perfmodel.timing.records import NONE, ticks
 
 # A copy's pace: its time on the port, its time in the window, and how long before the end of that
 # it may leave the port.
@@ -27,12 +27,31 @@ _span = inlined(span)
 
 
 @inlined
-def _pace(pace: np.ndarray, copy: Any, streaming: float, latency: float) -> None:
+def _pace(pace: np.ndarray, copy: Any, path: Any, streaming: float, latency: float) -> None:
     """A port keeps only a window of requests in flight, so by Little's law each windowful takes a
-    latency. The copy may leave the port once its last request has a place there."""
+    latency, and at least the window's turnover. The copy may leave the port once its last request
+    has a place there."""
+    latency = max(latency, path.turnover)
     pace[WORK] = max(ticks((streaming + copy.per_rows) * copy.slowdown), copy.floor)
     pace[IN_WINDOW] = ticks(copy.windows * latency * copy.slowdown)
     pace[AHEAD] = max(int(latency - pace[WORK] / max(copy.windows, 1.0)), 0)
+
+
+@inlined
+def _waste(copy: Any, phase: int, unaligned: bool, tensor: np.ndarray, chip: Any) -> float:
+    """HBM's time for a copy's misses, over that for as many bytes in long aligned rows."""
+    # DRAM is opened a line at a time and read in bursts, however little of either is wanted.
+    filled = copy.run_bytes * tensor[isa.READS_TO_A_FILL]
+    opened = _span(phase, copy.run_bytes, copy.pitch, chip.line) / filled
+    waste = (1 + chip.partial_line * opened) / (1 + chip.partial_line)
+    in_bursts = _span(phase, copy.run_bytes, copy.pitch, chip.burst)
+    in_sectors = _span(phase, copy.run_bytes, copy.pitch, chip.sector)
+    waste *= 1 + chip.partial_burst * max(in_bursts / in_sectors - 1, 0.0)
+    waste *= (1 + chip.hbm_run / max(filled, chip.line)) * copy.aliasing
+    if unaligned:
+        straddled = _span(phase, copy.run_bytes, copy.pitch, copy.alignment) / copy.run_bytes
+        waste *= 1 + chip.hbm_unaligned * (straddled - 1)
+    return waste
 
 
 @inlined
@@ -50,25 +69,24 @@ def _weigh(copy: Any, phase: int, writes: int, tensor: np.ndarray, path: Any, ch
     unaligned = (phase | copy.pitch) & (copy.alignment - 1) and copy.stored_rows > 1
     copy.phase, copy.streaming, copy.per_rows = phase, moved * path.per_byte, pieces * path.per_row
     copy.slowdown = copy.aliasing * atomic * (path.unaligned if unaligned else 1.0)
-    copy.windows, copy.last_miss = requested * path.per_window, 0
-    _pace(copy.on_hit, copy, copy.streaming, path.latency)
+    copy.windows, copy.last_missed = requested * path.per_window, NONE
+    _pace(copy.on_hit, copy, path, copy.streaming, path.latency)
     copy.in_l2 = ticks(moved * atomic * (chip.l2_write if writes else chip.l2_read))
-    # DRAM is opened a line at a time, however little of the line is wanted.
-    filled = copy.run_bytes * tensor[isa.READS_TO_A_FILL]
-    copy.waste = (1 + chip.partial_line * spanned / filled) / (1 + chip.partial_line)
-    copy.waste *= (1 + chip.hbm_run / max(filled, chip.line)) * copy.aliasing
-    if unaligned:
-        straddled = _span(phase, copy.run_bytes, copy.pitch, copy.alignment) / copy.run_bytes
-        copy.waste *= 1 + chip.hbm_unaligned * (straddled - 1)
+    copy.waste = _waste(copy, phase, unaligned, tensor, chip)
+    in_hbm = copy.bits / 8 * copy.waste * chip.hbm_read
+    copy.backlog = ticks(in_hbm / copy.windows) if copy.windows else 0
 
 
 @inlined
-def _weigh_miss(copy: Any, fetched: int, on_its_way: bool, path: Any, chip: Any) -> None:
-    """A request for a line that another core is fetching is as long in flight as a miss."""
-    missed, copy.last_miss = min(fetched / copy.bits, 1.0), 2 * fetched + on_its_way
-    streaming = max((1 - missed) * copy.streaming + fetched / 8 * chip.hbm_core, copy.streaming)
-    latency = path.latency + chip.hbm_latency * (1.0 if on_its_way else missed)
-    _pace(copy.on_miss, copy, streaming, latency)
+def _weigh_miss(copy: Any, missed: float, late: float, path: Any, chip: Any) -> None:
+    """The pace of a copy that fetches a share of its bytes itself. The rest, which others fetch,
+    are `late` by a share of a miss's latency."""
+    copy.last_missed, copy.last_late = missed, late
+    fetching = missed * copy.bits / 8 * chip.hbm_core
+    missed = min(missed, 1.0)  # a miss may fetch more than was asked for
+    streaming = max((1 - missed) * copy.streaming + fetching, copy.streaming)
+    latency = path.latency + chip.hbm_latency * (missed + (1 - missed) * late)
+    _pace(copy.on_miss, copy, path, streaming, latency)
 
 
 @inlined
@@ -95,6 +113,18 @@ def _pass_l2(memory: Memory, flow: Any, copy: Any, writes: int) -> None:
 
 
 @inlined
+def _touch(
+    memory: Memory, number: int, copy: Any, first: tuple[int, int, int], arrives: int
+) -> tuple[int, int, int, int]:
+    """`l2.touch` for a copy, whose misses queue behind its flow's earlier ones."""
+    extent = (int64(copy.planes), int64(copy.rows), int64(copy.columns))
+    steps = (int64(copy.steps[0]), int64(copy.steps[1]), int64(copy.steps[2]))
+    fetch = (max(memory.hbm[0].served, memory.flows[uint64(number)].due), arrives)
+    tensor = memory.storages[copy.tensor]
+    return l2.touch(memory, tensor, first, extent, steps, number & 1 != 0, fetch)
+
+
+@inlined
 def start_transfer(
     memory: Memory, number: int, port: Any, copy: Any, corner: tuple[int, int, int]
 ) -> bool:
@@ -107,22 +137,29 @@ def start_transfer(
     if copy.phase != offset & chip.phases:
         _weigh(copy, offset & chip.phases, writes, tensor, path, chip)
 
-    fetched = evicted = flow.latency = 0
+    fetched = evicted = ready = arrives = flow.latency = flow.queued = 0
     pace, on_its_way = copy.on_hit, False
-    ready = -1 if writes else l2.find(tensor, corner, copy, memory.blocks)
-    if ready < 0 or ready > memory.hbm[0].served:
+    found = NONE if writes else l2.find(tensor, corner, copy, memory.blocks)
+    if found != NONE:
+        block = memory.blocks[uint64(found)]
+        ready, arrives = block.ready, block.arrives
+    if found == NONE or ready > memory.hbm[0].served or arrives > flow.start:
         hbm.serve_until(flow.start, memory.hbm[0])
-        if ready < 0:
-            extent = (int64(copy.planes), int64(copy.rows), int64(copy.columns))
-            steps = (int64(copy.steps[0]), int64(copy.steps[1]), int64(copy.steps[2]))
-            fetched, ready, evicted = l2.touch(
-                memory, tensor, (plane, row, column), extent, steps, writes != 0
+        # A miss adds its latency to each windowful, and one who follows waits for what is left.
+        delay = int(chip.hbm_latency * max(copy.windows, 1.0))
+        if found == NONE:
+            first = (plane, row, column)
+            fetched, evicted, ready, arrives = _touch(
+                memory, number, copy, first, flow.start + delay
             )
         on_its_way = ready > memory.hbm[0].served
-        if fetched or on_its_way:
-            if copy.last_miss != 2 * fetched + on_its_way:
-                _weigh_miss(copy, fetched, on_its_way, path, chip)
-            pace, flow.latency = copy.on_miss, chip.hbm_latency
+        if fetched or on_its_way or arrives > flow.start:
+            missed = fetched / copy.bits
+            late = min(max(arrives - flow.start, 0) / max(delay, 1), 1.0)
+            if missed != copy.last_missed or late != copy.last_late:
+                _weigh_miss(copy, missed, late, path, chip)
+            pace = copy.on_miss
+            flow.latency = chip.hbm_latency if fetched else int(chip.hbm_latency * late)
     _pass_port(port, flow, pace)
     _pass_l2(memory, flow, copy, writes)
     flow.hbm_bits = fetched + evicted
@@ -131,5 +168,5 @@ def start_transfer(
     memory.counters[0].missed_bits += fetched
     memory.counters[0].evicted_bits += evicted
     in_hbm = (fetched * copy.waste * chip.hbm_read + evicted * chip.hbm_write) / 8
-    hbm.join(memory, number, ticks(in_hbm), ready)
-    return False
+    work = max(ticks(in_hbm), 1) if flow.hbm_bits else 0
+    return hbm.join(memory, number, work, ready, copy.backlog)

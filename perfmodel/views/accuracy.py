@@ -58,6 +58,11 @@ def validation_view(v: Any) -> Group:
     parts: list[Any] = [
         "Absolute error in time; means are within each family, then over families.",
         errors,
+        *(
+            f"{chips_of(r)}: {r.inside:.0%} of the timings fall inside their range, "
+            f"whose median width is {r.median_width:.1%} of the time."
+            for r in v.ranges
+        ),
         "",
         worst,
     ]
@@ -101,6 +106,11 @@ def calibration_view(c: Any) -> Group:
         lines.append(
             f"On {c.rows_left_out} rows left out of a trial fit: {before:.1%} before, "
             f"{after:.1%} after."
+        )
+    if c.margins:
+        lines.append(
+            f"The median range of these rows is {c.range_width_after:.1%} of their time, "
+            f"where it was {c.range_width_before:.1%}."
         )
     lines.append(
         f"Left as in {c.base}, since the data do not move them: "
