@@ -56,6 +56,16 @@ def test_no_tiling_shown_loses_with_a_warm_l2_or_another_hbm(winners):
             assert speedups.cold == pytest.approx(tuned.default.time_us / report.time_us, abs=1e-3)
 
 
+def test_cutting_m_lopsidedly_gains_nothing():
+    problem = Matmul(m=128, n=4096, k=7168, dtype="bf16")
+    for trans_b in (False, True):
+        whole, lopsided = (
+            simulate(problem.replace(trans_b=trans_b), Tiling(base_m=rows, base_n=128)).time_us
+            for rows in (128, 96)
+        )
+        assert whole / lopsided < 1.03
+
+
 def test_the_fastest_objective_and_a_stated_l2_keep_what_safety_leaves_out(winners):
     risks = []
     for safe in sorted(winners, key=lambda tuned: -tuned.unsafe)[:4]:

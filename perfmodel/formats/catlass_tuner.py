@@ -33,8 +33,8 @@ _B_LAYOUTS = {
     "nz": {"trans_b": True, "b_format": "NZ"},
 }
 
-# The tuner clears L2 before it launches each kernel alone.
-_HARNESS = {"l2_state": "cold", "launch": "lean"}
+# The tuner replays each kernel alone: it clears L2, launches once and waits for the stream.
+_HARNESS = {"l2_state": "cold", "launch": "first"}
 _PINGPONG = {
     "l1_buffers": 2,
     "l0_buffers": 2,
