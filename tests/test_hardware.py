@@ -140,4 +140,5 @@ def test_a_stored_spec_of_format_1_opens_whole():
     assert len(hw.entries) >= path.read_text().count("value:") > 90
     shapes = [(300, 500, 700), (16, 8192, 8192), (8192, 8192, 2048)]
     cycles = [simulate(Matmul(m=m, n=n, k=k), hw=hw).cycles for m, n, k in shapes]
-    assert cycles == [10615, 78327, 1066012]  # as in the release that stored it
+    # The last is 80 cycles under the release that stored it, whose sharers all paid a whole miss.
+    assert cycles == [10615, 78327, 1065932]

@@ -12,6 +12,7 @@ BARE = {
     **dict.fromkeys(("scalar.issue", "scalar.call", "vector.call_overhead"), ZERO),
     **dict.fromkeys(("flags.cross_core_latency", "paths.gm_to_l1.row_cost"), ZERO),
     **{f"paths.{path}.floor": ZERO for path in ("gm_to_l1", "l0c_to_gm", "ub_to_gm")},
+    "paths.gm_to_l1.request_rate": "100000 B/cycle",
     **{
         key: ZERO for key in load_hardware().entries if key.startswith("paths") and "latency" in key
     },
@@ -163,6 +164,9 @@ def test_launch_costs():
     assert simulate(problem).launch_us == pytest.approx(launch.dispatch + launch.lean)
     assert simulate(problem, launch="library").launch_us == pytest.approx(
         launch.dispatch + launch.library
+    )
+    assert simulate(problem, launch="first").launch_us == pytest.approx(
+        launch.dispatch + launch.first
     )
     half = simulate(problem, Tiling(cores_used=16)).launch_us
     assert half == pytest.approx(launch.dispatch + launch.lean - launch.core_start / 2)

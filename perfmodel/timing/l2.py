@@ -14,6 +14,7 @@ from perfmodel.program import isa
 from perfmodel.timing.memory import Memory
 from perfmodel.timing.records import NONE
 
+READ, WRITE, ADD = range(3)  # an atomic add reads what it writes
 _GOLDEN = 0x9E3779B9  # 2**32 over the golden ratio, whose multiples spread most evenly
 
 
@@ -99,7 +100,7 @@ def touch(
     corner: tuple[int, int, int],
     extent: tuple[int, int, int],
     steps: tuple[int, int, int],
-    writes: bool,
+    access: int,
     fetch: tuple[int, int],
 ) -> tuple[int, int, int, int]:
     """Pass a box through L2. `fetch` is the point of HBM's service at which its misses begin, and
@@ -128,7 +129,9 @@ def touch(
                 block = blocks[index]
                 if tensor[isa.IS_INPUT]:
                     block.existing = whole
-                if writes:
+                if access != READ:
+                    if access == ADD:
+                        fetched += max(min(part, block.existing - block.resident), 0)
                     block.existing = min(block.existing + part, whole)
                     block.dirty = min(block.dirty + part, whole)
                     entering = min(part, whole - block.resident)
@@ -157,5 +160,5 @@ def preload(memory: Memory, tensor: int) -> None:
     row = memory.storages[tensor]
     extent = (row[isa.SHAPE], row[isa.SHAPE + 1], row[isa.SHAPE + 2])
     bypass, row[isa.BYPASS] = row[isa.BYPASS], 0
-    touch(memory, row, (0, 0, 0), extent, (1, 1, 1), False, (0, 0))
+    touch(memory, row, (0, 0, 0), extent, (1, 1, 1), READ, (0, 0))
     row[isa.BYPASS] = bypass

@@ -121,7 +121,8 @@ def _touch(
     steps = (int64(copy.steps[0]), int64(copy.steps[1]), int64(copy.steps[2]))
     fetch = (max(memory.hbm[0].served, memory.flows[uint64(number)].due), arrives)
     tensor = memory.storages[copy.tensor]
-    return l2.touch(memory, tensor, first, extent, steps, number & 1 != 0, fetch)
+    access = (l2.ADD if copy.atomic else l2.WRITE) if number & 1 else l2.READ
+    return l2.touch(memory, tensor, first, extent, steps, access, fetch)
 
 
 @inlined
