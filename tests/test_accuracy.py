@@ -19,7 +19,7 @@ def published():
 
 
 def test_the_accuracy_reached(published):
-    assert (published.count, published.failed) == (301, [])
+    assert (published.count, published.failed) == (356, [])
     groups = {(group.chip, group.tiling_known): group for group in published.groups}
     limits = {
         ("950PR", True): 0.041,

@@ -94,6 +94,8 @@ class Machine(Fields):
     l2_state: Annotated[Literal["cold", "warm", "a_warm"], AnyCase] = field(
         "cold: operands in HBM; warm: after the same kernel; a_warm: A in L2", "cold"
     )
-    launch: Annotated[Literal["lean", "library", "queued"], AnyCase] = field(
-        "lean: launched directly; library: with its set-up; queued: behind other launches", "lean"
+    launch: Annotated[Literal["lean", "library", "first", "queued"], AnyCase] = field(
+        "lean: direct, after a warm-up; library: with its set-up; first: a process's first launch; "
+        "queued: behind other launches",
+        "lean",
     )

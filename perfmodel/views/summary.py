@@ -74,6 +74,7 @@ def report_view(r: Report) -> Group:
     head["time"] = (
         f"{time(r.time_us)}, {r.cycles:,} cycles, of which the launch is {time(r.launch_us)}"
     )
+    head["range"] = f"{time(r.time_low_us)} to {time(r.time_high_us)} on a card, four times in five"
     head["rate"] = (
         f"{r.tflops:.1f} TFLOPS, MAC utilization {r.mac_utilization:.1%}, "
         f"core utilization {r.core_utilization:.1%}"
