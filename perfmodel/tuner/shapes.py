@@ -8,11 +8,13 @@ import numpy as np
 
 from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.kernels.plan import footprint
+from perfmodel.targets.cutting import CuttingKernel
 from perfmodel.tuner.columns import FULL_LOADS, Columns, concatenate, select, tile_counts
 from perfmodel.tuner.freedom import Freedom
 
 _SLICES = (2, 3, 4, 6, 8, 12, 16, 24, 32)
 _FEW_SLICES = 4  # more never pay where there are several waves
+_CORES_TO_A_TILE = (1, 2, 4, 8, 16)
 _TAIL_ROWS = (1, 2, 3, 4, 6, 8, 16)
 _SIZING = ("base_k", "l0_buffers", "l0c_buffers")  # given fields that a tile must fit with
 _HELD_SHARE = 0.9  # of L1, past which a full load leaves the other operand no room
@@ -26,7 +28,8 @@ def _tiles(freedom: Freedom) -> Columns:
     units, given, problem = freedom.units, freedom.given, freedom.units.problem
 
     def sides(name: str, extent: int, unit: int) -> np.ndarray:
-        most = min(round_up(extent, unit), given.get(f"l1_{name}", units.hw.cube.max_extent))
+        whole = round_up(round_up(extent, units.c0), unit)  # a kernel may need whole fractals
+        most = min(whole, given.get(f"l1_{name}", units.hw.cube.max_extent))
         stated = given.get(f"base_{name}")
         return np.array([stated]) if stated else np.arange(unit, max(most, unit) + 1, unit)
 
@@ -50,6 +53,10 @@ class _Dealer:
     def __init__(self, freedom: Freedom) -> None:
         self.freedom, self.units, self.cores = freedom, freedom.units, freedom.cores
         given = freedom.given
+        # By index: the kernels that cut up work by their own rule, and those that are told how.
+        kernels = dict(enumerate(freedom.kernels))
+        self.cutters = {i: k.cut for i, k in kernels.items() if isinstance(k, CuttingKernel)}
+        self.told = [index for index in kernels if index not in self.cutters]
         names = ("l1_m", "l1_n", "split_k", "tail_m", "tail_n")
         self.fixed: dict[str, int] = {name: given[name] for name in names if name in given}
         if "full_load" in given:
@@ -76,7 +83,30 @@ class _Dealer:
                 parts += self._k_splits(base)
         shapes = concatenate(parts)
         shapes["cores_used"] = self._cores_used(shapes, shapes.pop("fewer_cores"))
-        return shapes
+        told = sum(1 << index for index in self.told)
+        shapes["kernels"] = np.full(len(shapes["tiles"]), told)
+        return concatenate([shapes, *(self._own_cuts(plain, index) for index in self.cutters)])
+
+    def _allows(self, **fields: Any) -> bool:
+        has = self.freedom.has
+        return any(all(has(index, *item) for item in fields.items()) for index in self.told)
+
+    def _own_cuts(self, plain: Columns, index: int) -> Columns:
+        """For a kernel that cuts up work by the cores that it is launched on: all of them, or so
+        many for each tile of a single wave."""
+        freedom, parts = self.freedom, []
+        cuts, tiles = self.cutters[index], plain["tiles"]
+        streamk = freedom.has(index, "scheduler", "streamk")
+        launches = [(np.full(len(tiles), self.cores), np.ones(len(tiles), bool))]
+        if freedom.may_set("cores_used") and not streamk:
+            counts = sorted({*_CORES_TO_A_TILE, self.fixed.get("split_k", 1)})
+            launches += [(tiles * count, tiles * count < self.cores) for count in counts]
+        for cores, where in launches:
+            rows = select(plain | {"cores_used": cores}, where)
+            cut = cuts(self.units, rows["l1_m"], rows["l1_n"], rows["tiles"], rows["cores_used"])
+            gains = cut.get("split_k", 2) > 1  # one slice only adds a pass through the workspace
+            parts.append(self._vary(rows, gains, streamk=int(streamk), kernels=1 << index, **cut))
+        return concatenate(parts)
 
     def _vary(self, base: Columns, where: Any, **changes: Any) -> Columns:
         """The rows where a change applies and does not go against a given field."""
@@ -119,7 +149,7 @@ class _Dealer:
 
     def _tail_splits(self, base: Columns) -> list[Columns]:
         given, sharers, parts = self.freedom.given, self._sharers(base), []
-        if given.get("scheduler") == "block" or not self.freedom.allows(tail_split=True):
+        if given.get("scheduler") == "block" or not self._allows(tail_split=True):
             return []
         cuts = (base["split_k"] == 1) & (base["streamk"] == 0) & (sharers > 1)
         cuts &= (base["tiles"] > self.cores) | bool(given.get("tail_split"))
@@ -138,12 +168,12 @@ class _Dealer:
         filling, one_wave = np.minimum(self._sharers(base), most), tiles <= self.cores
         counts = sorted(s for s in {*_SLICES, freedom.given.get("split_k", 2)} if 1 < s <= most)
         parts = []
-        if freedom.allows(scheduler="streamk", split_k=2):
+        if self._allows(scheduler="streamk", split_k=2):
             parts.append(self._vary(base, filling > 1, streamk=1, split_k=filling))
             for slices in counts:
                 where = (slices < filling) & (one_wave | (slices <= _FEW_SLICES))
                 parts.append(self._vary(base, where, streamk=1, split_k=slices))
-        if freedom.allows(split_k=2):
+        if self._allows(split_k=2):
             parts.append(self._vary(base, (filling > 1) & one_wave, streamk=0, split_k=filling))
             for slices in counts:
                 more_waves = (tiles * slices > self.cores) & (tiles < 2 * self.cores)

@@ -1,85 +1,96 @@
-"""The kernels of CATLASS."""
+"""The target: every entry as a kernel that can be searched, written down and read back."""
 
 from __future__ import annotations
 
-from typing import Any
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
+from perfmodel.errors import InputError
+from perfmodel.kernels.catalogue import family_of
 from perfmodel.kernels.family import Family
-from perfmodel.kernels.plan import Plan
-from perfmodel.problem.dtypes import DTYPES, MX_BLOCK
+from perfmodel.kernels.legality import check_fields
+from perfmodel.machine.spec import Hardware
+from perfmodel.problem.matmul import Matmul
+from perfmodel.targets.catlass import rules
+from perfmodel.targets.catlass.catalogue import ENTRIES
+from perfmodel.targets.catlass.entry import Entry
 from perfmodel.targets.catlass.export import using_lines
+from perfmodel.targets.catlass.reader import read_source
 from perfmodel.targets.catlass.square import TILER
-from perfmodel.targets.target import Choices, LibraryKernel, Target
+from perfmodel.targets.catlass.stock import settle
+from perfmodel.targets.cutting import CuttingKernel
+from perfmodel.targets.target import LibraryKernel, Target, describe_choice
+from perfmodel.tiler.complete import Tiled, complete
 from perfmodel.tiler.shape import Choice
 
 
-def _nominal_catlass(t: Any, plan: Plan) -> bool:
-    buffers, size = plan.hw.buffers, plan.units.a_type.bits / 8
-    in_l1 = size + plan.units.mx * t.scale_l1_k / t.l1_k / MX_BLOCK
-    streamed = t.l1_n + t.l1_m * (t.full_load == "none")
-    bias = plan.problem.bias * t.l1_n * DTYPES[plan.problem.bias_dtype].bits // 8
-    held = (t.full_load == "a") * t.l1_m * plan.problem.k * in_l1
-    return (
-        t.l0_buffers * t.base_m * t.base_k * size <= buffers.l0a
-        and t.l0_buffers * t.base_n * t.base_k * size <= buffers.l0b
-        and 4 * t.l0c_buffers * t.l1_m * t.l1_n <= buffers.l0c
-        and t.l1_buffers * streamed * t.l1_k * in_l1 + held + bias <= buffers.l1
-        and (not plan.problem.bias or 4 * t.base_n <= buffers.bias_table)
+def as_kernel(entry: Entry) -> LibraryKernel:
+    scheduler = entry.scheduler
+    derived = {"l2_bypass", *scheduler.cuts} | (entry.choices.keys() & {"unit_flag"})
+    kind = partial(CuttingKernel, cut=scheduler.cut) if scheduler.cut else LibraryKernel
+    return kind(
+        name=entry.name,
+        source=f"include/catlass/gemm/kernel/{entry.source}.hpp",
+        write=partial(using_lines, entry),
+        needs=rules.needs(entry),
+        choices=partial(rules.choices, entry),
+        limits=rules.limits(entry),
+        rules=rules.rules(entry),
+        settle=partial(settle, entry, entry.stocks[0]),
+        left_to_library=frozenset(derived),
     )
 
 
-def _catlass_bypass(t: Any, plan: Plan) -> bool:
-    a_once, b_once = t.l1_n >= plan.problem.n, t.l1_m >= plan.units.m_max
-    return {"none": True, "a": a_once, "b": b_once, "both": a_once and b_once}[t.l2_bypass]
+KERNELS = {as_kernel(entry): entry for entry in ENTRIES}
 
 
-def _whole_rows(t: Any, plan: Plan) -> bool:
-    c0 = plan.units.c0
-    return plan.hw.paths.l0c_to_ub is not None or t.l1_m % c0 == t.l1_n % c0 == 0
+def _examples(units: Family) -> Iterator[Choice]:
+    for kernel, entry in KERNELS.items():
+        if not kernel.unmet_need(units):
+            fixed = {name: v[0] for name, v in kernel.choices(units).items() if len(v) == 1}
+            yield from (settle(entry, stock, fixed, units) for stock in entry.stocks)
 
 
-def _choices(units: Family) -> Choices:
-    return {
-        "scheduler": ("swizzle",),
-        "tail_split": (False,),
-        "full_load": ("none", "a"),
-        "segment_k": (0,),
-        "iter_batch_l1": (1,),
-        "l0c_buffers": (2, 1) if units.per_block else (1, 2),
-        "output": ("direct",) if units.fixpipe_finishes else ("ub", "gm"),
-    }
+def _read(text: str, problem: Matmul, hw: Hardware) -> Choice | None:
+    reading = read_source(text, problem, hw)
+    if reading is None:
+        return None
+    alone = replace(CATLASS, kernels=(as_kernel(reading.entry),))
+    tiling = alone.complete(problem, reading.fields, hw).plan.tiling
+    for note in reading.notes:
+        logging.getLogger("perfmodel").warning(f"{reading.entry.kernel}: not modelled: {note}")
+    # What the kernel derives is left open, to follow any field that the user changes, unless it is
+    # all that tells this kernel from an earlier one.
+    told_apart = CATLASS.complete(problem, reading.fields, hw).plan.tiling == tiling
+    return reading.fields if told_apart else tiling.given()
 
 
-def _settle(fields: Choice, units: Family) -> Choice:
-    l0c_buffers = fields.get("l0c_buffers", 2 if units.per_block else 1)
-    settled = {"l2_bypass": "none", "l0c_buffers": l0c_buffers, "unit_flag": l0c_buffers == 1}
-    return settled | ({"scale_l1_k": fields["l1_k"]} if "l1_k" in fields else {})
+class Catlass(Target):
+    def complete(self, problem: Matmul, given: Choice, hw: Hardware) -> Tiled:
+        """CATLASS has no tiler. This is the stock example of the first kernel that can have the
+        given fields."""
+        units = family_of(problem, hw)
+        tile = partial(complete, problem, hw=hw, tiler=TILER)
+        check_fields(given, units)
+        refusals: list[tuple[int, int, str]] = []
+        for kernel in self.kernels_for(units):
+            choices = kernel.choices(units)
+            lacked = [
+                name for name in given if name in choices and given[name] not in choices[name]
+            ]
+            reasons = [describe_choice(name, choices[name]) for name in lacked]
+            try:
+                if not lacked:
+                    plan = kernel.conform(given, units, tile).plan
+                    if not (reasons := kernel.broken_rules(plan)):
+                        return Tiled(plan, "completed" if given else "stock")
+                why = f"{kernel.name} {', and '.join(reasons[:3])}"
+            except InputError as error:
+                why = f"in {kernel.name}, {error}"
+            refusals.append((len(lacked), len(refusals), why))
+        raise InputError(f"catlass cannot build this tiling: {min(refusals)[2]}")
 
 
-PINGPONG = LibraryKernel(
-    name="the ping-pong kernel",
-    source="include/catlass/gemm/block/block_mmad_pingpong.hpp",
-    choices=_choices,
-    limits={
-        "has the same tile in L1 as in L0": lambda t, u: (
-            (t.l1_m == t.base_m) & (t.l1_n == t.base_n)
-        ),
-        "does not split K in a full load": lambda t, u: (t.full_load == "none") | (t.split_k == 1),
-        "has up to 3 L1 stages with a bias": lambda t, u: t.l1_buffers + u.problem.bias <= 4,
-    },
-    rules={
-        "needs one L0C buffer for the unit flag": lambda t, p: (
-            not t.unit_flag or t.l0c_buffers == 1
-        ),
-        "has one L1 depth, of base_k at least": lambda t, p: t.l1_k_a == t.l1_k >= t.base_k,
-        "loads scales every whole number of L1 steps": lambda t, p: (
-            not p.units.mx or t.scale_l1_k % t.l1_k == 0
-        ),
-        "bypasses L2 only for an operand that one tile spans": _catlass_bypass,
-        "needs sides of whole 32 bytes on the 910": _whole_rows,
-        "needs the nominal tile to fit every buffer": _nominal_catlass,
-    },
-    settle=_settle,
-    write=using_lines,
-)
-CATLASS = Target("catlass", "catlass", (PINGPONG,), lambda hw: TILER)
+CATLASS = Catlass("catlass", "catlass", tuple(KERNELS), lambda hw: TILER, _examples, _read)
