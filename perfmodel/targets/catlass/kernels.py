@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -11,6 +12,7 @@ from perfmodel.errors import InputError
 from perfmodel.kernels.catalogue import family_of
 from perfmodel.kernels.family import Family
 from perfmodel.kernels.legality import check_fields
+from perfmodel.kernels.plan import Plan
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.targets.catlass import rules
@@ -69,8 +71,21 @@ def _read(text: str, problem: Matmul, hw: Hardware) -> Choice | None:
 
 class Catlass(Target):
     def complete(self, problem: Matmul, given: Choice, hw: Hardware) -> Tiled:
-        """CATLASS has no tiler. This is the stock example of the first kernel that can have the
-        given fields."""
+        """CATLASS has no tiler, so its stock examples complete a tiling. On a chip whose own
+        library it is, the chip's default comes first, or at least that one's tile."""
+        if hw.library.target == self.name:
+            with suppress(InputError):
+                default = complete(problem, given, hw, TILER)
+                with suppress(InputError):
+                    self.kernel_of(default.plan)
+                    return default
+                tile = {name: default.plan.tiling[name] for name in ("base_m", "base_n")}
+                plan = self._from_stock(problem, tile | given, hw)
+                return Tiled(plan, "completed" if given else "ours")
+        return Tiled(self._from_stock(problem, given, hw), "completed" if given else "ours")
+
+    def _from_stock(self, problem: Matmul, given: Choice, hw: Hardware) -> Plan:
+        """The stock example of the first kernel that can have the given fields."""
         units = family_of(problem, hw)
         tile = partial(complete, problem, hw=hw, tiler=TILER)
         check_fields(given, units)
@@ -78,14 +93,14 @@ class Catlass(Target):
         for kernel in self.kernels_for(units):
             choices = kernel.choices(units)
             lacked = [
-                name for name in given if name in choices and given[name] not in choices[name]
+                name for name in choices if name in given and given[name] not in choices[name]
             ]
             reasons = [describe_choice(name, choices[name]) for name in lacked]
             try:
                 if not lacked:
                     plan = kernel.conform(given, units, tile).plan
                     if not (reasons := kernel.broken_rules(plan)):
-                        return Tiled(plan, "completed" if given else "stock")
+                        return plan
                 why = f"{kernel.name} {', and '.join(reasons[:3])}"
             except InputError as error:
                 why = f"in {kernel.name}, {error}"
