@@ -63,7 +63,8 @@ def test_small_problems_against_exhaustive_and_random_search(seed):
 def test_no_result_is_slower_than_the_default(seed, soc):
     problem = draw_problem(random.Random(seed), soc, largest=4000)
     tuned = tune(problem, soc)
-    assert tuned.best.time_us <= tuned.default.time_us == simulate(problem, hw=soc).time_us
+    default = simulate(problem, hw=soc, target=tuned.target)
+    assert tuned.best.time_us <= tuned.default.time_us == default.time_us
     assert simulate(problem, Tiling(**tuned.flags), soc).cycles == tuned.best.cycles
 
 
