@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from perfmodel.arithmetic import ceil_div
 from perfmodel.kernels.parts.context import Context
 from perfmodel.kernels.parts.feeds import Feeds
 from perfmodel.kernels.parts.main_loop import multiply_tile
-from perfmodel.kernels.parts.tasks import Task, share_out
+from perfmodel.kernels.parts.tasks import Task
 from perfmodel.kernels.plan import Plan
-from perfmodel.kernels.tensors import E8M0
-from perfmodel.problem.dtypes import MX_BLOCK
 from perfmodel.program.kernel import Kernel
 from perfmodel.program.program import Program
 
@@ -31,7 +28,7 @@ def build_program(plan: Plan) -> Program:
 
     parts = (*feeds.each, *accumulator.sinks)
     if on_vector := [part for part in parts if part.on_vector]:
-        shares = share_out(tasks, plan, every_task=any(feed.on_vector for feed in feeds.each))
+        shares = family.share_out(tasks, plan, any(feed.on_vector for feed in feeds.each))
         share = Task(kernel.vector(shares.core), shares)
         for part in on_vector:
             part.vector_tile(share)
@@ -44,11 +41,9 @@ def build_program(plan: Plan) -> Program:
 def _declare_tensors(kernel: Kernel, plan: Plan) -> None:
     family, problem, bypass = plan.units, plan.problem, plan.tiling.l2_bypass
     bypassed = ("a", "b") if bypass == "both" else (bypass,)
-    for name, tensor in family.inputs(problem).items():
-        shape = tensor.in_memory or tensor.shape
-        kernel.tensor(name, shape, tensor.dtype, tensor.layout, l2_bypass=name in bypassed)
-    matrices = (problem.planes[2], problem.m)
-    kernel.tensor("c", (*matrices, family.columns), problem.c_type, role="output")
-    if family.mx_out:
-        blocks = ceil_div(family.columns, MX_BLOCK)
-        kernel.tensor("c_scale", (*matrices, blocks), E8M0, role="output")
+    inputs = family.inputs(problem)
+    for name, tensor in (inputs | family.outputs(problem)).items():
+        shape, role = tensor.in_memory or tensor.shape, "input" if name in inputs else "output"
+        kernel.tensor(
+            name, shape, tensor.dtype, tensor.layout, role, name in bypassed, tensor.strides
+        )
