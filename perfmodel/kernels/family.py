@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,6 +52,7 @@ class Family(Units, ABC):
     """The kernels for one problem on one chip. Its footprint is that of the parts that it names."""
 
     accumulator_part = Accumulator
+    equal_fields: tuple[tuple[str, ...], ...] = ()  # sets of a tiling's fields that have one value
 
     def __init_subclass__(cls) -> None:
         FAMILIES.append(cls)
@@ -78,6 +79,10 @@ class Family(Units, ABC):
     @abstractmethod
     def least_work(self) -> Work:
         """What the tuner's bound prices."""
+
+    def choices(self) -> dict[str, tuple[Any, ...]]:
+        """The values that a tiling's fields may have, the usual one first. The rest are free."""
+        return {}
 
     @abstractmethod
     def check(self, schedule: Schedule) -> None:

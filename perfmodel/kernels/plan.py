@@ -10,6 +10,7 @@ import numpy as np
 from perfmodel.arithmetic import ceil_div
 from perfmodel.kernels.family import Family
 from perfmodel.kernels.parts.context import Buffers, Part, RowBuffers, in_ub
+from perfmodel.kernels.restrictions import check_restrictions
 from perfmodel.kernels.schedule import Extent, Extents, Schedule
 from perfmodel.problem.tiling import FOLLOWS, Tiling
 from perfmodel.program import isa
@@ -29,6 +30,7 @@ class Plan(Schedule):
     units: Family
 
     def __init__(self, family: Family, tiling: Tiling) -> None:
+        check_restrictions(family, vars(tiling))
         super().__init__(family, tiling)
         family.check(self)
         self.feeds, self.sinks = family.feeds(self), family.sinks(self)

@@ -84,7 +84,7 @@ class Bounds:
         padded_m = sum(round_up(m, units.m) for m in units.rows)
         padded_k = sum(round_up(k, units.k) for k in units.depths)
         padded = problem.batch * padded_m * round_up(problem.n, units.m) * padded_k
-        self.cube_total = self.per_mac * padded
+        self.cube_total = self.per_mac * padded * work.share
         results = problem.planes[2] * problem.m * problem.n
         later_k = sum(max(k - work.k_before_summing, 0) for k in units.depths)
         products = problem.batch * problem.m * problem.n * later_k
@@ -180,7 +180,8 @@ class Bounds:
         units, problem, chip = self.units, self.problem, self.chip
         heights, place = np.unique(self.tile_m, return_inverse=True)
         full_rows = (np.array(units.rows)[:, None] // heights).sum(axis=0)[place] * problem.batch
-        full_tiles = full_rows * (problem.n // self.tile_n) - self.last_wave * ~self.uncut
+        full_tiles = (full_rows * (problem.n // self.tile_n) * self.work.share).astype(np.int64)
+        full_tiles -= self.last_wave * ~self.uncut
         waves = ceil_div(np.maximum(full_tiles, 0), self.cores) * ~self.all_sliced
         tile, tile_cube = (
             self.tile_m * self.tile_n,

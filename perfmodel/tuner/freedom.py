@@ -4,20 +4,28 @@ from __future__ import annotations
 
 from collections import Counter
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from perfmodel.kernels.family import Family
-from perfmodel.targets.target import LibraryKernel, describe_choice
+from perfmodel.targets.target import Choices, LibraryKernel, describe_choice
 from perfmodel.tiler.shape import Choice
 from perfmodel.tuner.columns import AsTiling, Columns, select
+
+
+def _in_both(of_kernel: Choices, of_family: Choices) -> Choices:
+    return of_kernel | {
+        name: tuple(value for value in of_kernel.get(name, values) if value in values)
+        for name, values in of_family.items()
+    }
 
 
 class Freedom:
     def __init__(self, units: Family, given: Choice, kernels: list[LibraryKernel]) -> None:
         self.units, self.given, self.kernels = units, given, kernels
-        self.choices = [kernel.choices(units) for kernel in kernels]
+        self.choices = [_in_both(kernel.choices(units), units.choices()) for kernel in kernels]
         self.cores: int = given.get("cores_used", units.hw.cores.cube)
         # So small that starting a core, or setting a flag, is much of its time.
         self.tiny = units.problem.flops <= 1 << 24
@@ -71,6 +79,9 @@ class Freedom:
             else:
                 continue
             conditions.append((describe_choice(name, values), holds))
+        for group in self.units.equal_fields:
+            for first, name in pairwise(name for name in group if name in t.columns):
+                conditions.append((f"has {name} = {first}", t.columns[name] == t.columns[first]))
         for name, limit in self.kernels[index].limits.items():
             with suppress(KeyError):  # it needs a field that is chosen later
                 conditions.append((name, limit(t, self.units)))
