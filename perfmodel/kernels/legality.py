@@ -43,6 +43,8 @@ def check_tiling(t: Any, units: Units) -> None:
     _check_nesting(t, units)
     _check_distribution(t, units)
     _check_output(t, units)
+    if t.scheduler == "per_batch":
+        _check_per_batch(t, units)
     if t.slicing != "equal":
         _check_slicing(t, units)
     if t.preload != "none" or t.k_shuffle:
@@ -103,6 +105,17 @@ def _check_distribution(t: Any, units: Units) -> None:
             raise refuse(name, value, f"full_load = {t.full_load} cannot cut its own stripe")
 
 
+def _check_per_batch(t: Any, units: Units) -> None:
+    if units.problem.groups or splits_k(t) or t.iter_batch_l1 > 1 or t.dealing != "round_robin":
+        limit = "cannot go with groups, a split K, iterbatch or contiguous dealing"
+        raise refuse("scheduler", t.scheduler, limit)
+    last_wave = units.tile_count(t.l1_m, t.l1_n) // units.problem.batch % t.cores_used
+    if last_wave * t.tail_m * t.tail_n > t.cores_used:
+        limit = f"{last_wave} tiles of each batch's last wave share {t.cores_used} cores"
+        pieces = f"at most {t.cores_used // last_wave} pieces, as {limit}"
+        raise refuse("tail_m × tail_n", f"{t.tail_m} × {t.tail_n}", pieces)
+
+
 def splits_k(t: Any) -> bool:
     """A kernel that slices by L1 steps goes through its workspace even with one slice."""
     return bool(t.split_k > 1 or t.slicing != "equal")
@@ -151,6 +164,8 @@ def _check_issue_order(t: Any, units: Units) -> None:
 
 def cuts_each_batch(t: Any, units: Units) -> bool:
     """Pieces too many for the last wave of all batches may suit each batch's own last wave."""
+    if t.scheduler == "per_batch":
+        return True
     tiles, pieces = units.tile_count(t.l1_m, t.l1_n), t.tail_m * t.tail_n
     own = tiles // units.problem.batch % t.cores_used
     return tiles % t.cores_used * pieces > t.cores_used >= own * pieces

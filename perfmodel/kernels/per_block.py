@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.arithmetic import ceil_div
+from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.kernels.family import Product, Work
 from perfmodel.kernels.legality import refuse
 from perfmodel.kernels.parts.accumulator import Accumulator, Sink
@@ -133,6 +133,16 @@ class PerBlock(Plain):
     @property
     def slice_unit(self) -> int:
         return SCALE_BLOCK
+
+    def piece_side(self, axis: int, side: Any, pieces: int) -> Any:
+        """No piece straddles a block of scales: it is a power of two, and whole blocks where the
+        axis is contiguous."""
+        problem, least = self.problem, super().piece_side(axis, side, pieces)
+        if problem.trans_a if axis == 0 else not problem.trans_b:
+            return round_up(least, SCALE_BLOCK)
+        if axis == 0 and problem.scale_block_m == 1:
+            return least
+        return 1 << np.ceil(np.log2(least)).astype(int)
 
     @classmethod
     def takes(cls, problem: Matmul) -> bool:

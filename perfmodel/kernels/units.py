@@ -34,8 +34,11 @@ class Units:
         self.windows = 2 if problem.function.gated else 1  # of B's columns, for one tile of C
         self.c0 = fractal_columns(a_type, hw)
         self.m = hw.cube.fractal_rows
-        self.n = self.windows * max(self.m, MX_BLOCK * self.mx_out)
-        self.k = max(self.c0, self.k_padding)
+        # B's fractals, as columns and rows. A packed B can be cut only between them.
+        self.b_fractal = (self.m, self.c0) if problem.trans_b else (self.c0, self.m)
+        packed_n, packed_k = self.b_fractal if problem.b_format == "NZ" else (1, 1)
+        self.n = self.windows * max(self.m, packed_n, MX_BLOCK * self.mx_out)
+        self.k = max(self.c0, packed_k, self.k_padding)
         self.rows = problem.group_sizes if problem.split_on == "m" else (problem.m,)
         self.depths = problem.group_sizes if problem.split_on == "k" else (problem.k,)
         self.m_max, self.k_max = max(self.rows), max(self.depths)
@@ -64,7 +67,7 @@ class Units:
         if self.a_type.bits <= 8:
             return self.k
         if self.problem.b_format == "NZ":
-            return self.c0 if self.problem.trans_b else self.m
+            return self.b_fractal[1]
         return 1
 
     def slice_k(self, slices: int, streamk: bool) -> int:
@@ -86,8 +89,12 @@ class Units:
         problem, packed = self.problem, 2 if self.a_type.bits == 4 else 1
         columns = 1 if problem.trans_b else packed
         if problem.b_format == "NZ":
-            columns = self.m if problem.trans_b else self.c0
+            columns = self.b_fractal[0]
         return packed if problem.trans_a else 1, max(columns, MX_BLOCK * self.mx_out)
+
+    def piece_side(self, axis: int, side: Any, pieces: int) -> Any:
+        """Of the pieces that a tile of the last wave is cut into. Axis 0 is M, and 1 is N."""
+        return round_up(ceil_div(side, pieces), self.piece[axis])
 
     @staticmethod
     def first_scale(k: Any, group: Any = 0) -> Any:

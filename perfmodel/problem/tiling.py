@@ -6,7 +6,9 @@ from pydantic import ConfigDict
 
 from perfmodel.problem.fields import AnyCase, Fields, Integer, Real, Size, Switch, field
 
-Scheduler = Literal["row_major", "column_major", "swizzle", "serpentine", "block", "streamk"]
+Scheduler = Literal[
+    "row_major", "column_major", "swizzle", "serpentine", "per_batch", "block", "streamk"
+]
 
 
 # Fields that usually equal another, and so change with it.
@@ -60,6 +62,8 @@ class Tiling(Fields):
     tail_split: Switch | None = field("cut up the last wave's tiles so that idle cores share them")
     tail_m: Size | None = field("pieces along M of each tile of the last wave")
     tail_n: Size | None = field("pieces along N of each tile of the last wave")
+    even_m: Size | None = field("so many of the last rows of tiles are made equally high")
+    even_n: Size | None = field("so many of the last columns of tiles are made equally wide")
     full_load: Annotated[Literal["none", "a", "b"], AnyCase] | None = field(
         "the operand of which a stripe stays in L1"
     )

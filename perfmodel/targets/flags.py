@@ -47,5 +47,6 @@ _OWN_KERNEL = LibraryKernel(
     write=_write,
     settle=lambda fields, units: {"unit_flag": True},
     own_depths=lambda units: True,
+    evens_edges=True,
 )
 ANY = Target("any", "flags", (_OWN_KERNEL,), tiler_of, read=_read)

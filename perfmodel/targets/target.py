@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from perfmodel.arithmetic import round_up
 from perfmodel.errors import InputError
 from perfmodel.kernels.catalogue import family_of
 from perfmodel.kernels.family import Family
@@ -26,7 +27,8 @@ class LibraryKernel:
     name: str
     source: str  # its file in the library's repository
     write: Callable[[Plan], str]  # the export
-    # Of the problem and the chip.
+    # Of the problem and the chip. Those named "is for ..." tell it from its siblings, so a refusal
+    # gives the reasons of a kernel that meets them.
     needs: Mapping[str, Callable[[Family], bool]] = field(default_factory=dict)
     # The values that fields may have, the usual one first. A field that is not listed is free.
     choices: Callable[[Family], Choices] = lambda units: {}
@@ -38,10 +40,16 @@ class LibraryKernel:
     # Its own values for open fields, where they follow from the others.
     settle: Callable[[Choice, Family], Choice] = lambda fields, units: {}
     own_depths: Callable[[Family], bool] = lambda units: False  # l1_k_a may differ from l1_k_b
+    evens_edges: bool = False  # even_m and even_n may be over 1
     left_to_library: frozenset[str] = frozenset()  # fields that its user has no way to set
 
     def unmet_need(self, units: Family) -> str | None:
         return next((need for need, holds in self.needs.items() if not holds(units)), None)
+
+    def distance(self, units: Family) -> tuple[int, int]:
+        """How far it is from taking a problem."""
+        unmet = [need for need, holds in self.needs.items() if not holds(units)]
+        return sum(need.startswith("is for") for need in unmet), len(unmet)
 
     def broken_rules(self, plan: Plan) -> list[str]:
         """All that stands between a plan and this kernel, given that its needs are met."""
@@ -49,6 +57,8 @@ class LibraryKernel:
         broken = _refused_values(self.choices(units), vars(t))
         if t.l1_k_a != t.l1_k_b and not self.own_depths(units):
             broken.append("has one L1 depth for A and B")
+        if t.even_m * t.even_n > 1 and not self.evens_edges:
+            broken.append("does not even out its last tiles: even_m = even_n = 1")
         broken += [name for name, holds in self.limits.items() if not holds(t, units)]
         return broken or [name for name, holds in self.rules.items() if not holds(t, plan)]
 
@@ -64,7 +74,26 @@ class LibraryKernel:
             for name, values in choices.items()
             if chosen[name] not in values and name not in stated
         }
+        for name, value in self.settle(chosen | strays, units).items():  # with the tile known
+            if chosen[name] != value and name not in stated:
+                strays[name] = value
         return tile(stated | strays) if strays else tiled
+
+
+def _with_less_depth(
+    kernel: LibraryKernel, given: Choice, plan: Plan, tile: Callable[[Choice], Tiled]
+) -> Plan | None:
+    """A tiler fills L1 by a tile's real extents, and a kernel may lay it out less tightly."""
+    units, depth = plan.units, plan.tiling.l1_k
+    while given.keys().isdisjoint(("l1_k", "l1_k_a", "l1_k_b")) and depth > units.k:
+        depth = round_up(depth // 2, units.k)
+        try:
+            plan = kernel.conform(given | {"l1_k": depth}, units, tile).plan
+        except InputError:
+            break
+        if not kernel.broken_rules(plan):
+            return plan
+    return None
 
 
 def describe_choice(name: str, values: tuple[Any, ...]) -> str:
@@ -90,14 +119,16 @@ class Target:
     # The fields in a text of its form, or None for another form. It refuses a text that is for
     # another problem or chip. `complete` then gives the tiling that the text describes.
     read: Callable[[str, Matmul, Hardware], Choice | None] = lambda text, problem, hw: None
+    # The kernels that are worth asking about a problem, where that is not all of them.
+    shortlist: Callable[[Matmul], tuple[LibraryKernel, ...]] | None = None
 
     def kernels_for(self, units: Family) -> list[LibraryKernel]:
         """Those that take the problem on this chip. It is refused if none does."""
-        unmet = {kernel: kernel.unmet_need(units) for kernel in self.kernels}
+        kernels = self.shortlist(units.problem) if self.shortlist else self.kernels
+        unmet = {kernel: kernel.unmet_need(units) for kernel in kernels}
         if serving := [kernel for kernel, need in unmet.items() if not need]:
             return serving
-        # The kernel that comes nearest is the one whose unmet needs are fewest.
-        nearest = min(unmet, key=lambda k: sum(not holds(units) for holds in k.needs.values()))
+        nearest = min(unmet, key=lambda kernel: kernel.distance(units))
         raise InputError(
             f"{self.name} has no kernel for {units.problem.describe()} on {units.hw.name}: "
             f"{nearest.name} {unmet[nearest]}. Try another target; any is for a kernel of your own"
@@ -115,7 +146,7 @@ class Target:
     def complete(self, problem: Matmul, given: Choice, hw: Hardware) -> Tiled:
         """The tiling that the library would run: its tiler's, or else the first kernel's that
         can have the given fields."""
-        tiler, units = self.tiler(hw), family_of(problem, hw)
+        tiler = self.tiler(hw)
 
         def tile(fields: Choice) -> Tiled:
             return complete(problem, fields, hw, tiler)
@@ -126,7 +157,8 @@ class Target:
             return tiled
         except InputError as error:
             refusal = error
-        reasons = {}
+        folded = given.get("fold_batch") and problem.foldable
+        units, reasons = family_of(problem.folded() if folded else problem, hw), {}
         for kernel in self.kernels_for(units):
             if not (broken := _refused_values(kernel.choices(units), given)):
                 try:
@@ -136,6 +168,8 @@ class Target:
                     continue
                 if not (broken := kernel.broken_rules(plan)):
                     return Tiled(plan, "completed" if given else "ours")
+                if shallower := _with_less_depth(kernel, given, plan, tile):
+                    return Tiled(shallower, "completed" if given else "ours")
                 reasons[kernel] = broken
         raise self._refusal(reasons) if reasons else refusal
 

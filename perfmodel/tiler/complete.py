@@ -112,6 +112,8 @@ def _outdate(shape: Shape, choice: Choice, given: Choice) -> Choice:
         stale.update((*DEPTHS, *TAIL, "l1_buffers", "l1_m", "l1_n"))
     if not differs.isdisjoint((*TAIL, "tail_split", "split_k", "grid_m", "cores_used")):
         stale.update((*TAIL, "cores_used"))
+    if not differs.isdisjoint(("scheduler", "split_k")):
+        stale.update(("even_m", "even_n"))
     if given.get("grid_m", 1) > 1:
         stale.add("scheduler")
     if given.get("scheduler") in ("block", "streamk"):

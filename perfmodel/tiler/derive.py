@@ -18,6 +18,8 @@ _PLAIN = {
     "full_load": "none",
     "k_shuffle": False,
     "slicing": "equal",
+    "even_m": 1,
+    "even_n": 1,
     "segment_k": 0,
     "fold_batch": False,
     "iter_batch_l1": 1,
@@ -86,7 +88,7 @@ def _order(shape: Shape, t: Choice) -> None:
             "block" if t.get("grid_m", 1) > 1 else "swizzle" if swizzled else "serpentine"
         )
     swizzle = t["scheduler"] == "swizzle"
-    banded = t["scheduler"] in ("serpentine", "streamk")
+    banded = t["scheduler"] in ("serpentine", "per_batch", "streamk")
     if swizzle and t["full_load"] != "none":  # as in CATLASS, a core's tiles run along a stripe
         t.setdefault("swizzle_offset", 1)
         t.setdefault("swizzle_direction", int(t["full_load"] == "b"))
@@ -103,6 +105,8 @@ def _order(shape: Shape, t: Choice) -> None:
 def _cores(shape: Shape, t: Choice) -> None:
     units, cores, scheduler = shape.units, t.get("cores_used", shape.cores), t["scheduler"]
     tiles = ceil_div(units.tile_count(t["l1_m"], t["l1_n"]), t["iter_batch_l1"])
+    if scheduler == "per_batch":
+        tiles = ceil_div(tiles, shape.problem.batch)
     last_wave = tiles % cores
     if t["slicing"] == "runs":
         t.setdefault("split_k", runs_in_a_tile(units, tiles, cores, t["l1_k"]))

@@ -6,6 +6,7 @@ These are the rules of the vendor's MatMulV3 and QuantBatchMatmulV3, and the con
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from perfmodel.arithmetic import ceil_div, round_down, round_up
 from perfmodel.tiler.shape import Choice, QuantShape, Shape, Tile
@@ -60,7 +61,16 @@ def tail_counts(shape: Shape, tile: tuple[int, int], last_wave: int, fixed: str)
         return long_enough and fixed != "ab"[axis]
 
     along_m, along_n = raise_in_turn(last_wave, shape.cores, may_rise, int(fixed == "a"), False)
-    return {"tail_m": along_m[-1], "tail_n": along_n[-1]}
+    return {
+        "tail_m": kept_pieces(shape.units.m_max, tile[0], along_m[-1]),
+        "tail_n": kept_pieces(shape.n, tile[1], along_n[-1]),
+    }
+
+
+def kept_pieces(extent: int, side: Any, pieces: Any) -> Any:
+    """Blaze's scheduler drops, from every tile, the pieces that would be empty in the last."""
+    last = (extent - 1) % side + 1
+    return ceil_div(last, ceil_div(last, pieces))
 
 
 def l2_bypass(shape: Shape, t: Choice) -> str:

@@ -52,6 +52,10 @@ class AsTiling:
             values = np.array(FULL_LOADS)[self.columns[name]]
         elif name == "tail_split":
             values = self.columns["tail_m"] * self.columns["tail_n"] > 1
+        elif name in ("l1_k_a", "l1_k_b"):  # they differ only in an option
+            values = self.columns["l1_k"]
+        elif name == "iter_batch_l1":  # runs of batches are not among the rows
+            values = np.ones_like(self.columns["base_m"])
         else:
             values = self.columns[name]
         setattr(self, name, values)

@@ -29,7 +29,7 @@ _BOUNDS = {
 def describe_tiling(t: Any) -> str:
     depth = str(t.l1_k_a) if t.l1_k_a == t.l1_k_b else f"{t.l1_k_a}/{t.l1_k_b}"
     order = t.scheduler
-    if order in ("swizzle", "serpentine"):
+    if order in ("swizzle", "serpentine", "per_batch"):
         order += f" {t.swizzle_offset}" + " by columns" * t.swizzle_direction
     special = {
         "unit flag": t.unit_flag,
@@ -37,6 +37,7 @@ def describe_tiling(t: Any) -> str:
         f"split_k {t.split_k}": t.split_k > 1,
         f"segment_k {t.segment_k}": t.segment_k,
         f"tail {t.tail_m}×{t.tail_n}": t.tail_m * t.tail_n > 1,
+        f"even {t.even_m}×{t.even_n}": t.even_m * t.even_n > 1,
         f"full load {t.full_load.upper()}": t.full_load != "none",
         f"iterbatch {t.iter_batch_l1}/{t.iter_batch_l0}": t.iter_batch_l1 > 1,
         "batch folded": t.fold_batch,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from perfmodel.arithmetic import ceil_div, round_up
@@ -34,6 +36,24 @@ def matrices(s: Schedule) -> tuple[Tasks, int]:
     return tasks, len(first)
 
 
+def evened(extent: Any, side: int, count: Any, unit: int) -> tuple[Any, Any]:
+    """Where the last `count` tiles of an axis are made alike: the tiles before them, and their
+    side. The very last takes what is left."""
+    whole = ceil_div(extent, side) - count
+    return whole, round_up(ceil_div(extent - whole * side, count), unit)
+
+
+def _along(place: Any, extent: Any, side: int, even: int, unit: int) -> tuple[Any, Any]:
+    """The start and the length of tiles, from their places along one axis."""
+    start = place * side
+    if even > 1:
+        whole, less = evened(extent, side, np.minimum(even, ceil_div(extent, side)), unit)
+        start = start - np.maximum(place - whole, 0) * (side - less)
+        return start, np.minimum(extent - start, np.where(place < whole, side, less))
+    divides = type(extent) is int and extent % side == 0
+    return start, side if divides else np.minimum(extent - start, side)
+
+
 def tiles(s: Schedule) -> Tasks:
     """The L1 tiles of every matrix in the scheduler's order, each with its core."""
     t, (tasks, count) = s.tiling, matrices(s)
@@ -46,14 +66,13 @@ def tiles(s: Schedule) -> Tasks:
         tasks, position = tasks.take(matrix), np.arange(len(number))
         rows = ceil_div(tasks.m, height)
     places = locate(number, rows, columns, t)
-    top, left, m = places[0] * height, places[1] * width, tasks.m
-    tasks.m = height if type(m) is int and m % height == 0 else np.minimum(m - top, height)
-    tasks.n = width if n % width == 0 else np.minimum(n - left, width)
-    tasks.row, tasks.column = tasks.row + top, left
+    top, tasks.m = _along(places[0], tasks.m, height, t.even_m, s.units.m)
+    tasks.column, tasks.n = _along(places[1], n, width, t.even_n, s.units.n // s.units.windows)
+    tasks.row = tasks.row + top
     if t.scheduler == "block":
         tasks.core = block_owners(places, rows, columns, t.grid_m, t.cores_used)
     else:
-        tasks.core = position % t.cores_used
+        tasks.core = (number if t.scheduler == "per_batch" else position) % t.cores_used
     if t.dealing == "contiguous":  # each core has as many tiles, but they follow one another
         tasks.core = np.sort(tasks.core)
     return tasks
@@ -61,17 +80,18 @@ def tiles(s: Schedule) -> Tasks:
 
 def split_last_wave(tasks: Tasks, s: Schedule) -> Tasks:
     """Cut the last wave's tiles into `tail_m` × `tail_n` pieces, for idle cores to share."""
-    t, count, (row_unit, column_unit) = s.tiling, len(tasks), s.units.piece
-    run = count // s.problem.batch if cuts_each_batch(t, s.units) else count
-    last = np.arange(count) % run >= run - run % t.cores_used
-    axes = (("n", "column", t.tail_n, column_unit), ("m", "row", t.tail_m, row_unit))
-    for extent, origin, pieces, unit in axes:
+    t, tile = s.tiling, np.arange(len(tasks))
+    run = len(tile) // s.problem.batch if cuts_each_batch(t, s.units) else len(tile)
+    for axis, extent, origin, pieces in ((1, "n", "column", t.tail_n), (0, "m", "row", t.tail_m)):
         if pieces > 1:
-            whole = getattr(tasks, extent)
-            size = np.where(last, round_up(ceil_div(whole, pieces), unit), whole)
+            whole, last = getattr(tasks, extent), tile % run >= run - run % t.cores_used
+            size = np.where(last, s.units.piece_side(axis, whole, pieces), whole)
             tasks, number = tasks.cut(extent, size, origin)
-            last = last[(number == 0).cumsum() - 1]
-    tasks.core = np.arange(len(tasks)) % t.cores_used
+            tile = tile[(number == 0).cumsum() - 1]
+    position = np.arange(len(tasks))
+    if t.scheduler == "per_batch":
+        position -= np.searchsorted(tile, tile - tile % run)
+    tasks.core = position % t.cores_used
     return tasks
 
 

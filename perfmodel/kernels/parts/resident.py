@@ -18,11 +18,12 @@ def _stripe_key(tasks: Tasks, s: Schedule) -> np.ndarray:
 def keep_stripes(tasks: Tasks, s: Schedule) -> Tasks:
     """Round-robin keeps a core on one stripe only if the stripes divide the cores. Otherwise
     each core takes consecutive tiles, stripe after stripe, and the last wave stays as it is."""
-    cores, key = s.tiling.cores_used, _stripe_key(tasks, s)
-    if (key[:, cores:] == key[:, :-cores]).all():
+    key, by_core = _stripe_key(tasks, s), np.argsort(tasks.core, kind="stable")
+    changes = np.diff(key[:, by_core]).any(axis=0)
+    if not changes[np.diff(tasks.core[by_core]) == 0].any():
         return tasks
     index = np.empty(len(tasks), int)
-    index[np.argsort(tasks.core, kind="stable")] = np.lexsort(key[::-1])
+    index[by_core] = np.lexsort(key[::-1])
     kept = tasks.take(index)
     kept.core = tasks.core
     return kept

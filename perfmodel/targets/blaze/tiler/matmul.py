@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from perfmodel.arithmetic import ceil_div, round_down, round_up
+from perfmodel.targets.blaze.float_conditions import SEGMENT_K
 from perfmodel.targets.blaze.tiler.start import START, streamk_tile
 from perfmodel.targets.blaze.tiler.tile_search import Tile, search_tile
 from perfmodel.tiler.shape import Choice, Shape
 from perfmodel.tiler.usual import l0_step
 
 _SMALL_LOAD = 48 * 1024
-_SEGMENT_K = 1024
 
 
 def wants_streamk(shape: Shape) -> bool:
     m, n, k, cores = shape.m, shape.n, shape.k, shape.cores
-    if not shape.paired or shape.batch > 1:
+    if not shape.paired or shape.problem.groups or shape.problem.batch_a != shape.problem.batch_b:
         return False
     side = 32 if shape.strict else START
     deep = round_up(k, 256) >= shape.elements(max(8192, 256 * cores))
@@ -22,7 +22,8 @@ def wants_streamk(shape: Shape) -> bool:
         return True
     tiles = shape.tiles(START, START)
     return (
-        m % START == n % START == 0
+        shape.batch == 1
+        and m % START == n % START == 0
         and k >= shape.elements(max(8192, 128 * cores))
         and tiles >= cores
         and 0 < tiles % cores <= cores // 2
@@ -36,7 +37,7 @@ def streamk(shape: Shape) -> Choice:
         base_m, base_n, tiles = streamk_tile(shape, (START, START), (16, 16))
     choice = {"scheduler": "streamk", "base_m": base_m, "base_n": base_n, "l0c_buffers": 1}
     slices = max(shape.cores // (tiles * shape.batch if pure else tiles % shape.cores or 1), 1)
-    slice_k = round_up(shape.units.slice_k(slices, streamk=True), shape.units.k)
+    slice_k = round_up(shape.units.slice_k(slices, streamk=True), max(shape.units.k, 16))
     unit = shape.elements(128) if shape.k_inner else 16
     base_k = max(min(slice_k, shape.deepest_k(base_m, base_n, unit)), shape.units.k)
     l1_k = 3 * base_k if shape.bias_size and not pure else l1_step(shape, base_m, base_n, base_k)
@@ -75,9 +76,9 @@ def data_parallel(shape: Shape, full_load: str | None) -> Choice:
         choice |= {"output": "ub", "l1_k": l1_step(shape, tile.m, tile.n, base_k)}
     side = full_load or _full_load_side(shape, tile, direct="output" not in choice)
     if side != "none" and _room_beside(shape, tile, side) >= shape.l1 // 4:
-        return choice | _retune_for_full_load(shape, tile, base_k, side)
-    if shape.strict and not shape.nz and shape.k >= 2 * _SEGMENT_K:
-        choice["segment_k"] = _SEGMENT_K
+        return choice | retune_for_full_load(shape, tile, base_k, side)
+    if shape.strict and not shape.nz and shape.k >= 2 * SEGMENT_K:
+        choice["segment_k"] = SEGMENT_K
     return choice
 
 
@@ -101,16 +102,16 @@ def _full_load_side(shape: Shape, tile: Tile, direct: bool) -> str:
     return "b" if rows > shape.cores else "none"
 
 
-def _retune_for_full_load(shape: Shape, tile: Tile, base_k: int, side: str) -> Choice:
+def retune_for_full_load(shape: Shape, tile: Tile, base_k: int, side: str) -> Choice:
     """Written for A: `width` is the streamed operand's side of the tile."""
     held, streamed = ("m", "n") if side == "a" else ("n", "m")
     height, width = getattr(tile, held), getattr(tile, streamed)
     k_contiguous = shape.trans_b if side == "a" else not shape.trans_a
     room = _room_beside(shape, tile, side)
     widest = round_down(min(room // (2 * shape.bytes(base_k)), shape.l0c // (8 * height)), 16)
-    width = min(
-        width, max(widest, 16), round_up(ceil_div(getattr(shape, streamed), shape.cores), 16)
-    )
+    width = min(width, max(widest, 16))
+    if shape.batch == 1:
+        width = min(width, round_up(ceil_div(getattr(shape, streamed), shape.cores), 16))
     if not k_contiguous and width > shape.elements(128):
         width = round_down(width, shape.elements(128))
 

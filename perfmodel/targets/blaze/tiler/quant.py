@@ -1,11 +1,14 @@
-"""QuantBatchMatmulV3: the tiler of 8- and 4-bit types, without its evening of edge tiles and
-its Mix-NZ family."""
+"""QuantBatchMatmulV3: the tiler of 8- and 4-bit types."""
 
 from __future__ import annotations
 
+from copy import copy
+
 from perfmodel.arithmetic import ceil_div, round_up
-from perfmodel.targets.blaze.tiler import quant_l1
+from perfmodel.targets.blaze.quantised import takes_mix_nz
+from perfmodel.targets.blaze.tiler import evening, quant_l1
 from perfmodel.targets.blaze.tiler.quant_tile import (
+    balanced_tile,
     choose_tile,
     pieces_as_tile,
     start_tile,
@@ -17,34 +20,40 @@ from perfmodel.tiler.usual import free_l1
 
 
 def data_parallel(shape: QuantShape, full_load: str | None) -> Choice:
-    tile = choose_tile(shape)
-    stripe = tile._replace(m=_stripe_height(shape, tile))
+    if shape.mix and not shape.problem.groups and takes_mix_nz(shape.units):
+        shape = _as_cube(shape)
+        tile = balanced_tile(shape, choose_tile(shape))
+    else:
+        tile = choose_tile(shape)
+    even = evening.counts(shape, tile)
+    stripe = tile._replace(m=evening.side(shape, 0, tile.m, even[0]))
     resident = _wants_full_load(shape, stripe) if full_load is None else full_load == "a"
-    tile = stripe if resident else tile
-    counts = tail_counts(shape, tile, resident)
-    if shape.mx and shape.tiles(tile.m, tile.n) < shape.cores:
+    counts = tail_counts(shape, stripe if resident else tile, resident, stripe.m)
+    if resident:
+        tile, even = stripe, (1, even[1])
+    if shape.mx and shape.tiles(tile.m, tile.n) < shape.cores and counts != (1, 1):
         tile, counts = pieces_as_tile(shape, tile, counts), (1, 1)
+        even = evening.counts(shape, tile)
     tiles = shape.tiles(tile.m, tile.n) * counts[0] * counts[1]
     steps = (quant_l1.mx_steps if shape.mx else quant_l1.plain_steps)(shape, tile, resident)
     choice = _tile_fields(shape, tile) | steps | {"tail_m": counts[0], "tail_n": counts[1]}
+    choice |= {"even_m": 1 if resident else even[0], "even_n": even[1]}
     if shape.batch < shape.all_batches:  # Mix plans one batch, and runs them all on those cores
         choice["cores_used"] = min(tiles, shape.cores)
     return choice | {"full_load": "a" if resident else "none"}
 
 
+def _as_cube(shape: QuantShape) -> QuantShape:
+    """The per-token kernel for NZ weights is tiled as the cube kernel is, over all batches."""
+    cube = copy(shape)
+    cube.mix, cube.batch = False, shape.all_batches
+    cube.quota = max(shape.cores // cube.batch, 1)
+    return cube
+
+
 def _tile_fields(shape: QuantShape, tile: Tile) -> Choice:
     sides = {"base_m": tile.m, "base_n": tile.n, "base_k": tile.k}
     return sides | {"l0c_buffers": quant_l1.l0c_buffers(shape, tile)}
-
-
-def _stripe_height(shape: QuantShape, tile: Tile) -> int:
-    """The few stripes of a full load are made equally high, where A's rows allow it."""
-    rows, edge = shape.count(0, tile.m), shape.m % tile.m
-    aligned = shape.bytes(shape.k) % 128 == 0
-    possible = edge and shape.count(1, tile.n) > 1 and not shape.trans_a and aligned
-    if possible and 1 < rows <= min((tile.m - edge) // 16, 7):
-        return round_up(ceil_div(shape.m, rows), 16)
-    return tile.m
 
 
 def _stripe_pays(shape: QuantShape, tile: Tile) -> bool:

@@ -11,11 +11,16 @@ def stripe_bytes(shape: QuantShape, height: int) -> int:
     return height * shape.bytes(round_up(shape.k, 64 if shape.mx else 16 if shape.trans_a else 32))
 
 
-def l0c_buffers(shape: QuantShape, tile: Tile) -> int:
+def widest_doubled(shape: QuantShape) -> int:
+    """The widest tile of which the bias table and FixPipe's buffer serve two."""
     problem = shape.problem
-    wide_bias = tile.n > 512 and problem.bias and problem.bias_dtype != "bf16"
-    wide_scale = tile.n > 256 and problem.c_dtype != "bf16" and problem.descale != "per_token"
-    return 1 if wide_bias or wide_scale else shape.l0c_buffers(tile.m, tile.n)
+    if problem.c_dtype != "bf16" and problem.descale != "per_token":
+        return 256
+    return 512 if problem.bias and problem.bias_dtype != "bf16" else shape.hw.cube.max_extent
+
+
+def l0c_buffers(shape: QuantShape, tile: Tile) -> int:
+    return 1 if tile.n > widest_doubled(shape) else shape.l0c_buffers(tile.m, tile.n)
 
 
 def _beside_stripe(shape: QuantShape, tile: Tile) -> tuple[int, int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.problem.dtypes import SCALE_BLOCK
+from perfmodel.targets.blaze.tiler.quant_l1 import widest_doubled
 from perfmodel.targets.blaze.tiler.start import START
 from perfmodel.tiler.shape import QuantShape, Tile
 from perfmodel.tiler.usual import raise_in_turn
@@ -96,6 +97,35 @@ def _fill_last_wave(shape: QuantShape, tile: Tile) -> Tile:
     return tile._replace(m=a, n=b if b <= shape.n else round_up(shape.n, shape.fine[1]))
 
 
+def balanced_tile(shape: QuantShape, tile: Tile) -> Tile:
+    """For per-token scales and NZ weights: a more even tile, where cores or an edge are short."""
+    counts = [shape.count(axis, tile[axis]) for axis in (0, 1)]
+    tiles = counts[0] * counts[1]
+    if tiles >= shape.quota and not any(
+        0 < shape.lengths[x] % tile[x] < tile[x] / 2 for x in (0, 1)
+    ):
+        return tile
+    grids = [counts]
+    if tiles < shape.quota:
+        rows, columns = (shape.count(axis, shape.coarse[axis]) for axis in (0, 1))
+        grids += [[i, min(columns, shape.quota // i)] for i in range(1, min(rows, shape.quota) + 1)]
+
+    def cost(a: int, b: int) -> int:
+        lopsided = max(a, b) >= 2 * min(a, b)
+        return a * b * (max(shape.count(0, a) * shape.count(1, b), tiles, shape.quota) + lopsided)
+
+    def possible(a: int, b: int) -> bool:
+        fits = a * b <= shape.units.l0c_elements and shape.deepest_k(a, b, 128) > 0
+        return fits and a <= shape.m and b <= min(shape.n, 2 * widest_doubled(shape))
+
+    sides = [(shape.side(0, i), shape.side(1, j)) for i, j in grids]
+    a, b = min([tile[:2], *(s for s in sides if possible(*s))], key=lambda s: cost(*s))
+    deepest = shape.deepest_k(a, b, 128)
+    if (a, b) == tile[:2] or (tile.k % 128 == 0 and tile.k <= deepest):
+        return tile._replace(m=a, n=b)
+    return tile._replace(m=a, n=b, k=min(round_up(shape.k, 128), deepest))
+
+
 def _block_tile(shape: QuantShape) -> Tile:
     m, n, quota, side = shape.m, shape.n, shape.quota, SCALE_BLOCK
     by_row = shape.problem.scale_block_m == 1
@@ -118,7 +148,8 @@ def _block_tile(shape: QuantShape) -> Tile:
     return Tile(a, b, side)
 
 
-def tail_counts(shape: QuantShape, tile: Tile, full_load: bool) -> tuple[int, int]:
+def tail_counts(shape: QuantShape, tile: Tile, full_load: bool, height: int) -> tuple[int, int]:
+    """`height` is that of the last rows of tiles, once they are evened out."""
     tiles, cores = shape.tiles(tile.m, tile.n), shape.cores
     last_wave, one_wave = tiles % cores, tiles < cores
     if not last_wave or tile.filled:
@@ -131,7 +162,7 @@ def tail_counts(shape: QuantShape, tile: Tile, full_load: bool) -> tuple[int, in
     if full_load:
         counts = range(1, max(min(cores // last_wave, tile.n // 16), 1) + 1)
         return 1, max(count for count in counts if usable(1, count))
-    extents = (min(shape.m, tile.m), min(shape.n, tile.n))
+    extents = (min(shape.m, height), min(shape.n, tile.n))
     units = list(shape.coarse if shape.block else shape.fine)
     if shape.nz and one_wave:
         units[0] = shape.coarse[0]

@@ -1,0 +1,136 @@
+"""Finding TilingData in a text: named values in any layout, or the words that the library logs."""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from perfmodel.errors import InputError
+from perfmodel.formats.tables import fold
+from perfmodel.problem.tiling import Tiling
+from perfmodel.targets.blaze.structs import Values
+
+# The members that say how a kernel runs, or for which problem, each with its other names.
+_NAMES = {
+    "key": "tilingKey",
+    "blockDim": "numBlocks blockNum",
+    "usedCoreNum": "coreNum usedCore",
+    "m": "",
+    "n": "",
+    "k": "Ka",
+    "batch": "b batchDimAll cBatchDimAll batchC",
+    "isBias": "hasBias",
+    "mmadParam": "isHf32",
+    "l1BufferNum": "nBufferNum nBuffer l1BufferStage",
+    "scaleKL1": "scaleKAL1",
+    "skSingleCoreK": "",
+    "mTailCnt": "mTailTile",
+    "nTailCnt": "nTailTile",
+} | dict.fromkeys(
+    (
+        *("baseM", "baseN", "baseK", "mL1", "nL1", "kL1", "kAL1", "kBL1", "singleCoreK"),
+        *("stepM", "stepN", "stepKa", "stepKb", "depthB1", "l0cDB", "dbL0C", "ubDB"),
+        *("mBaseTailSplitCnt", "nBaseTailSplitCnt", "iterBatchL1", "iterBatchL0"),
+        *("l2CacheDisable", "weightMustHitL2", "weightNoL2Cache", "groupNum", "groupType"),
+    ),
+    "",
+)
+MEMBERS = {
+    fold(spelling): name
+    for name, others in _NAMES.items()
+    for spelling in (*others.split(), name)
+    if spelling != "key"
+}
+_OWN_FIELDS = {fold(name) for name in Tiling.model_fields}
+_WORDS = {"false": 0, "true": 1, "l2cachedefault": 0}
+_WORDS |= {"al2cachedisable": 1, "bl2cachedisable": 2, "alll2cachedisable": 3}
+_FEWEST_WORDS = 14  # of the smallest struct
+
+_TITLE = re.compile(r"\b(tiling[ _]?key|block[ _]?dim)\b[\"' \t:=]*(0x[\da-f]+|\d+)", re.IGNORECASE)
+_PAIR = re.compile(
+    r"(?<![\w-])(?:set_)?([A-Za-z]\w*)[\"']?(?=[ \t]*([=:(\[,;|\t ])[ \t]*[\"']?([\w.:+-]+))"
+)
+_LOGGED = re.compile(r"tilingkey:\s*(\d+),\s*tiling data size:\s*(\d+),\s*content:", re.IGNORECASE)
+_LOGGED_WORDS = re.compile(r"(?:^|(?<=[\s\]:]))(?:-?\d{1,10},)+(?:-?\d{1,10})?(?=\s*$)")
+
+
+class Dump(NamedTuple):
+    values: Values  # under the names in `MEMBERS`
+    data: bytes = b""  # the struct itself, where the text has it as words
+
+
+def number(name: str, value: Any) -> int:
+    """As C++, JSON, a log or a spreadsheet writes one."""
+    text = str(value).strip().rstrip(".")
+    if (word := fold(text.rpartition("::")[2])) in _WORDS:
+        return _WORDS[word]
+    if match := re.fullmatch(r"(0x[\da-f]{1,16})[ul]*|(-?\d{1,20})(?:[ul]*|[.,]0+)", text.lower()):
+        return int(match[1], 16) if match[1] else int(match[2])
+    raise InputError(f"{name} = {value}: must be a whole number")
+
+
+def dumps_in(text: str) -> list[Dump]:
+    """A log may hold many. There are none in a text of another form."""
+    if logged := list(_logged(text)):
+        return logged
+    title = _collect((name, value) for name, value in _TITLE.findall(text))
+    body = re.sub(r"/\*.*?\*/|(?://|(?<!\S)#)[^\n]*", "", _TITLE.sub("", text), flags=re.DOTALL)
+    words = re.findall(r"[^\s,;\"'\[\]{}]+", body)
+    if len(words) >= _FEWEST_WORDS and all(re.fullmatch(r"-?\d{1,10}", word) for word in words):
+        return [Dump(title, _packed(words))]
+    pairs = list(_columns(body)) or list(_pairs(body))
+    names = {fold(name) for name, _ in pairs}
+    # A list of this tool's own fields also has base_m, and is not TilingData.
+    vendors = any(name.lower() == "basem" for name, _ in pairs) or names - _OWN_FIELDS - set("mnk")
+    if "basem" not in names or not vendors or names - MEMBERS.keys():
+        return []
+    return [Dump(_collect(pairs) | title)]
+
+
+def _collect(pairs: Any) -> Values:
+    values: Values = {}
+    for spelling, text in pairs:
+        name, value = MEMBERS[fold(spelling)], number(spelling, text)
+        if values.setdefault(name, value) != value:
+            raise InputError(
+                f"gives {spelling} as {values[name]} and as {value}; keep one kernel's TilingData"
+            )
+    return values
+
+
+def _pairs(text: str) -> Iterator[tuple[str, str]]:
+    for name, separator, value in _PAIR.findall(text):
+        known = fold(name) in MEMBERS or fold(name) in _OWN_FIELDS
+        # A word after a short name, or after a space, is prose and not a mistyped value.
+        assigned = separator in "=:" and len(name) > 2
+        if known and (assigned or value[0].isdigit() or fold(value) in _WORDS):
+            yield name, value
+
+
+def _columns(text: str) -> Iterator[tuple[str, str]]:
+    """A line of names above a line of values."""
+    rows = [re.findall(r"[\w.:-]+", line) for line in text.splitlines() if re.search(r"\w", line)]
+    for index, names in enumerate(rows):
+        if {"basem", "basen"} <= set(map(fold, names)) and all(n[0].isalpha() for n in names):
+            for values in (row for row in rows[index + 1 :] if len(row) == len(names)):
+                yield from (p for p in zip(names, values, strict=True) if fold(p[0]) in MEMBERS)
+            return
+
+
+def _packed(words: list[str]) -> bytes:
+    return struct.pack(f"<{len(words)}I", *(int(word) & 0xFFFFFFFF for word in words))
+
+
+def _logged(text: str) -> Iterator[Dump]:
+    """The library breaks a long dump over several lines, each behind the log's own prefix."""
+    _, *parts = _LOGGED.split(text)
+    for key, size, rest in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        count, words = int(size) // 4, list[str]()
+        for line in rest.splitlines():
+            if len(words) < count and (match := _LOGGED_WORDS.search(line)):
+                words += match[0].strip(",").split(",")
+        if len(words) < count:
+            raise InputError(f"its dump of {size} bytes is cut short, at {4 * len(words)}")
+        yield Dump({"key": int(key)}, _packed(words[:count]))

@@ -1,0 +1,198 @@
+"""GroupedMatmul's kernels. Each group's tiles go to the cores after those of the group before."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from perfmodel.arithmetic import ceil_div
+from perfmodel.kernels.family import Family
+from perfmodel.kernels.plan import Plan
+from perfmodel.targets.blaze import conditions as common
+from perfmodel.targets.blaze import float_conditions as floats
+from perfmodel.targets.blaze import grouped_data as data
+from perfmodel.targets.blaze import quant_conditions as quant
+from perfmodel.targets.blaze.quantised import scales_that_fit
+from perfmodel.targets.target import Choices, LibraryKernel
+from perfmodel.tiler.shape import Choice
+
+_KERNELS = "ops-transformer/gmm/grouped_matmul/op_kernel/arch35"
+_QUANT = f"{_KERNELS}/quant_adaptive_sliding_window_templates"
+_MOST_GROUPS = 1024
+_MX_LINE = 256  # elements
+_TAIL = ("tail_m", "tail_n")
+
+
+def _layout(units: Family) -> bool:
+    problem = units.problem
+    if problem.group_axis == "m":
+        return not problem.trans_a
+    return problem.trans_a and not problem.trans_b and problem.b_format == "ND" and not problem.bias
+
+
+_GROUPS: common.Needs = {
+    "is for groups": lambda u: bool(u.problem.groups),
+    f"takes up to {_MOST_GROUPS} groups": lambda u: len(u.problem.group_sizes) <= _MOST_GROUPS,
+    "splits M of an untransposed A, or K with trans_a, a plain ND B and no bias": _layout,
+}
+_FLOATS = floats.FLOATS | _GROUPS
+_FLOATS |= {"writes C in A's type, and has no hf32": lambda u: u.problem.c_dtype == u.a_type.name}
+_ON_M: common.Needs = {"is for groups along M": lambda u: u.problem.group_axis == "m"}
+_FP8_ON_K: common.Needs = {
+    "splits K only for fp8 and hif8": lambda u: (
+        u.problem.group_axis == "m" or u.problem.a_dtype != "int8"
+    )
+}
+
+
+def _float_choices(units: Family) -> Choices:
+    """Pieces would cut every group's own last wave, so the library has them only for one group."""
+    one_group = len(units.problem.group_sizes) == 1
+    return common.PLAIN | quant.BYPASS_B | ({} if one_group else common.WHOLE_TILES)
+
+
+def own_pieces(fields: Choice, units: Family) -> Choice:
+    """The quantised kernels cut up the last group's last wave themselves, as evenly as they can.
+    Where the wave holds another group's tile too, that stays whole and the pieces save nothing."""
+    if "base_m" not in fields or "base_n" not in fields:
+        return {}
+    height, width, n = fields["base_m"], fields["base_n"], units.problem.n
+    cores = fields.get("cores_used", units.hw.cores.cube)
+    last_wave, rows = units.tile_count(height, width) % cores, units.rows[-1]
+    if not 0 < last_wave <= ceil_div(rows, height) * ceil_div(n, width):
+        return dict.fromkeys(_TAIL, 1)
+    most = cores // last_wave
+    along_m = min(ceil_div(common.last_extent(rows, height), units.m), most)
+    along_n = min(ceil_div(common.last_extent(n, width), units.m), most)
+    while along_m * along_n > most:
+        along_m, along_n = (along_m - 1, along_n) if along_m >= along_n else (along_m, along_n - 1)
+    return {"tail_m": along_m, "tail_n": along_n}
+
+
+def _has_own_pieces(t: Any, plan: Plan) -> bool:
+    return own_pieces(vars(t), plan.units) == {name: t[name] for name in _TAIL}
+
+
+def _mx_ways(fields: Choice, units: Family) -> Choice:
+    """What the MX kernel decides for itself. It makes the tiles of each group equally high, and
+    reads B past L2 where one tile spans a group."""
+    if "base_m" not in fields or "base_n" not in fields:
+        return {}
+    problem, rows = units.problem, ceil_div(units.m_max, fields["base_m"])
+    lines = (problem.k,) if problem.trans_b else (problem.n, fields["base_n"])
+    aligned = problem.b_format == "NZ" or all(extent % _MX_LINE == 0 for extent in lines)
+    own = {"even_m": 1 if problem.trans_a else rows, "even_n": 1}
+    return own | {"l2_bypass": "b" if rows == 1 and aligned else "none"}
+
+
+def _has_mx_ways(t: Any, plan: Plan) -> bool:
+    return all(t[name] == value for name, value in _mx_ways(vars(t), plan.units).items())
+
+
+def _third_slot_fits(t: Any, plan: Plan) -> bool:
+    """A third slot of A lies in one half of L1, and a third of B in the other."""
+    units = plan.units
+    a, b = common.size(units, t.base_m * t.l1_k_a), common.size(units, t.base_n * t.l1_k_b)
+    scales = (t.base_m + t.base_n) * quant.scale_bytes(units, t.scale_l1_k)
+    half = a + b + scales + common.bias_bytes(units, t.base_n)
+    return t.l1_buffers < 3 or half + max(a, b) <= plan.hw.buffers.l1 // 2
+
+
+_OWN_PIECES: common.Rules = quant.NESTED | {
+    "chooses the last wave's pieces itself; leave tail_m and tail_n open": _has_own_pieces
+}
+
+FLOATS = LibraryKernel(
+    name="the grouped kernel",
+    source=f"{_KERNELS}/non_quant/grouped_matmul_kernel_arch35.h",
+    needs=_FLOATS | {"fuses only gelu": lambda u: u.problem.epilogue == "none"},
+    choices=_float_choices,
+    limits=floats.STREAMS,
+    rules={
+        "reads B past L2 only where a tile spans a group": lambda t, p: (
+            t.l2_bypass == "none" or t.base_m >= p.units.m_max
+        )
+    },
+    write=data.floats,
+)
+GELU = replace(
+    FLOATS,
+    name="the grouped GELU kernel",
+    needs=_FLOATS
+    | {
+        "is for gelu, of a sum that is not rounded first": lambda u: (
+            u.problem.epilogue == "gelu" and not u.problem.round_first
+        )
+    },
+    choices=lambda u: _float_choices(u) | common.TO_VECTOR_CORES | {"l0c_buffers": (1,)},
+)
+CUBE = LibraryKernel(
+    name="the grouped cube kernel",
+    source=f"{_QUANT}/gqmm_cube_tensor_api_kernel.h",
+    needs=quant.descaled("none", "per_tensor", "per_channel") | _GROUPS | _ON_M,
+    choices=lambda u: common.PLAIN,
+    own_depths=lambda u: True,
+    settle=own_pieces,
+    left_to_library=frozenset(_TAIL),
+    limits=quant.IN_HALVES,
+    rules=_OWN_PIECES,
+    write=data.blaze,
+)
+CUBE_ON_K = replace(
+    CUBE,
+    name="the grouped cube kernel for K",
+    source=f"{_QUANT}/gqmm_cube_on_the_fly.h",
+    needs=quant.descaled("none", "per_tensor", "per_channel")
+    | {"takes descale = per_tensor": lambda u: u.problem.descale == "per_tensor"}
+    | _GROUPS
+    | _FP8_ON_K
+    | {"is for groups along K": lambda u: u.problem.group_axis == "k"},
+    limits=quant.PACKED,
+    rules=_OWN_PIECES | common.WHOLE_STEPS,
+    write=data.by_api,
+)
+MIX = replace(
+    CUBE_ON_K,
+    name="the grouped per-token kernel",
+    source=f"{_QUANT}/gqmm_mix_online_dynamic.h",
+    needs=quant.descaled("per_token") | _GROUPS | _FP8_ON_K,
+    choices=lambda u: common.PLAIN | common.TO_VECTOR_CORES,
+    limits=quant.PACKED | quant.FITS_UB,
+)
+PER_BLOCK = replace(
+    CUBE_ON_K,
+    name="the grouped per-block kernel",
+    source=f"{_QUANT}/gqmm_cgmct_pertile_kernel.h",
+    needs=quant.descaled("per_block")
+    | _GROUPS
+    | {
+        "takes ND fp8 or hif8 with 1×128 scales, and no bias": lambda u: (
+            u.problem.a_dtype != "int8"
+            and (u.problem.b_format, u.problem.scale_block_m, u.problem.bias) == ("ND", 1, False)
+        )
+    },
+    choices=lambda u: quant.PER_BLOCK,
+    limits=quant.BLOCK_TILES,
+)
+MX = replace(
+    CUBE,
+    name="the grouped MX kernel",
+    source=f"{_QUANT}/gqmm_tensor_api_mx_kernel.h",
+    needs=quant.MX | _GROUPS,
+    choices=lambda u: (
+        common.PLAIN | quant.BYPASS_B | {"l1_buffers": (2,) if u.problem.trans_a else (2, 3)}
+    ),
+    evens_edges=True,
+    left_to_library=frozenset((*_TAIL, "l2_bypass", "even_m")),
+    settle=lambda fields, u: (
+        own_pieces(fields, u) | _mx_ways(fields, u) | scales_that_fit(fields, u)
+    ),
+    rules=_OWN_PIECES
+    | quant.MX_SCALES
+    | {
+        "needs a third slot of A, and of B, to fit a half of L1": _third_slot_fits,
+        "chooses even_m and l2_bypass itself; leave them open": _has_mx_ways,
+    },
+)
+
+GROUPED = (FLOATS, GELU, CUBE, CUBE_ON_K, MIX, PER_BLOCK, MX)

@@ -1,0 +1,67 @@
+"""The TilingData and tiling keys of GroupedMatmul, with A, B and C each in one tensor."""
+
+from __future__ import annotations
+
+from perfmodel.kernels.plan import Plan
+from perfmodel.problem.matmul import group_numbers
+from perfmodel.targets.blaze import structs
+from perfmodel.targets.blaze.operators import KeyParts, operator_of
+from perfmodel.targets.blaze.quant_data import quant_modes, scale_notes
+from perfmodel.targets.blaze.structs import Struct, Values
+from perfmodel.targets.blaze.values import cube_tiling, shape_and_tile
+
+GROUP_TYPES = {"m": 0, "k": 2}
+_LIST_TYPES = ("ends", "sizes", "pairs")
+_ACTIVATIONS = {"none": 0, "gelu": 2}  # GMMActType
+_FROM_GROUP_LIST = -1
+
+
+def _export(plan: Plan, struct: Struct, key: KeyParts, values: Values) -> str:
+    problem = plan.problem
+    groups = {
+        "groupNum": len(problem.group_sizes),
+        "groupType": GROUP_TYPES[problem.group_axis],
+        "groupListType": _LIST_TYPES.index(problem.group_list),
+        "singleX": 1,
+        "singleW": 1,
+        "singleWeight": 1,
+        "singleY": 1,
+        "hasBias": problem.bias,
+        "isBias": problem.bias,
+        "activeType": _ACTIVATIONS[problem.epilogue],
+    }
+    listed = ", ".join(map(str, group_numbers(problem.groups or "")))
+    notes = [f"the input groupList is {{{listed}}}"]
+    notes += scale_notes(problem) if plan.units.a_type.bits <= 8 else []
+    return operator_of(problem).export(plan, struct, key, groups | values, *notes)
+
+
+def floats(plan: Plan) -> str:
+    t = plan.tiling
+    values = cube_tiling(plan) | {"mL1": t.l1_m, "nL1": t.l1_n, "kL1": t.l1_k_a}
+    values |= {"coreNum": t.cores_used, "mTailCnt": t.tail_m, "nTailCnt": t.tail_n}
+    values |= {"weightNoL2Cache": t.l2_bypass == "b", "splitM": 1}
+    return _export(plan, structs.GROUPED, {"epilogue": plan.problem.epilogue}, values)
+
+
+def _quantised(plan: Plan) -> Values:
+    problem = plan.problem
+    values = {f"{axis}List[0]": problem[axis] for axis in "mkn"}
+    values[f"{problem.group_axis}List[0]"] = _FROM_GROUP_LIST
+    return values | dict(zip(("aQuantMode", "bQuantMode"), quant_modes(problem), strict=True))
+
+
+def blaze(plan: Plan) -> str:
+    t, mx = plan.tiling, plan.units.mx
+    values = _quantised(plan) | shape_and_tile(plan) | {"kAL1": t.l1_k_a, "kBL1": t.l1_k_b}
+    values |= dict.fromkeys(("scaleKAL1", "scaleKBL1"), t.scale_l1_k if mx else 0)
+    values |= {"dbL0C": t.l0c_buffers, "l1BufferStage": t.l1_buffers}
+    struct = structs.GROUPED_MX if mx else structs.GROUPED_CUBE
+    return _export(plan, struct, {"kernel": "cube"}, values)
+
+
+def by_api(plan: Plan) -> str:
+    """For the kernels that take a TCubeTiling."""
+    kernel = {"per_token": "mix", "per_block": "per_block"}.get(plan.problem.descale, "cube")
+    values = _quantised(plan) | cube_tiling(plan)
+    return _export(plan, structs.GROUPED_QUANT, {"kernel": kernel}, values)

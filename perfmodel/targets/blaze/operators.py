@@ -1,0 +1,130 @@
+"""The library's operators: how each packs its tiling key, and the structs that its kernels take."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from perfmodel.errors import InputError
+from perfmodel.kernels.plan import Plan
+from perfmodel.problem.matmul import Matmul
+from perfmodel.targets.blaze import structs
+from perfmodel.targets.blaze.structs import Struct
+
+KeyParts = dict[str, Any]
+
+
+class Operator(NamedTuple):
+    name: str
+    # From the lowest bits up: each part's width and values. A key holds the value's index.
+    key: Mapping[str, tuple[int, tuple[Any, ...]]]
+    structs: tuple[Struct, ...]
+
+    def pack(self, parts: KeyParts) -> int:
+        """A part that is not given has its first value."""
+        key = shift = 0
+        for name, (width, values) in self.key.items():
+            key |= values.index(parts.get(name, values[0])) << shift
+            shift += width
+        return key
+
+    def unpack(self, key: int) -> KeyParts:
+        parts, rest = {}, key
+        for name, (width, values) in self.key.items():
+            rest, index = divmod(rest, 1 << width)
+            if index < len(values):
+                parts[name] = values[index]
+        if rest or len(parts) < len(self.key):
+            raise InputError(f"tiling key {key} is not one of {self.name}'s on the 950")
+        return parts
+
+    def export(
+        self, plan: Plan, struct: Struct, key: KeyParts, values: Mapping[str, int], *notes: str
+    ) -> str:
+        problem, t = plan.problem, plan.tiling
+        number = self.pack({"trans_a": problem.trans_a, "trans_b": problem.trans_b} | key)
+        lines = [f"// {struct.name}, tiling key {number}, block dim {t.cores_used}"]
+        lines += [f"// for {self.name}"]
+        lines += ["// the batches share B, and are folded into m"] * t.fold_batch
+        lines += [f"// {note}" for note in notes]
+        return "\n".join([*lines, *struct.assignments(values)])
+
+
+_SWITCH = (False, True)
+_TRANSPOSES = {"trans_a": (2, _SWITCH), "trans_b": (2, _SWITCH)}
+_LEVELS = ("high", "basic", "tensor")  # the Matmul API, the library's own blocks, and Blaze's
+_BATCHES = (
+    *("plain", "iterbatch", "to_mul", "merged", "fused"),
+    *("broadcast", "iterbatch_shared_a", "iterbatch_shared_b"),
+)
+_MODELS = (
+    *("basic", "streamk", "k_equal_zero", "to_mul", "to_multi_mul"),
+    *("slice", "segments", "streamk_segments"),
+)
+_FLOAT_KERNEL = {
+    "batches": (4, _BATCHES),
+    "model": (4, _MODELS),
+    "full_load": (4, ("none", "a", "b")),
+    "vector_cores": (4, (0, 1, 2)),  # that take the tile from FixPipe
+}
+FUSIONS = ("none", "add", "mul", "gelu_erf", "gelu", "relu")
+
+_FLOAT_KEY = {"level": (4, _LEVELS)} | _TRANSPOSES | _FLOAT_KERNEL
+MATMUL = Operator("MatMulV3", _FLOAT_KEY, (structs.MATMUL,))
+BATCH = Operator("BatchMatMulV3", _FLOAT_KEY, (structs.BATCH, structs.ITERBATCH, structs.BROADCAST))
+FUSED = Operator(
+    "FusedMatMul",
+    {"level": (4, _LEVELS), "trans_a": (1, _SWITCH), "trans_b": (3, _SWITCH)}
+    | _FLOAT_KERNEL
+    | {"epilogue": (4, FUSIONS), "rounds_first": (2, _SWITCH)},
+    (structs.MATMUL, structs.BATCH, structs.ITERBATCH),
+)
+_QUANT_KERNELS = (
+    *("cube", "cube_full_load", "mix", "mix_full_load", "per_block", "both_loaded"),
+    *("iterbatch", "iterbatch_unbatched_c", "b_loaded", "ping_pong", "ping_pong_full_load"),
+    "streamk",
+)
+QUANT = Operator(
+    "QuantBatchMatmulV3",
+    _TRANSPOSES | {"unbatched": (4, _SWITCH), "kernel": (8, _QUANT_KERNELS), "level": (2, _LEVELS)},
+    (structs.QUANT, structs.QUANT_STREAMK, structs.QUANT_UNBATCHED, structs.QUANT_MIX),
+)
+QUANT_V4 = Operator(
+    "QuantBatchMatmulV4",
+    {
+        "trans_b": (1, _SWITCH),
+        "trans_a": (1, _SWITCH),
+        "scales": (4, ("none", "per_tensor", "per_channel", "per_group", "mx", "per_block")),
+        "offset": (2, _SWITCH),
+        "nz": (1, _SWITCH),
+        "template": (4, ("basis", "window")),
+    },
+    (structs.QUANT,),
+)
+ACTIVATION = Operator(
+    "QuantMatmulActivationQuant",
+    _TRANSPOSES | {"full_load": (2, ("none", "a"))},
+    (structs.ACTIVATION,),
+)
+_GROUPED_TRANSPOSES = {"trans_b": (2, _SWITCH), "trans_a": (2, _SWITCH)}
+GROUPED = Operator(
+    "GroupedMatmul", _GROUPED_TRANSPOSES | {"epilogue": (1, ("none", "gelu"))}, (structs.GROUPED,)
+)
+GROUPED_QUANT = Operator(
+    "GroupedMatmul",
+    _GROUPED_TRANSPOSES | {"kernel": (4, ("cube", "mix", "per_block"))},
+    (structs.GROUPED_MX, structs.GROUPED_CUBE, structs.GROUPED_QUANT),
+)
+OPERATORS = (MATMUL, BATCH, FUSED, QUANT, QUANT_V4, ACTIVATION, GROUPED, GROUPED_QUANT)
+
+
+def operator_of(problem: Matmul) -> Operator:
+    """The operator that a problem goes to. Its kernels say whether they take it."""
+    quantised = problem.a_type.bits <= 8
+    if problem.groups:
+        return GROUPED_QUANT if quantised else GROUPED
+    if not quantised:
+        return FUSED if problem.epilogue != "none" else BATCH if problem.batch > 1 else MATMUL
+    if problem.c_type.is_mx:
+        return ACTIVATION
+    return QUANT_V4 if (problem.a_dtype, problem.descale) == ("int8", "per_block") else QUANT
