@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from perfmodel.arithmetic import ceil_div, round_up
+from perfmodel.arithmetic import round_up
 from perfmodel.kernels.family import Family
 from perfmodel.kernels.plan import Plan
 from perfmodel.targets.blaze import conditions as common
