@@ -5,18 +5,30 @@ from __future__ import annotations
 from perfmodel.kernels.parts.context import Context
 from perfmodel.kernels.parts.feeds import Feeds
 from perfmodel.kernels.parts.main_loop import multiply_tile
-from perfmodel.kernels.parts.tasks import Task
+from perfmodel.kernels.parts.tasks import Task, Tasks
 from perfmodel.kernels.plan import Plan
+from perfmodel.machine.spec import Hardware
+from perfmodel.problem.dtypes import DType
+from perfmodel.problem.epilogues import Epilogue
+from perfmodel.program.draft import Draft
 from perfmodel.program.kernel import Kernel
-from perfmodel.program.program import Program
+from perfmodel.program.program import Program, link
+from perfmodel.replay import Replay
 
 
 def build_program(plan: Plan) -> Program:
-    family = plan.units
-    tasks = family.deal(plan)
+    return link(*DRAFTS(plan, deal(plan)))
+
+
+def deal(plan: Plan) -> Tasks:
+    tasks = plan.units.deal(plan)
     for sink in plan.sinks:
         sink.mark(tasks, plan)
+    return tasks
 
+
+def write(plan: Plan, tasks: Tasks) -> Draft:
+    family = plan.units
     kernel = Kernel(plan.hw, plan.tiling.cores_used, track_lines=False)
     kernel.grouped = bool(plan.problem.groups)
     _declare_tensors(kernel, plan)
@@ -35,7 +47,11 @@ def build_program(plan: Plan) -> Program:
     for part in parts:
         part.after_tiles()
     context.close(parts)
-    return kernel.program()
+    return Draft(kernel)
+
+
+# A kernel is written once for each structure. Its extents and its tasks are gaps in its draft.
+DRAFTS = Replay(write, settled=(Hardware, DType, Epilogue))
 
 
 def _declare_tensors(kernel: Kernel, plan: Plan) -> None:

@@ -19,6 +19,7 @@ from perfmodel.problem.rounding import widen
 from perfmodel.program import isa
 from perfmodel.program.scalars import Span, Value, maximum
 from perfmodel.program.storage import Allocation
+from perfmodel.replay import replayed
 
 
 class Scales(OperandFeed):
@@ -69,10 +70,15 @@ class ScalesB(Scales, FeedB):
         }
 
 
+@replayed
+def _any_is_ragged(depths: tuple[int, ...]) -> bool:
+    return any(depth % MX_PAIR for depth in depths)
+
+
 def clear_tail(feed: OperandFeed, slot: Value, k: Span, k_is_inner: bool) -> None:
     """An MMAD reads K up to a whole pair of blocks: clear what a load of `k` leaves unwritten."""
     units = feed.schedule.units
-    if any(depth % MX_PAIR for depth in units.depths):
+    if _any_is_ragged(units.depths):
         written = round_up(k.size, units.c0) if k_is_inner else k.size
         tail = Span(k.offset + written, maximum(round_up(k.size, MX_PAIR) - written, 0))
         feed.body.fill(feed.loaded(slot, tail))

@@ -10,6 +10,7 @@ import numpy as np
 from perfmodel.errors import InputError
 from perfmodel.program import isa
 from perfmodel.program.scalars import LARGEST, Scalar, Span, Value, encode
+from perfmodel.replay import replayed
 
 
 class Counter(NamedTuple):
@@ -20,6 +21,15 @@ class Counter(NamedTuple):
 
 
 Step = Span  # one pass of a `repeat`
+
+
+@replayed
+def _column(values: Any, cores: np.ndarray) -> Any:
+    """An integer for each call, or one int for all."""
+    values = np.asarray(values)
+    if values.dtype.kind not in "iub" or (values.shape != cores.shape and values.ndim):
+        raise InputError(f"an argument needs {len(cores)} integers, one for each call")
+    return values if values.ndim else int(values)
 
 
 class Control:
@@ -35,13 +45,11 @@ class Control:
 
     def argument(self, values: Any) -> Value:
         """A number that differs from call to call: give one for each call, or one for all."""
-        if type(values) is int:
+        if isinstance(values, int) and type(values) is not bool:
             return values
-        values = np.asarray(values)
-        if values.dtype.kind not in "iub" or values.shape not in ((), self.cores.shape):
-            raise InputError(f"an argument needs {len(self.cores)} integers, one for each call")
-        if values.ndim == 0:
-            return int(values)
+        values = _column(values, self.cores)
+        if not isinstance(values, np.ndarray):
+            return values
         if self.checks_arguments and values.size:
             for value in (int(values.min()), int(values.max())):
                 if abs(value) > LARGEST:

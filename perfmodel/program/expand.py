@@ -12,13 +12,13 @@ import numpy as np
 from perfmodel.compiled import compiled, inlined
 from perfmodel.program import isa
 from perfmodel.program.blocks import lay_blocks
+from perfmodel.program.calls import FIRST_ROW, KEYED, STOP_ROW, Calls
 from perfmodel.program.scalar_unit import ScalarUnit, control, give_up, read
 
 MAX_STEPS = 1 << 27  # of the scalar unit, against loops that issue nothing
 OUT_OF_ROOM = -1
 _MOST_COUNTED = 1 << 61
 _LARGEST = 2**31 - 1
-FIRST_ROW, STOP_ROW, KEYED = range(3)  # of a body: its code, and its keyed arguments
 # The totals of an expansion.
 ROUTINES, ROWS, OPERANDS, STEPS, RUN = range(5)
 
@@ -28,14 +28,6 @@ class Source(NamedTuple):
     bodies: np.ndarray
     storages: np.ndarray
     fill: int  # the bytes that L2 fetches on a miss
-
-
-class Calls(NamedTuple):
-    """Core by core. Expanding turns `bodies` into routines, and `arguments` into origins."""
-
-    cores: np.ndarray
-    bodies: np.ndarray
-    arguments: np.ndarray
 
 
 class Expansion(NamedTuple):
@@ -49,7 +41,7 @@ class Expansion(NamedTuple):
 
 
 def empty_expansion(calls: Calls, counters: int, room: int) -> Expansion:
-    most = min(len(calls.cores), room) + 1
+    most = min(len(calls.bodies), room) + 1
     return Expansion(
         np.empty((room, isa.INSTRUCTION_WIDTH), np.int32),
         np.empty((2 * room, isa.OPERAND_WIDTH), np.int32),
@@ -171,12 +163,14 @@ def expand(source: Source, unit: ScalarUnit, calls: Calls, out: Expansion) -> bo
     """Give each call its routine, writing out those that are new. False if they do not fit."""
     held, arguments = len(unit.slots), calls.arguments.shape[1]
     width, keys, registers, totals = 1 + held + arguments, out.keys, unit.registers, out.totals
-    out.routines[0] = 0
-    for call in range(len(calls.cores)):
+    out.routines[0] = core = 0
+    for call in range(len(calls.bodies)):
         new, body = totals[ROUTINES], calls.bodies[call]
+        while call >= calls.starts[core + 1]:
+            core += 1
         keys[new, 0] = body
         for counter in range(held):
-            if call == 0 or calls.cores[call] != calls.cores[call - 1]:
+            if call == calls.starts[core]:
                 registers[counter].value = unit.slots[counter] - 1
             keys[new, 1 + counter] = registers[counter].value
         for column in range(arguments):

@@ -14,9 +14,11 @@ from perfmodel.problem.dtypes import dtype_named
 from perfmodel.program import isa
 from perfmodel.program.body import Body
 from perfmodel.program.control import Counter
+from perfmodel.program.draft import Draft
 from perfmodel.program.program import Program, link
 from perfmodel.program.storage import Allocation, Storage, Triple, capacity, describe_overflow
 from perfmodel.program.vector import VectorFunction
+from perfmodel.replay import replayed
 
 _ROLES = ("input", "output", "workspace")
 
@@ -55,7 +57,7 @@ class Kernel:
         if any(other.name == name and other.level == isa.GM for other in self.storages):
             raise InputError(f"there is already a tensor named {name}")
         box, order = _box(name, shape), _index(isa.LAYOUTS, "layout", layout.upper())
-        stated = None if strides is None else _strides(name, box, order, strides)
+        stated = None if strides is None else _triple(_strides(name, box, order, tuple(strides)))
         tensor = Storage(self.storages, name, isa.GM, box, dtype_named(dtype), order)
         tensor.role, tensor.bypass, tensor.strides = role, l2_bypass, stated or tensor.strides
         return tensor
@@ -81,15 +83,16 @@ class Kernel:
         return self.allocate(name, allocation, address)
 
     def allocate(self, name: str, allocation: Allocation, address: int | None = None) -> Storage:
-        level, size = allocation.level, allocation.size(self.hw)
+        level, shape, dtype, layout = allocation
+        level, size = int(level), _size(allocation, self.hw)
         if address is None:
             address = self.used[level]
         else:
             self._check_address(name, allocation, address)
         if address + size > capacity(level, self.hw):
             raise InputError(f"{name}: {describe_overflow(level, address + size, self.hw)}")
-        self.used[level] = max(self.used[level], address + size)
-        buffer = Storage(self.storages, name, *allocation)
+        self.used[level] = _highest(address + size, self.used[level])
+        buffer = Storage(self.storages, name, level, _triple(shape), dtype, int(layout))
         buffer.address, buffer.size = address, size
         return buffer
 
@@ -105,6 +108,7 @@ class Kernel:
 
     def counter(self, slots: int) -> Counter:
         """A slot counter, for `body.advance`."""
+        slots = int(slots)
         if slots < 1 or len(self.counters) == isa.MAX_COUNTERS:
             raise InputError(f"a kernel has up to {isa.MAX_COUNTERS} counters of 1 or more slots")
         if slots == 1:
@@ -130,25 +134,44 @@ class Kernel:
         return self._body(cores, self.cores * self.hw.cores.vector_per_cube, on_vector=True)
 
     def _body(self, cores: Any, count: int, on_vector: bool) -> Body:
-        listed = np.arange(count) if cores is None else np.atleast_1d(cores)
-        if listed.ndim != 1 or (listed.dtype.kind not in "iu" and listed.size):
-            raise InputError(f"cores = {cores!r}: must be a core's number or a list of them")
+        listed = _every_core(count) if cores is None else _listed(cores)
         self.bodies.append(Body(self, listed, on_vector))
         return self.bodies[-1]
 
     def program(self) -> Program:
         """What timing, execution and the hazard checker read. Cores run bodies in the order in
         which they were opened."""
-        return link(self)
+        return link(Draft(self))
+
+
+_every_core, _highest, _size = replayed(np.arange), replayed(max), replayed(Allocation.size)
+
+
+@replayed
+def _listed(cores: Any) -> np.ndarray:
+    listed = np.array(cores, ndmin=1, copy=None)
+    if listed.ndim != 1 or (listed.dtype.kind not in "iu" and listed.size):
+        raise InputError(f"cores = {cores!r}: must be a core's number or a list of them")
+    return listed if listed.size else listed.astype(int)
+
+
+@replayed
+def _is_extent(size: Any) -> bool:
+    return bool(0 < size < 2**31)
+
+
+def _triple(shape: Any) -> Triple:
+    planes, rows, columns = (int(x) if isinstance(x, np.generic | float) else x for x in shape)
+    return planes, rows, columns
 
 
 def _box(name: str, shape: tuple[int, ...]) -> Triple:
-    if not 1 <= len(shape) <= 3 or not 0 < min(shape) <= max(shape) < 2**31:
+    if not 1 <= len(shape) <= 3 or not all(map(_is_extent, shape)):
         raise InputError(f"{name} has the shape {shape}: it needs one to three positive extents")
-    planes, rows, columns = (1, 1, *shape)[-3:]
-    return int(planes), int(rows), int(columns)
+    return _triple((1, 1, *shape)[-3:])
 
 
+@replayed
 def _strides(name: str, shape: Triple, layout: int, given: tuple[int, ...]) -> Triple:
     """Strides under which no two elements share a place."""
     stated = f"{name}: strides = {given}"

@@ -20,6 +20,7 @@ class Ring:
     def __init__(
         self, kernel: Kernel, producer: str, consumer: str, slots: int, unit: bool = False
     ) -> None:
+        slots = int(slots)
         self.producer, self.consumer, self.slots, self.unit = producer, consumer, slots, unit
         self.first_id = kernel.hw.flags.ids - free_ids(kernel, producer, consumer, unit)
         if self.first_id + slots > kernel.hw.flags.ids:

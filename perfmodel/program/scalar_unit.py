@@ -25,6 +25,7 @@ _REGISTER = record(i8="value slope value_before slope_before")
 # `first`, has `left` of its `passes` to go, and so far holds `repeats` times. The next period
 # should have `wanted` passes.
 _TRIAL = record(i8="loop length first passes left repeats wanted")
+_NO_TRIAL = np.array([(NO_LOOP, 0, 0, 0, 0, 0, 0)], _TRIAL)
 
 
 class ScalarUnit(NamedTuple):
@@ -36,10 +37,9 @@ class ScalarUnit(NamedTuple):
 
 
 def scalar_unit(code: np.ndarray, slots: np.ndarray, registers: int) -> ScalarUnit:
-    trial = np.array([(NO_LOOP, 0, 0, 0, 0, 0, 0)], _TRIAL)
-    return ScalarUnit(
-        code, slots, np.zeros(registers, _REGISTER), np.ones(len(code), np.int64), trial
-    )
+    periods = np.empty(len(code), np.int64)
+    periods.fill(1)
+    return ScalarUnit(code, slots, np.zeros(registers, _REGISTER), periods, _NO_TRIAL.copy())
 
 
 @inlined

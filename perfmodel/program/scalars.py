@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from perfmodel.errors import InputError
 from perfmodel.program import isa
+from perfmodel.replay import StandIn, replayed
 
 if TYPE_CHECKING:
     from perfmodel.program.control import Control
@@ -51,7 +52,7 @@ class Scalar:
         return self.body.compute(isa.SUBTRACT, self.code, encode(other), self.origin)
 
     def __mul__(self, other: Value) -> Value:
-        if type(other) is not Scalar and other in (0, 1):
+        if type(other) is not Scalar and other in (1, 0):
             return self if other else 0
         return self._apply(isa.MULTIPLY, self, other)
 
@@ -120,6 +121,8 @@ def encode(value: Value) -> int:
         if value.origin:
             value.body.keyed |= 1 << value.origin
         return value.code
+    if type(value) is StandIn and _fits(value):
+        return cast(int, value)
     if type(value) is not int:
         try:
             value = operator.index(value)
@@ -130,13 +133,21 @@ def encode(value: Value) -> int:
     return value
 
 
+@replayed
+def _fits(number: int) -> bool:
+    return 0 <= operator.index(number) <= LARGEST
+
+
+_least, _most = replayed(min), replayed(max)
+
+
 def minimum(left: Value, right: Value) -> Value:
     if type(left) is Scalar:
         return left._apply(isa.MINIMUM, left, right)
-    return minimum(right, left) if type(right) is Scalar else min(left, right)
+    return minimum(right, left) if type(right) is Scalar else _least(left, right)
 
 
 def maximum(left: Value, right: Value) -> Value:
     if type(left) is Scalar:
         return left._apply(isa.MAXIMUM, left, right)
-    return maximum(right, left) if type(right) is Scalar else max(left, right)
+    return maximum(right, left) if type(right) is Scalar else _most(left, right)

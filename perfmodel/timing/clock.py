@@ -82,7 +82,8 @@ def time_program(
 def _price(program: Program, hw: Hardware) -> tuple[Code, Memory, Sizes]:
     constants, storages = figures(hw), program.storage_table
     per_mac = [
-        TICKS / hw.mac_rate(s.dtype.family) if s.level == isa.L0A else 0.0 for s in program.storages
+        TICKS / hw.mac_rate(s.dtype.family) if s.level == isa.L0A else 0.0
+        for s in program.draft.declared
     ]
     cycles = [vector_cycles(function, hw) for function in program.functions]
     functions = np.array(cycles).reshape(-1, len(VectorCycles._fields)) * TICKS

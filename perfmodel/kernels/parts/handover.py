@@ -140,7 +140,7 @@ class Epilogue(Handover):
         super().__init__(context, task, accumulator, reader="mte2" if through_gm else "vector")
         self.inbox = context.ring("mte2", "vector", 2) if through_gm else None
         if through_gm:
-            places = s.tiling.cores_used * _slots(s) if _reuses_slots(s) else len(task.every)
+            places = s.tiling.cores_used * _slots(s) if _reuses_slots(s) else task.every.count
             context.workspace("relay", places * s.l0_batches, s.units.accumulator)
 
     @classmethod

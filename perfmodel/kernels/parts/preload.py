@@ -15,6 +15,7 @@ from perfmodel.kernels.parts.context import Context
 from perfmodel.kernels.parts.streams import Stream, Streams
 from perfmodel.kernels.parts.tasks import Task, Tasks
 from perfmodel.program.scalars import Span, Value
+from perfmodel.replay import replayed
 
 _OF_A_LOAD = (
     *("row", "m", "column", "n", "k_start", "k", "first_k", "first_scale"),
@@ -75,9 +76,7 @@ class TilePreload(StepPreload):
     def __init__(self, context: Context, task: Task) -> None:
         super().__init__(context, task)
         tasks = task.every
-        following, preloads = _successors(tasks, self.schedule.tiling.slicing == "runs")
-        preloaded = np.zeros(len(tasks), bool)
-        preloaded[following[preloads]] = True
+        following, preloads, preloaded = _successors(tasks, self.schedule.tiling.slicing == "runs")
         self.preloaded, self.preloads = map(self.body.argument, (preloaded, preloads))
         successors = tasks.take(following)
         self.next = {name: self.body.argument(getattr(successors, name)) for name in _OF_A_LOAD}
@@ -102,8 +101,10 @@ class TilePreload(StepPreload):
         columns |= own
 
 
-def _successors(tasks: Tasks, runs: bool) -> tuple[np.ndarray, np.ndarray]:
-    """For each task, its core's next (or itself), and whether it preloads that."""
+@replayed
+def _successors(tasks: Tasks, runs: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each task, its core's next (or itself), whether it preloads that, and whether it is
+    preloaded."""
     order = np.argsort(tasks.core, kind="stable")
     shares_core = tasks.core[order[:-1]] == tasks.core[order[1:]]
     following = np.arange(len(tasks))
@@ -111,7 +112,9 @@ def _successors(tasks: Tasks, runs: bool) -> tuple[np.ndarray, np.ndarray]:
     preloads = following != np.arange(len(tasks))
     if runs and np.any(tasks.partial):  # not the piece in which a run crosses into another tile
         preloads &= ~(tasks.partial & tasks.partial[following])
-    return following, preloads
+    preloaded = np.zeros(len(tasks), bool)
+    preloaded[following[preloads]] = True
+    return following, preloads, preloaded
 
 
 STREAMS: dict[str, type[Streams]] = {"none": Streams, "step": StepPreload, "tile": TilePreload}

@@ -15,6 +15,7 @@ from perfmodel.problem.dtypes import DType
 from perfmodel.program.body import Body
 from perfmodel.program.scalars import Span
 from perfmodel.program.vector import VectorFunction
+from perfmodel.replay import replayed
 
 _MOST_CALLS = 64  # of a vector core's reduction; beyond that each call takes several passes
 
@@ -28,6 +29,7 @@ def _add_planes(*arrays: np.ndarray) -> np.ndarray:
 _ADD_SLICES = VectorFunction("add_slices", _add_planes, {"simple": 1})
 
 
+@replayed
 def _planes_of_a_tile(s: Schedule) -> int:
     """An L1 tile has a run of planes in the workspace for each of its accumulator tiles."""
     return s.most_slices * ceil_div(s.l1_rows, s.rows) * ceil_div(s.l1_columns, s.columns)
@@ -93,6 +95,23 @@ def _whole_steps(tasks: Tasks, s: Schedule) -> tuple[Tasks, np.ndarray]:
     return tasks, number
 
 
+@replayed
+def _chunks(tasks: Tasks, s: Schedule, pass_rows: int) -> tuple[Tasks, int, int]:
+    """The vector cores' tasks in the reduction, the rows of one pass, and the passes of a task."""
+    tiles = tasks.take(np.flatnonzero(tasks.partial & tasks.adds_bias))
+    cores = s.tiling.cores_used * s.lanes
+    rows = min(pass_rows, ceil_div(s.rows, max(cores // len(tiles), 1)))
+    passes = ceil_div(len(tiles) * ceil_div(s.rows, rows), _MOST_CALLS * cores)
+    chunks, _ = tiles.cut("m", rows * passes, "row", "tile_row")
+    chunks.core = np.arange(len(chunks)) % cores
+    return chunks, rows, passes
+
+
+@replayed
+def _without_slices(tasks: Tasks, cores: int) -> np.ndarray:
+    return np.flatnonzero(np.bincount(tasks.core[tasks.partial], minlength=cores) == 0)
+
+
 class Reduction(Sink):
     """After a barrier, all vector cores share the rows of the tiles that were split."""
 
@@ -125,15 +144,8 @@ class Reduction(Sink):
         everyone = kernel.vector()
         self.await_slices(everyone)
         everyone.barrier("mte2")
-
-        tiles, cores = (
-            tasks.take(np.flatnonzero(tasks.partial & tasks.adds_bias)),
-            len(everyone.cores),
-        )
-        rows = min(self.context.pass_rows, ceil_div(s.rows, max(cores // len(tiles), 1)))
-        passes = ceil_div(len(tiles) * ceil_div(s.rows, rows), _MOST_CALLS * cores)
-        chunks, _ = tiles.cut("m", rows * passes, "row", "tile_row")
-        task = Task(kernel.vector(np.arange(len(chunks)) % cores), chunks)
+        chunks, rows, passes = _chunks(tasks, s, self.context.pass_rows)
+        task = Task(kernel.vector(chunks.core), chunks)
         for part in task.body.repeat(task.m, rows) if passes > 1 else [Span(0, task.m)]:
             self._reduce(task, part)
 
@@ -176,6 +188,5 @@ class Workspace(Reduction):
 
     def after_tiles(self) -> None:
         kernel, tasks = self.context.kernel, self.task.every
-        slices = np.bincount(tasks.core[tasks.partial], minlength=kernel.cores)
-        kernel.cube(np.flatnonzero(slices == 0)).signal("fixpipe", self.written)
+        kernel.cube(_without_slices(tasks, kernel.cores)).signal("fixpipe", self.written)
         super().after_tiles()

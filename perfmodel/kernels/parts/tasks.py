@@ -10,6 +10,7 @@ from perfmodel.arithmetic import ceil_div
 from perfmodel.kernels.schedule import Schedule
 from perfmodel.program.body import Body
 from perfmodel.program.scalars import Span
+from perfmodel.replay import replayed
 
 Column = Any  # an array with an entry for each task, or one int where all agree
 
@@ -63,6 +64,12 @@ class Tasks:
     def __len__(self) -> int:
         return len(self.core)
 
+    @property
+    def count(self) -> int:
+        """Its length, for a body to use: `len` would tie the body's draft to this one number."""
+        return len(self.core)
+
+    @replayed
     def take(self, index: np.ndarray) -> Tasks:
         taken = Tasks()
         for name, column in vars(self).items():
@@ -93,7 +100,7 @@ class Task(Tasks):
         self.body, self.every = body, every
         for name, column in vars(every).items():
             if name != "core":
-                setattr(self, name, column if type(column) is int else body.argument(column))
+                setattr(self, name, body.argument(column))
         self.rows, self.columns = Span(self.row, self.m), Span(self.column, self.n)
         self.c_planes = Span(self.c_plane, self.batches)
 
@@ -112,6 +119,7 @@ def rank_on_core(cores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return rank, counts[cores] - 1 - rank
 
 
+@replayed
 def share_out(tasks: Tasks, schedule: Schedule, every_task: bool) -> Tasks:
     """The vector cores' tasks: each has some rows of the tiles that its cube core hands over."""
     chosen, lanes = np.arange(len(tasks)), schedule.lanes
