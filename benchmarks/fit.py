@@ -1,13 +1,11 @@
 """Fit the bundled specs to the published timings, and measure how well a fit generalises.
 
-python benchmarks/fit.py             rewrites the fitted values and the margins in configs/
-python benchmarks/fit.py --left-out  changes nothing, and prints every figure of docs/accuracy.md
-
-A chip's name, such as 950PR, limits either to the rows that ran on its kind of core.
+It rewrites the fitted values and the margins in configs/. The matmuls set the values whose source
+is `fitted`. Another kind of kernel builds on those, and sets the values marked `fitted: KIND`.
 """
 
+import argparse
 import re
-import sys
 from itertools import chain
 
 import numpy as np
@@ -60,23 +58,31 @@ def show(title: str, rows: list[Measured]) -> None:
     print(f"\n{title}\n\n{summarise(rows)}", flush=True)
 
 
-def main(chips: list[str], writes: bool) -> None:
+def main(chips: list[str], kind: str, writes: bool) -> None:
     published, failed, _ = predict_files([])
     assert not failed, failed
+    published = [row for row in published if row.kind == kind]
+    source = "fitted" if kind == "matmul" else f"fitted: {kind}"
     for chip in chips or dict.fromkeys(row.generation for row in published):
         rows = [row for row in published if row.generation == chip]
-        predictor = Predictor(rows, from_start=True)
+        predictor = Predictor(rows, from_start=True, source=source)
         position = Fit(predictor, predictor.everything).solve(ROUNDS)
         families = leave_families_out(predictor)
         if writes:
             for parameter, x in zip(predictor.parameters, position, strict=True):
                 rewrite(parameter.owner, parameter.key, parameter.text(x))
-            for key, value in fit_margins(list(chain(*families)), load_hardware(chip)).items():
-                rewrite(chip, key, value)
+            if kind == "matmul":
+                for key, value in fit_margins(list(chain(*families)), load_hardware(chip)).items():
+                    rewrite(chip, key, value)
         else:
             show(f"{chip}: the bundled specs", rows)
         show(f"{chip}: each family left out of the fit", with_others_margins(families, chip))
 
 
 if __name__ == "__main__":
-    main([word for word in sys.argv[1:] if word != "--left-out"], "--left-out" not in sys.argv)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("chips", nargs="*", help="950PR or 910B1: only rows with its kind of core")
+    parser.add_argument("--kind", default="matmul", choices=("matmul", "weight-only", "collective"))
+    parser.add_argument("--left-out", action="store_true", help="only print the errors")
+    options = parser.parse_args()
+    main(options.chips, options.kind, not options.left_out)

@@ -19,8 +19,8 @@ def published():
 
 
 def test_the_accuracy_reached(published):
-    assert (published.count, published.failed) == (356, [])
-    groups = {(group.chip, group.tiling_known): group for group in published.groups}
+    groups = {(g.chip, g.tiling_known): g for g in published.groups if g.kind == "matmul"}
+    assert (sum(group.count for group in groups.values()), published.failed) == (356, [])
     limits = {
         ("950PR", True): 0.041,
         ("950PR", False): 0.037,
@@ -40,7 +40,9 @@ def test_the_accuracy_reached(published):
 
 def test_the_documented_figures_alone_come_close():
     errors = {}
-    for row in predict_files(published_files()[:1])[0]:
+    for row in predict_files([path for path in published_files() if path.name == "ascend950.csv"])[
+        0
+    ]:
         starts = {key: entry.start for key, entry in row.report.hw.entries.items() if entry.start}
         errors[row.measurement.id] = abs(
             row.retimed(starts).predicted_us / row.measurement.duration_us - 1

@@ -34,9 +34,21 @@ class Measured:
         return self.report.hw.entries["cube.fractal_rows"].owner
 
     @property
-    def family(self) -> tuple[str, bool, str]:
-        """Errors are averaged within each of these. Its middle says whether the tiling is known."""
-        return self.generation, "base_m" in self.measurement.fields, self.measurement.family
+    def kind(self) -> str:
+        """Each kind of kernel has errors, and fitted values, of its own."""
+        problem = self.report.problem
+        if problem.collective != "none":
+            return "collective"
+        return "matmul" if problem.a_type.bits == problem.b_type.bits else "weight-only"
+
+    @property
+    def tiling_known(self) -> bool:
+        return "base_m" in self.measurement.fields
+
+    @property
+    def family(self) -> tuple[str, str, bool, str]:
+        """Errors are averaged within each of these."""
+        return self.generation, self.kind, self.tiling_known, self.measurement.family
 
     @property
     def predicted_us(self) -> float:

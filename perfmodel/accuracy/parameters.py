@@ -37,8 +37,9 @@ class Parameter(NamedTuple):
         return entry is not None and entry.owner == self.owner and entry.source != "set"
 
 
-def uncertain_values(chips: Iterable[Hardware], from_start: bool) -> list[Parameter]:
-    """The chips' values that have a range, each once however many chips share it.
+def uncertain_values(chips: Iterable[Hardware], from_start: bool, source: str) -> list[Parameter]:
+    """The chips' values that have a range, and the `source` if one is given, each once however
+    many chips share it.
 
     With `from_start` they begin where they were before any fit, and those that stand on a
     figure from elsewhere are left out.
@@ -48,7 +49,7 @@ def uncertain_values(chips: Iterable[Hardware], from_start: bool) -> list[Parame
         for hw in dict.fromkeys(chips)
         for key, entry in hw.entries.items()
         if entry.range and entry.source != "set" and not key.startswith("error.")
-        if not (from_start and _has_a_source(entry))
+        if source in ("", entry.source) and not (from_start and _has_a_source(entry))
     }
     stated = (_parameter(key, entry, from_start) for (_, key), entry in found.items())
     # A value that a user has put outside its range is taken as known.

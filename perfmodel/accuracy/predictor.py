@@ -49,12 +49,14 @@ class Predictor:
     """Times by row: the kernel's, then those of `PIPES` if the row has any pipe times.
 
     Huge rows are timed through a stand-in, scaled to agree with the whole kernel at the position
-    that was last given to `anchor`.
+    that was last given to `anchor`. With a `source`, only values that have it may move.
     """
 
-    def __init__(self, rows: Sequence[Measured], from_start: bool = False) -> None:
+    def __init__(
+        self, rows: Sequence[Measured], from_start: bool = False, source: str = ""
+    ) -> None:
         self.rows = rows
-        self.parameters = uncertain_values((row.report.hw for row in rows), from_start)
+        self.parameters = uncertain_values((row.report.hw for row in rows), from_start, source)
         self.start = np.array([parameter.start for parameter in self.parameters])
         self.everything = np.arange(len(rows))
         self._uses = np.array(

@@ -42,19 +42,21 @@ def validate(
 
 def summarise(measured: Sequence[Measured]) -> Validation:
     rows = [_row(row) for row in measured]
-    groups = _grouped(rows, lambda row: (row.generation, row.tiling_known))
-    families = _grouped(rows, lambda row: (row.generation, row.tiling_known, row.family))
+    groups, families = _grouped(rows, group_of), _grouped(rows, _family_of)
+    kinds = _grouped(rows, lambda row: (row.generation, row.kind))
     return Validation(
         _statistics(rows),
         groups=[
-            Record(**_chips(group), tiling_known=known, **_statistics(group))
-            for (_, known), group in groups.items()
+            Record(**_chips(group), kind=kind, tiling_known=known, **_statistics(group))
+            for (_, kind, known), group in groups.items()
         ],
         families=[
-            Record(**_chips(group), tiling_known=known, family=name, **_statistics(group))
-            for (_, known, name), group in families.items()
+            Record(
+                **_chips(group), kind=kind, tiling_known=known, family=name, **_statistics(group)
+            )
+            for (_, kind, known, name), group in families.items()
         ],
-        ranges=[_ranges(group) for group in _grouped(rows, lambda row: row.generation).values()],
+        ranges=[_ranges(group) for group in kinds.values()],
         pipes=_pipe_errors(rows),
         ladders=_ladders(rows),
         worst=sorted(rows, key=lambda row: -abs(row.error))[:5],
@@ -66,20 +68,20 @@ def roofline_us(report: Report) -> float:
     """The textbook estimate: a launch, then the cube's peak or each byte once over HBM."""
     problem = report.problem
     (a, b, c), m, n, k = problem.planes, problem.m, problem.n, problem.k
-    bits = (a * m + b * n) * k * problem.a_type.bits
+    bits = (a * m * problem.a_type.bits + b * n * problem.b_type.bits) * k
     bits += c * m * problem.c_columns * problem.c_type.bits
     compute, memory = report.flops / report.peak_tflops / 1e6, bits / 8e3 / report.hbm_peak_gbps
     return report.launch_us + max(compute, memory)
 
 
 def _row(measured: Measured) -> Record:
-    row, (generation, known, _) = measured.measurement, measured.family
-    ran, predicted = measured.report, measured.predicted_us
+    row, ran, predicted = measured.measurement, measured.report, measured.predicted_us
     return Record(
         id=row.id,
         soc=ran.hw.name,
         chip=ran.hw.name,
-        generation=generation,
+        generation=measured.generation,
+        kind=measured.kind,
         shape=ran.problem.describe(),
         **ran.problem,
         **{name: ran.tiling[name] for name in Tiling.model_fields if name in row.fields},
@@ -89,7 +91,7 @@ def _row(measured: Measured) -> Record:
         launch=ran.launch,
         family=row.family,
         ladder=row.ladder,
-        tiling_known=known,
+        tiling_known=measured.tiling_known,
         measured_us=row.duration_us,
         predicted_us=predicted,
         time_low_us=predicted - (ran.time_us - ran.time_low_us),
@@ -98,6 +100,15 @@ def _row(measured: Measured) -> Record:
         roofline_error=roofline_us(ran) / row.duration_us - 1,
         pipe_errors={p: ran.pipes[p].busy_us / time - 1 for p, time in row.pipes_us.items()},
     )
+
+
+def group_of(row: Record) -> tuple[str, str, bool]:
+    """What a row, a family and their group have in common."""
+    return row.generation, row.kind, row.tiling_known
+
+
+def _family_of(row: Record) -> tuple[str, str, bool, str]:
+    return *group_of(row), row.family
 
 
 def _grouped(items: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
@@ -116,7 +127,7 @@ def _chips(rows: Sequence[Record]) -> Record:
 
 
 def _statistics(rows: Sequence[Record]) -> Record:
-    families = _grouped(rows, lambda row: (row.generation, row.tiling_known, row.family)).values()
+    families = _grouped(rows, _family_of).values()
 
     def mean(name: str) -> float:
         return float(np.mean([np.mean([abs(row[name]) for row in group]) for group in families]))
@@ -135,7 +146,10 @@ def _ranges(rows: Sequence[Record]) -> Record:
     inside = [row.time_low_us <= row.measured_us <= row.time_high_us for row in rows]
     widths = [(row.time_high_us - row.time_low_us) / row.predicted_us for row in rows]
     return Record(
-        **_chips(rows), inside=float(np.mean(inside)), median_width=float(np.median(widths))
+        **_chips(rows),
+        kind=rows[0].kind,
+        inside=float(np.mean(inside)),
+        median_width=float(np.median(widths)),
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from rich.console import Group
 
+from perfmodel.accuracy.validate import group_of
 from perfmodel.views.console import table
 
 _ERRORS = ("rows", "mean", "median", "90th", "roofline")
@@ -22,7 +23,9 @@ def _kind(row: Any) -> str:
 
 
 def chips_of(group: Any) -> str:
-    return str(group.chip) if len(group.chips) == 1 else f"{group.generation} and kin"
+    chips = str(group.chip) if len(group.chips) == 1 else f"{group.generation} and kin"
+    kind = group.get("kind", "matmul")
+    return chips if kind == "matmul" else f"{chips}, {kind}"
 
 
 def _failures(result: Any) -> list[str]:
@@ -33,7 +36,7 @@ def validation_view(v: Any) -> Group:
     errors = table("chip", "tiling", "family", *_ERRORS, text_columns=3)
     for group in v.groups:
         for family in v.families:
-            if (family.generation, family.tiling_known) == (group.generation, group.tiling_known):
+            if group_of(family) == group_of(group):
                 errors.add_row(chips_of(family), _kind(family), family.family, *_errors(family))
         errors.add_row(
             chips_of(group),

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from perfmodel.accuracy.validate import group_of
 from perfmodel.views import style
 from perfmodel.views.accuracy import chips_of
 
@@ -19,8 +20,7 @@ def plot_validation(validation: Any, ax: Axes | None = None) -> Axes:
     ax.fill_between(ends, ends * 0.9, ends * 1.1, color="#dddddd", linewidth=0, label="within 10%")
     ax.plot(ends, ends, color=style.GREY, linewidth=0.6)
     for index, group in enumerate(validation.groups):
-        key = (group.generation, group.tiling_known)
-        own = [row for row in rows if (row.generation, row.tiling_known) == key]
+        own = [row for row in rows if group_of(row) == group_of(group)]
         kind = "tiling known" if group.tiling_known else "library kernels"
         ax.scatter(
             [row.measured_us for row in own],
