@@ -1,8 +1,10 @@
 """Every family of kernels. Importing a family's file enters it."""
 
 import perfmodel.kernels.mx
+import perfmodel.kernels.mx_a8w4
 import perfmodel.kernels.per_block
-import perfmodel.kernels.plain  # noqa: F401
+import perfmodel.kernels.plain
+import perfmodel.kernels.weight_only  # noqa: F401
 from perfmodel.kernels.family import FAMILIES, Family
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul

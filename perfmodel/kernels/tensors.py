@@ -23,10 +23,11 @@ class Tensor(NamedTuple):
     in_memory: tuple[int, int, int] | None = None  # the kernel's shape, where that is larger
     rows_each: int = 1  # of the kernel's rows, for each one that users give
     interleaved: bool = False  # its planes are its middle axis, as in [m, batch, k]
+    turned: bool = False  # the kernel's copy is transposed, though users give it as it is
 
     @property
     def layout(self) -> str:
-        return (("ND", "DN"), ("NZ", "ZN"))[self.fractal][self.transposed]
+        return (("ND", "DN"), ("NZ", "ZN"))[self.fractal][self.transposed or self.turned]
 
     @property
     def stored(self) -> tuple[int, ...]:

@@ -54,7 +54,7 @@ DTYPES = {
         DType("descale64", 64, "", "float32"),
     )
 }
-_KERNELS_ONLY = ("int4", "uint8", "int16", "uint16", "e8m0", "descale64")
+_KERNELS_ONLY = ("uint8", "int16", "uint16", "e8m0", "descale64")
 PROBLEM_DTYPES = tuple(name for name in DTYPES if name not in _KERNELS_ONLY)
 
 _SPELLINGS = {

@@ -14,6 +14,7 @@ from perfmodel.problem.dtypes import DTYPES, PROBLEM_DTYPES, DType, dtype_named
 from perfmodel.problem.epilogues import EPILOGUES, Epilogue, epilogue_name
 from perfmodel.problem.fields import MAX_EXTENT, AnyCase, Fields, Real, Size, Switch, field
 from perfmodel.problem.operators import check_operator, resolve_syrk
+from perfmodel.problem.weights import check_operands
 
 MAX_GROUPS = 65536
 _SWITCHES = ("trans_a", "trans_b", "trans_batch_a", "trans_batch_c", "bias", "accumulate")
@@ -167,14 +168,13 @@ class Matmul(Fields):
             raise ValueError(f"batch = {batch}: must be 1 with groups; list more groups instead")
 
     def _resolve_types(self, values: dict[str, Any]) -> None:
-        values["dtype"] = dtype = self.dtype or self.a_dtype or self.b_dtype or "fp16"
+        of_b = self.b_dtype if self.antiquant == "none" and self.b_dtype != "int4" else None
+        values["dtype"] = dtype = self.dtype or self.a_dtype or of_b or "fp16"
         values["a_dtype"], values["b_dtype"] = self.a_dtype or dtype, self.b_dtype or dtype
-        a, b = self.a_type, self.b_type
-        if not a.family or a.family != b.family:
-            raise ValueError(
-                f"a_dtype = {a.name}, b_dtype = {b.name}: the cube multiplies two operands of one "
-                "type (fp8 and MX formats of one width may mix), and int32 is only a result"
-            )
+        a = self.a_type
+        check_operands(self)
+        if self.c_dtype == "int4":
+            raise ValueError("c_dtype = int4: int4 is only a type of weights")
         wide = "fp32" if a.name == "hf32" else a.name
         if a.name == "int8":
             usual = "int32" if self.descale == "none" and self.function.exact else "fp16"
@@ -203,6 +203,11 @@ class Matmul(Fields):
     @property
     def c_type(self) -> DType:
         return DTYPES[self.c_dtype]
+
+    @property
+    def converts_weights(self) -> bool:
+        """Whether the vector cores must turn B into a type that the cube multiplies with A."""
+        return self.a_type.family != self.b_type.family
 
     @property
     def function(self) -> Epilogue:
@@ -273,6 +278,9 @@ class Matmul(Fields):
         words = [f"m={self.m} n={self.n} k={self.k}"]
         inputs = self.a_dtype if self.a_dtype == self.b_dtype else f"{self.a_dtype}·{self.b_dtype}"
         words.append(f"{inputs} → {self.c_dtype}")
+        if self.antiquant != "none":
+            size = f" of {self.group_size}" * (self.antiquant == "per_group")
+            words.append(f"antiquant {self.antiquant}{size}{' with offset' * self.antiquant_offset}")
         words += [f"batch {self.batch}"] * (self.batch > 1)
         words += [f"{len(self.group_sizes)} groups on {self.group_axis}"] * bool(self.groups)
         words += [f"syrk, alpha {self.syrk_alpha:g}, beta {self.syrk_beta:g}"] * self.syrk

@@ -11,8 +11,11 @@ FIELDS = Matmul.model_fields | Tiling.model_fields | Machine.model_fields
 
 
 def overridden(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`values` with `changes`. A new `dtype` replaces the operands' own types too."""
-    replaced = ("a_dtype", "b_dtype") if "dtype" in changes else ()
+    """`values` with `changes`. A new `dtype` replaces the operands' own types too, and so the
+    weights' scales unless B's type is among the changes."""
+    replaced = ["a_dtype", "b_dtype"] if "dtype" in changes else []
+    if replaced and "b_dtype" not in changes:
+        replaced += ["antiquant", "antiquant_offset"]
     return {name: value for name, value in values.items() if name not in replaced} | dict(changes)
 
 

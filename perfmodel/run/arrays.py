@@ -12,9 +12,12 @@ from perfmodel.kernels.catalogue import family_type
 from perfmodel.kernels.tensors import E8M0, FP32, Tensor
 from perfmodel.problem.dtypes import DType
 from perfmodel.problem.matmul import Matmul
-from perfmodel.problem.rounding import from_codes, host_type, largest, narrow, widen
+from perfmodel.problem.rounding import from_codes, host_type, integer_range, largest, narrow, widen
 
-NAMES = ("a", "b", "bias", "descale", "token_scale", "a_scale", "b_scale", "operand", "c")
+NAMES = (
+    *("a", "b", "bias", "descale", "token_scale", "a_scale", "b_scale", "operand", "c"),
+    *("antiquant_scale", "antiquant_offset"),
+)
 Expected = Tensor
 
 
@@ -82,5 +85,7 @@ def _typed(name: str, array: np.ndarray, dtype: DType) -> np.ndarray:
         else:
             ruined = np.isinf(typed) & ~np.isinf(array)
     if ruined.any():
-        raise InputError(f"{name} holds {array[ruined].flat[0]}, which {dtype.name} cannot hold")
+        value = f"{name} holds {array[ruined].flat[0]}, which {dtype.name} cannot hold"
+        limit = ": it has the whole numbers from {} to {}".format(*integer_range(dtype))
+        raise InputError(value + limit * dtype.is_integer)
     return typed

@@ -45,7 +45,10 @@ def random_arrays(problem: Matmul, seed: int = 0) -> dict[str, np.ndarray]:
             values = np.exp2(np.floor(values * 4) - 2)
         elif "scale" in name:
             shrink = peak * problem.k**0.25 if name != "token_scale" else 1
+            shrink *= largest(problem.b_type) if name == "antiquant_scale" else 1
             values = (values + 0.5) / (shrink**2 if name == "descale" else shrink)
+        elif name in ("b", "antiquant_offset") and problem.converts_weights:
+            values = (2 * values - 1) * (largest(problem.b_type) + 1)
         else:
             values = (2 * values - 1) * (peak**2 if name == "bias" and peak > 4 else peak)
         values = narrow(values.astype(np.float32, copy=False), want.dtype)

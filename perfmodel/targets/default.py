@@ -6,6 +6,7 @@ from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
 from perfmodel.targets.blaze.tiler.choose import TILER as VENDOR
+from perfmodel.targets.blaze.weights.tiler import with_weights
 from perfmodel.targets.catlass.square import TILER as SQUARE
 from perfmodel.tiler.complete import Tiled, Tiler, complete
 from perfmodel.tiler.shape import Choice, Shape
@@ -16,11 +17,12 @@ def _square_or_streamk(shape: Shape, given: Choice) -> Choice:
     return (VENDOR if given.get("scheduler") == "streamk" else SQUARE).choose(shape, given)
 
 
-_UNPUBLISHED = SQUARE._replace(choose=_square_or_streamk)
+_PUBLISHED = with_weights(VENDOR)
+_UNPUBLISHED = with_weights(SQUARE._replace(choose=_square_or_streamk))
 
 
 def tiler_of(hw: Hardware) -> Tiler:
-    return VENDOR if hw.library.vendor_rules else _UNPUBLISHED
+    return _PUBLISHED if hw.library.vendor_rules else _UNPUBLISHED
 
 
 def tile(problem: Matmul, tiling: Tiling | None, hw: Hardware) -> Tiled:

@@ -11,6 +11,7 @@ from perfmodel.kernels.schedule import Schedule
 from perfmodel.problem.dtypes import DType
 from perfmodel.program import isa
 from perfmodel.program.body import Body
+from perfmodel.program.channel import Channel
 from perfmodel.program.kernel import Kernel
 from perfmodel.program.ring import Ring
 from perfmodel.program.storage import Allocation, Storage
@@ -34,8 +35,8 @@ class Context:
         # Cores run bodies in the order in which they are opened, so the first are filled in last.
         self._cube_opening = kernel.cube()
         self._vector_opening: Body | None = None
-        self._cube_rings: list[Ring] = []
-        self._vector_rings: list[Ring] = []
+        self._cube_rings: list[Ring | Channel] = []
+        self._vector_rings: list[Ring | Channel] = []
         self._shared: dict[object, Any] = {}
 
     def launch_vector_cores(self) -> Body:
@@ -47,6 +48,13 @@ class Context:
         ring = Ring(self.kernel, producer, consumer, slots, unit)
         (self._vector_rings if "vector" in (producer, consumer) else self._cube_rings).append(ring)
         return ring
+
+    def channel(self, producer: str, consumer: str, slots: int) -> Channel:
+        channel = Channel(self.kernel, producer, consumer, slots)
+        self.launch_vector_cores()
+        self._cube_rings.append(channel)
+        self._vector_rings.append(channel)
+        return channel
 
     def shared(self, make: Callable[[Context], Shared]) -> Shared:
         """The kernel's one instance of something that several parts use."""

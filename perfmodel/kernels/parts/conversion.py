@@ -1,0 +1,168 @@
+"""What a vector core does with quantised weights: load a block, convert it and send it on."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from perfmodel.arithmetic import ceil_div, round_up
+from perfmodel.kernels.legality import refuse
+from perfmodel.kernels.parts.context import Buffers, Context
+from perfmodel.kernels.schedule import Extents, Schedule
+from perfmodel.kernels.units import Units
+from perfmodel.program import isa
+from perfmodel.program.body import Body
+from perfmodel.program.scalars import Span, Value, minimum
+from perfmodel.program.storage import Allocation, View
+from perfmodel.program.vector import VectorFunction
+
+_OUTPUT_SLOTS = 2
+
+
+class Conversion(NamedTuple):
+    function: VectorFunction  # of a block of weights, and then its factors
+    factors: dict[str, Any]  # the type of each tensor of scales or offsets
+    group: int = 0  # the K under one factor; 0 for all of it
+    by_column: bool = True  # or else one factor serves a whole matrix
+
+
+class Converts(Units):
+    """A family whose B must be converted before the cube can read it."""
+
+    conversion: Conversion
+
+    def choices(self) -> dict[str, tuple[Any, ...]]:
+        """A vector core that waited for a group of tiles could not convert the second's weights."""
+        return {"epilogue_p_tiles": (1,)}
+
+    def check(self, schedule: Schedule) -> None:
+        for name, values in self.choices().items():
+            if schedule.tiling[name] not in values:
+                limit = f"must be {values[0]} where weights are converted on {self.hw.name}"
+                raise refuse(name, schedule.tiling[name], limit)
+
+    @property
+    def slice_unit(self) -> int:
+        return self.k
+
+    @property
+    def piece(self) -> tuple[int, int]:
+        rows, columns = super().piece
+        shares_a_byte = self.problem.b_type.bits == 4 and not self.problem.trans_b
+        return rows, max(columns, 1 + shares_a_byte)
+
+
+def conversion_of(extents: Extents) -> Conversion:
+    return cast(Converts, extents.units).conversion
+
+
+class Blocks(NamedTuple):
+    """How a vector core cuts up its work."""
+
+    columns: int
+    load_k: int  # of one load from GM
+    slots: int  # for those loads
+    piece_k: int  # of one conversion
+
+
+def ub_buffers(x: Extents, blocks: Blocks, fractals: bool) -> Buffers:
+    """With `fractals`, the conversion stores its result in the order that L1 takes."""
+    conversion, turned = conversion_of(x), x.problem.trans_b
+    plain = isa.DN if turned else isa.ND
+    loaded = (blocks.slots, blocks.load_k, blocks.columns)
+    converted = (_OUTPUT_SLOTS, round_up(blocks.piece_k, x.units.k_padding), blocks.columns)
+    order = (isa.ZN if turned else isa.NZ) if fractals else plain
+    buffers = {
+        "ub_b": Allocation(isa.UB, loaded, x.problem.b_type, plain),
+        "ub_converted": Allocation(isa.UB, converted, x.units.b_type, order),
+    }
+    # A load may start within a group.
+    groups = ceil_div(blocks.load_k - 1, conversion.group) + 1 if conversion.group else 1
+    for name, dtype in conversion.factors.items() if conversion.by_column else ():
+        shape = (blocks.slots, groups, blocks.columns)
+        buffers[f"ub_{name}"] = Allocation(isa.UB, shape, dtype, plain)
+    return buffers
+
+
+class Loaded(NamedTuple):
+    """A block of weights in UB."""
+
+    slot: Value
+    columns: Span
+    phase: Value  # how far into a group of scales it starts
+
+
+class Converter:
+    """One vector core's pipeline. Each call of `body` works on one matrix, from one K onwards.
+
+    `steps` are the distances along K at which its loads and pieces start.
+    """
+
+    def __init__(
+        self, context: Context, body: Body, plane: Value, k_start: Any, steps: tuple[int, ...]
+    ) -> None:
+        self.gm, self.chip, self.body, self.plane = context.gm, context.chip, body, plane
+        self.conversion = conversion_of(context.schedule)
+        self.padding = context.schedule.units.k_padding
+        self.inputs = context.ring("mte2", "vector", self.chip["ub_b"].shape[0])
+        self.outputs = context.ring("vector", "mte3", _OUTPUT_SLOTS)
+        self.k_start, self.first_group, self.phase = body.argument(k_start), 0, 0
+        self.aligned = True  # every piece starts where a group does
+        if group := self.conversion.group:
+            self.first_group = body.argument(k_start // group)
+            if np.any(k_start % group):
+                self.phase, self.aligned = body.argument(k_start % group), False
+            self.aligned = self.aligned and not any(step % group for step in steps)
+
+    def load(self, k: Span, columns: Span, with_factors: Value = True) -> Loaded:
+        body, group = self.body, self.conversion.group
+        slot = self.inputs.acquire(body)
+        body.copy(self.chip["ub_b"][slot], self.gm["b"][self.plane, k + self.k_start, columns])
+        groups, phase = Span(0, 1), 0
+        if group:
+            start = k.offset + self.phase
+            phase = 0 if self.aligned else start % group
+            groups = Span(self.first_group + start // group, ceil_div(phase + k.size, group))
+        for name in self.conversion.factors if self.conversion.by_column else ():
+            with body.when(with_factors):
+                body.copy(self.chip[f"ub_{name}"][slot], self.gm[name][self.plane, groups, columns])
+        self.inputs.publish(body)
+        return Loaded(slot, Span(0, columns.size), phase)
+
+    def release(self) -> None:
+        """After the last piece of a load."""
+        self.inputs.release(self.body)
+
+    def send(self, loaded: Loaded, k: Span, destination: View) -> None:
+        """Convert some K of a load, and copy it to L1 or to GM."""
+        body, group = self.body, self.conversion.group
+        slot = self.outputs.acquire(body)
+        if self.aligned:
+            self._convert(loaded, k, slot, 0)
+        else:  # first the rest of the group within which it starts
+            start = loaded.phase + k.offset
+            head = minimum(round_up(start, group) - start, k.size)
+            with body.when(head):
+                self._convert(loaded, Span(k.offset, head), slot, 0)
+            with body.when(k.size > head):
+                self._convert(loaded, Span(k.offset + head, k.size - head), slot, head)
+        self.outputs.publish(body)
+        depth = round_up(k.size, self.padding)
+        converted = self.chip["ub_converted"][slot, Span(0, depth), loaded.columns]
+        body.copy(destination, converted)
+        self.outputs.release(body)
+
+    def _convert(self, loaded: Loaded, k: Span, slot: Value, to: Value) -> None:
+        (function, factors, group, by_column), columns = self.conversion, loaded.columns
+        groups = Span(0, 1)
+        if group:
+            groups = Span((loaded.phase + k.offset) // group, ceil_div(k.size, group))
+        inputs = [
+            self.chip[f"ub_{name}"][loaded.slot, groups, columns]
+            if by_column
+            else self.gm[name][self.plane, 0, 0]
+            for name in factors
+        ]
+        result = self.chip["ub_converted"][slot, Span(to, round_up(k.size, self.padding)), columns]
+        self.body.vector(function, result, self.chip["ub_b"][loaded.slot, k, columns], *inputs)

@@ -1,0 +1,188 @@
+"""A feed for a chip with no path from UB to L1: converted weights go through a workspace in GM.
+
+All vector cores together convert a strip of columns over all of K into one of three slots, meet at
+a barrier and signal. The cube cores then read the strip as an ordinary B. The experts' matrices
+count as one wide matrix, side by side.
+"""
+
+from __future__ import annotations
+
+from copy import copy
+
+import numpy as np
+
+from perfmodel.arithmetic import ceil_div, round_down, round_up
+from perfmodel.kernels.parts.context import Buffers, Context
+from perfmodel.kernels.parts.conversion import Blocks, Converter, conversion_of, ub_buffers
+from perfmodel.kernels.parts.feeds import FeedB
+from perfmodel.kernels.parts.streams import Streams
+from perfmodel.kernels.parts.tasks import Column, Task, Tasks, rank_on_core, spread
+from perfmodel.kernels.schedule import Extents, Schedule
+from perfmodel.program import isa
+from perfmodel.program.body import Body
+from perfmodel.program.scalars import Span, Value
+from perfmodel.program.storage import Storage
+
+# The vendor's choices.
+_SLOTS = 3
+_ROW_BYTES = 512  # of a block's packed weights
+_PITCH = 256  # a row of [n,k] weights in the workspace is padded to so many
+_LEAST_K = 32  # of a block that has groups of scales along its rows
+
+
+class Strips:
+    """Where a kernel's tasks find their weights."""
+
+    def __init__(self, tasks: Tasks, s: Schedule) -> None:
+        planes = np.broadcast_to(tasks.b_plane, len(tasks))
+        self.matrices, rank = np.unique(planes, return_inverse=True)  # those that are needed
+        self.pitch = round_up(s.problem.n, s.l1_columns)  # from one of them to the next
+        self.width = whole = len(self.matrices) * self.pitch
+        # Vector cores that finish tiles must be done with converting before they start on that.
+        if not s.hands_over and s.units.windows == 1:
+            self.width = min(max(s.tiling.cores_used // s.tiling.grid_m, 1) * s.l1_columns, whole)
+        self.count = ceil_div(whole, self.width)
+        self.of_task, self.column = np.divmod(rank * self.pitch + tasks.column, self.width)
+
+
+def in_strips(tasks: Tasks, s: Schedule) -> Tasks:
+    """Deal the tasks anew, strip after strip."""
+    tasks = tasks.take(np.argsort(Strips(tasks, s).of_task, kind="stable"))
+    tasks.core = np.arange(len(tasks)) % s.tiling.cores_used
+    return tasks
+
+
+def _blocks(s: Schedule) -> Blocks:
+    """As many whole rows as the vendor's tiler finds room for in UB."""
+    problem, group = s.problem, conversion_of(s).group
+    bits, in_fp32 = problem.b_type.bits, problem.a_dtype == "bf16"
+    # A weight has an input, an fp16 form, perhaps an fp32 form, and two outputs. With int4 or
+    # groups, that tiler counts four bytes for each of them but the packed input.
+    each = 7 + 4 * in_fp32 if bits == 8 and not group else bits // 2 + 12 + 4 * in_fp32
+    row = min(_ROW_BYTES * 8 // bits, round_up(problem.k if problem.trans_b else problem.n, 64))
+    room = s.hw.buffers.ub // (1 + bool(s.hands_over or s.split_tiles))
+    rows = max(room // each // row - 1, 1)  # one is left for the scales
+    unit = s.units.m if problem.b_format == "NZ" else 8 if rows > 16 else 1
+    rows = max(round_down(rows, unit), unit)
+    if problem.trans_b:
+        return Blocks(rows, row, 1, row)
+    while group and rows < _LEAST_K and row > 64:
+        rows, row = 2 * rows, round_up(row // 2, 64)
+    rows = max(round_down(rows, _LEAST_K), _LEAST_K) if group else rows
+    return Blocks(row, rows, 1, rows)
+
+
+class Runs(Tasks):
+    """What the vector cores convert: some columns of one matrix, over a range of K."""
+
+    strip: Column = 0
+    in_strip: Column = 0  # its first column there
+
+
+def _share_strips(strips: Strips, s: Schedule, blocks: Blocks) -> Runs:
+    """Each vector core takes an equal run of a strip's blocks, which go down K and then across."""
+    cores, n, k = s.tiling.cores_used * s.lanes, s.problem.n, s.problem.k
+    whole = len(strips.matrices) * strips.pitch
+    starts = np.union1d(np.arange(0, whole, strips.pitch), np.arange(0, whole, strips.width))
+    runs = Runs()
+    runs.strip, runs.in_strip = np.divmod(starts, strips.width)
+    runs.b_plane, runs.column = strips.matrices[starts // strips.pitch], starts % strips.pitch
+    runs.core, runs.n = starts, np.minimum(np.diff(starts, append=whole), n - runs.column)
+    runs, _ = runs.cut("n", blocks.columns, "column", "in_strip")
+
+    depth = ceil_div(k, blocks.load_k)  # in blocks, like the positions below
+    across = np.bincount(runs.strip)
+    first, each = spread(across)[1] * depth, ceil_div(across * depth, cores)[runs.strip]
+    owner, number = spread((first + depth - 1) // each - first // each + 1)
+    runs, first, each = runs.take(owner), first[owner], each[owner]
+    runs.core = first // each + number
+    runs.k_start = np.maximum(runs.core * each - first, 0) * blocks.load_k
+    runs.k = np.minimum(((runs.core + 1) * each - first) * blocks.load_k, k) - runs.k_start
+    return runs
+
+
+def _with_ends(runs: Runs, strips: int, cores: int) -> Runs:
+    """Every core ends every strip, with an empty run, whether it had work there or not."""
+    strip, core = np.divmod(np.arange(strips * cores), cores)
+    ends, joined = {"strip": strip, "core": core}, Runs()
+    for name, column in vars(runs).items():
+        setattr(joined, name, np.concatenate((column, ends.get(name, 0 * core))))
+    return joined.take(np.argsort(joined.strip, kind="stable"))  # type: ignore[return-value]
+
+
+class StripsB(FeedB):
+    """A cube core tells its vector cores whenever it moves on to the next strip. They store a strip
+    once it is done with the last but one, so after the barrier all cube cores are."""
+
+    def __init__(self, context: Context, task: Task, streams: Streams) -> None:
+        super().__init__(context, task, streams)
+        s, tasks, kernel = self.schedule, task.every, context.kernel
+        self.strips = strips = Strips(tasks, s)
+        self.ready, self.moved_on = kernel.signal_id(), kernel.signal_id()
+        self.workspace = self._declare_workspace()
+        context.launch_vector_cores()
+        self._convert(_blocks(s))
+
+        # The strip in hand, on each task's core and after each core's last task.
+        order = np.argsort(tasks.core, kind="stable")
+        before = np.empty(len(tasks), int)
+        before[order] = np.roll(strips.of_task[order], 1)
+        before[rank_on_core(tasks.core)[0] == 0] = -1
+        self.moves = self.body.argument(strips.of_task - before)
+        self.last = np.full(kernel.cores, -1)
+        np.maximum.at(self.last, tasks.core, strips.of_task)
+
+        # To the loads, the workspace is B.
+        self.gm, self.task = self.gm | {"b": self.workspace}, copy(task)
+        self.task.b_plane = self.body.argument(strips.of_task % _SLOTS)
+        self.task.column = self.body.argument(strips.column)
+
+    @classmethod
+    def buffers(cls, x: Extents) -> Buffers:
+        in_ub = ub_buffers(x, _blocks(x), fractals=False) if isinstance(x, Schedule) else {}
+        return super().buffers(x) | in_ub
+
+    def _declare_workspace(self) -> Storage:
+        s, strips = self.schedule, self.strips
+        depth = round_up(s.problem.k, _PITCH) if s.problem.trans_b else s.problem.k
+        shape, layout = (min(strips.count, _SLOTS), depth, strips.width), self.gm["b"].layout
+        return self.context.kernel.tensor(
+            "converted", shape, s.units.b_type, isa.LAYOUTS[layout], role="workspace"
+        )
+
+    def _convert(self, blocks: Blocks) -> None:
+        s, strips = self.schedule, self.strips
+        runs = _share_strips(strips, s, blocks)
+        runs = _with_ends(runs, strips.count, s.tiling.cores_used * s.lanes)
+        body = self.context.kernel.vector(runs.core)
+        plane, column, n, depth, slot, in_strip = map(
+            body.argument,
+            (runs.b_plane, runs.column, runs.n, runs.k, runs.strip % _SLOTS, runs.in_strip),
+        )
+        converter = Converter(self.context, body, plane, runs.k_start, (blocks.load_k,))
+        by_group = bool(conversion_of(s).group)
+        for k in body.repeat(depth, blocks.load_k):
+            loaded = converter.load(k, Span(column, n), by_group or k.offset == 0)
+            place = self.workspace[slot, k + converter.k_start, Span(in_strip, n)]
+            converter.send(loaded, Span(0, k.size), place)
+            converter.release()
+        with body.when(depth == 0):
+            body.barrier("mte3")
+            body.signal("mte3", self.ready)
+            body.wait_signal("mte3", self.moved_on)
+
+    def begin_tile(self) -> None:
+        self._move_on(self.body, self.moves)
+
+    def after_tiles(self) -> None:
+        body = self.context.kernel.cube()
+        self._move_on(body, body.argument(self.strips.count - 1 - self.last))
+        if self.schedule.split_tiles:  # the reduction's barrier, on MTE2, must come after ours
+            body = self.context.kernel.vector()
+            body.set_flag("mte3", "mte2")
+            body.wait_flag("mte3", "mte2")
+
+    def _move_on(self, body: Body, strips: Value) -> None:
+        for _ in body.repeat(strips, 1):
+            body.signal("mte2", self.moved_on)
+            body.wait_signal("mte2", self.ready)

@@ -1,0 +1,145 @@
+"""Weight-only: A has 16 bits, and the vector cores turn 4- or 8-bit weights into its type."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from perfmodel.arithmetic import ceil_div
+from perfmodel.errors import InputError
+from perfmodel.kernels.family import Product, Work
+from perfmodel.kernels.parts.conversion import Conversion, Converts
+from perfmodel.kernels.parts.converted import ConvertedB
+from perfmodel.kernels.parts.feeds import FeedA
+from perfmodel.kernels.parts.functions import least_cycles
+from perfmodel.kernels.parts.strips import StripsB, in_strips
+from perfmodel.kernels.parts.tasks import Tasks
+from perfmodel.kernels.plain import Plain
+from perfmodel.kernels.schedule import Schedule
+from perfmodel.kernels.tensors import E8M0, Arrays, Tensor
+from perfmodel.machine.spec import Hardware
+from perfmodel.problem.dtypes import MX_BLOCK, DType
+from perfmodel.problem.matmul import Matmul
+from perfmodel.problem.rounding import narrow, widen
+from perfmodel.program.vector import VectorFunction
+
+
+def dequantise(
+    weights: np.ndarray,
+    scale: np.ndarray,
+    offset: np.ndarray | None = None,
+    *,
+    group: int,
+    sum_type: DType | None,
+) -> np.ndarray:
+    """(weights + offset) · scale, before it is rounded. Axis -2 is K, in groups of `group`."""
+
+    def spread(factors: np.ndarray) -> np.ndarray:
+        if factors.shape[-2] == 1:
+            return factors
+        return factors.repeat(group, axis=-2)[..., : weights.shape[-2], :]
+
+    if offset is not None:
+        weights = weights + spread(offset)
+        weights = widen(narrow(weights, sum_type)) if sum_type else weights
+    return weights * spread(scale)
+
+
+def _group(problem: Matmul) -> int:
+    """The K under one scale, or 0 for all of it."""
+    if problem.b_type.is_mx:
+        return MX_BLOCK
+    return problem.group_size if problem.antiquant == "per_group" else 0
+
+
+class WeightOnly(Converts, Plain):
+    def __init__(self, problem: Matmul, hw: Hardware) -> None:
+        super().__init__(problem, hw)
+        if problem.b_type.is_mx and problem.b_type.family not in hw.cube.rate:
+            raise InputError(f"b_dtype = {problem.b_dtype}: {hw.name} converts only int8 and int4")
+        self.b_type, self.through_gm = self.a_type, hw.paths.ub_to_l1 is None
+        self.operand_feeds = (FeedA, StripsB if self.through_gm else ConvertedB)
+        # The kernel that goes through GM works out bf16 in fp32, and so rounds it only once.
+        self.in_fp32 = self.through_gm and problem.a_dtype == "bf16"
+        group, sum_type = _group(problem), None if self.in_fp32 else self.a_type
+        apply = partial(dequantise, group=group, sum_type=sum_type)
+        operations = self._in_ub() if self.through_gm else self._in_registers()
+        self.conversion = Conversion(
+            VectorFunction("dequantise", apply, **operations, counts_casts=True),
+            {name: tensor.dtype for name, tensor in self.scales(problem).items()},
+            group,
+            by_column=problem.antiquant != "per_tensor",
+        )
+
+    @classmethod
+    def takes(cls, problem: Matmul) -> bool:
+        return problem.converts_weights and not problem.a_type.is_mx
+
+    @classmethod
+    def scales(cls, problem: Matmul) -> dict[str, Tensor]:
+        planes, n, group = problem.planes[1], problem.n, _group(problem)
+        if not group:
+            factors = n if problem.antiquant == "per_channel" else 1
+            scale = Tensor((planes, 1, factors), problem.a_type, vector=True)
+        else:
+            shape = (planes, ceil_div(problem.k, group), n)
+            if problem.b_type.is_mx:
+                return {"b_scale": Tensor(shape, E8M0, problem.trans_b)}
+            scale = Tensor(shape, problem.a_type, turned=problem.trans_b)
+        names = ("antiquant_scale", "antiquant_offset")[: 1 + problem.antiquant_offset]
+        return dict.fromkeys(names, scale)
+
+    def _in_registers(self) -> dict[str, Any]:
+        """The vendor's loop. A register holds twice as many 16-bit numbers as the rates count."""
+        problem, factors = self.problem, 1 + self.problem.antiquant_offset
+        # int8 has a cast only to fp16, and fp4 only to bf16.
+        detour = (problem.b_dtype, problem.a_dtype) in (("int8", "bf16"), ("mxfp4", "fp16"))
+        operations = {"cast": 1.0 + detour, "simple": factors / 2}
+        if problem.trans_b and problem.antiquant != "per_tensor":
+            # A row's factors are spread over a register: for each group, or for each two registers.
+            register = 2 * self.hw.vector.rate.simple
+            covered = register if problem.b_type.is_mx else _group(problem) or 2 * register
+            operations["broadcast"] = factors / min(covered, 2 * register)
+        return {"operations": operations}
+
+    def _in_ub(self) -> dict[str, Any]:
+        """Each operation is a pass over UB: casts to fp16 and perhaps fp32, the sum and the product,
+        and a cast or a copy to the output."""
+        problem, unit = self.problem, self.hw.vector
+        factors, width = 1 + problem.antiquant_offset, 1 if self.in_fp32 else 0.5
+        operations = {"cast": 3 if self.in_fp32 else 1.5, "simple": factors * width}
+        if problem.antiquant == "per_tensor":
+            return {"operations": operations}
+        # An instruction applies its factors to one register's width of each row.
+        starts = {"broadcast": factors * width / unit.rate.simple * unit.operation_overhead}
+        along = "row_operations" if problem.trans_b else "column_operations"
+        return {"operations": operations, along: starts}
+
+    def reference(self, arrays: Arrays, product: Product) -> tuple[np.ndarray, np.ndarray]:
+        a, b = super().reference(arrays, product)
+        function, factors = self.conversion[:2]
+        weights = function.apply(b, *(widen(arrays[name][product.b_plane]) for name in factors))
+        return a, widen(narrow(weights, self.a_type, self.hw.fixpipe.saturate))
+
+    def least_work(self) -> Work:
+        function, factors, group, _ = self.conversion
+        cycles = least_cycles(function, (self.problem.b_type, self.b_type), self.hw)
+        if path := self.hw.paths.ub_to_l1:
+            cycles = max(cycles, self.b_type.bits / 8 / path.rate)
+        scale_bytes = sum(dtype.bits for dtype in factors.values()) / 8 / group if group else 0
+        return super().least_work()._replace(
+            b_bytes_to_l1=self.through_gm * self.b_type.bits / 8,
+            b_scale_bytes=scale_bytes,
+            per_weight=cycles,
+            converts_once=self.through_gm,
+        )
+
+    def choices(self) -> dict[str, tuple[Any, ...]]:
+        held = {"full_load": ("none",), "iter_batch_l1": (1,), "segment_k": (0,)}
+        return super().choices() | (held if self.through_gm else {})
+
+    def deal(self, schedule: Schedule) -> Tasks:
+        tasks = super().deal(schedule)
+        return in_strips(tasks, schedule) if self.through_gm else tasks

@@ -1,0 +1,48 @@
+"""Which tiler takes a problem whose weights the vector cores convert."""
+
+from __future__ import annotations
+
+from perfmodel.arithmetic import ceil_div, round_up
+from perfmodel.kernels.plan import Plan
+from perfmodel.targets.blaze.weights import groups, split, swat
+from perfmodel.tiler.complete import Tiler
+from perfmodel.tiler.shape import Choice, Shape
+
+
+def _through_gm(shape: Shape) -> Choice:
+    """Ours, since the vendor's is not published: a large tile, on a grid as wide as n allows."""
+    m = min(128, round_up(shape.m, 16))
+    n = min(256, round_up(ceil_div(shape.n * shape.batch * ceil_div(shape.m, m), shape.cores), 16))
+    n = min(n, round_up(shape.n, 16))
+    columns = ceil_div(shape.n, n) * shape.batch
+    grid_m = min(max(shape.cores // columns, 1), ceil_div(shape.m, m))
+    order = {"scheduler": "column_major", "grid_m": grid_m, "l2_bypass": "none"}
+    return {"base_m": m, "base_n": n} | order
+
+
+def _choose(shape: Shape) -> Choice:
+    problem = shape.problem
+    if not shape.hw.paths.ub_to_l1:
+        return _through_gm(shape)
+    if problem.a_type.is_mx:
+        return swat.choose(shape)
+    by_groups = shape.batch == 1 and not split.takes(problem) and groups.choose(shape)
+    return by_groups or split.choose(shape)
+
+
+def _published(plan: Plan) -> bool:
+    p = plan.problem
+    alone = p.batch == 1 and not p.groups and (p.epilogue, p.descale) == ("none", "none")
+    return alone and bool(plan.hw.paths.ub_to_l1) and split.takes(p)
+
+
+def with_weights(tiler: Tiler) -> Tiler:
+    """A tiler that leaves quantised weights to their own."""
+
+    def choose(shape: Shape, given: Choice) -> Choice:
+        return _choose(shape) if shape.problem.converts_weights else tiler.choose(shape, given)
+
+    def published(plan: Plan) -> bool:
+        return (_published if plan.problem.converts_weights else tiler.published)(plan)
+
+    return Tiler(choose, tiler.order, published)
