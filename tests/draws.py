@@ -2,7 +2,7 @@
 
 import random
 
-from perfmodel import Matmul, Tiling
+from perfmodel import InputError, Matmul, Tiling
 from perfmodel.problem.epilogues import EPILOGUES
 
 WIDE = ["fp16", "bf16", "fp32", "hf32", "int8"]
@@ -47,6 +47,22 @@ def draw_problem(rng: random.Random, soc: str = "950PR", largest: int = 330) -> 
         sizes = [rng.choice([0, extent(), extent() // 3]) for _ in range(rng.randint(1, 4))]
         fields |= {"groups": [*sizes, extent()], "group_axis": axis, axis: None}
     return Matmul(**fields)
+
+
+def quantise_weights(rng: random.Random, problem: Matmul, soc: str = "950PR") -> Matmul:
+    """The problem with weights that the vector cores convert, if its other fields allow that."""
+    pairs = [(a, b) for a in ("fp16", "bf16") for b in ("int8", "int4")]
+    pairs += [("fp16", "mxfp4"), ("bf16", "mxfp4"), *[("mxfp8", "mxfp4")] * 2] * ("950" in soc)
+    a, b = rng.choice(pairs)
+    fields = {"dtype": a, "a_dtype": a, "b_dtype": b}
+    if b != "mxfp4":
+        fields["antiquant"] = rng.choice(["per_tensor", "per_channel", "per_group", "per_group"])
+        fields["group_size"] = rng.choice([32, 64, 96, 128, 256])
+        fields["antiquant_offset"] = rng.random() < 0.5
+    try:
+        return problem.replace(**fields)
+    except InputError:
+        return problem
 
 
 def draw_tiling(rng: random.Random, problem: Matmul) -> Tiling:

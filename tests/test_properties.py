@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from draws import draw_problem, draw_tiling
+from draws import draw_problem, draw_tiling, quantise_weights
 
 from perfmodel import InputError, Matmul, Tiling, explain, simulate
 from perfmodel.hazards.check import find_hazards
@@ -19,6 +19,8 @@ def drawn(seed, largest=330, **options):
     rng = random.Random(seed)
     soc = rng.choice(["950PR", "950PR", "950DT", "910B2"])
     problem = draw_problem(rng, soc, largest)
+    if seed % 4 == 3:
+        problem = quantise_weights(rng, problem, soc)
     for _ in range(20):
         tiling = draw_tiling(rng, problem)
         try:
@@ -42,7 +44,7 @@ def test_timing_laws(seed):
     assert simulate(Matmul(**p), Tiling(**r.tiling), hw).cycles == r.cycles
 
     weights = sum(map(bool, p.group_sizes)) if p.split_on == "m" else p.batch_b
-    compulsory = (p.batch_a * p.m + weights * p.n) * p.k * p.a_type.bits / 8
+    compulsory = (p.batch_a * p.m * p.a_type.bits + weights * p.n * p.b_type.bits) * p.k / 8
     assert r.hbm_bytes >= compulsory
     assert r.l2_bytes >= compulsory + p.planes[2] * p.m * p.c_columns * p.c_type.bits / 8
     assert r.time_us - r.launch_us >= p.flops / r.peak_tflops / 1e6
@@ -79,6 +81,8 @@ def test_bytes_are_conserved():
         ({"epilogue": "add"}, {"split_k": 2}),
         ({"dtype": "int8", "descale": "per_channel"}, {"output": "gm"}),
         ({"dtype": "fp8", "descale": "per_block"}, {}),
+        ({"b_dtype": "int4", "antiquant": "per_group", "trans_b": True}, {"l1_k_b": 128}),
+        ({"a_dtype": "mxfp8", "b_dtype": "mxfp4"}, {}),
     ],
 )
 def test_removing_any_one_wait_is_caught(problem, tiling):

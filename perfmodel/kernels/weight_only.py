@@ -105,7 +105,7 @@ class WeightOnly(Converts, Plain):
         return {"operations": operations}
 
     def _in_ub(self) -> dict[str, Any]:
-        """Each operation is a pass over UB: casts to fp16 and perhaps fp32, the sum and the product,
+        """Each operation is a pass over UB: casts to fp16 and perhaps fp32, a sum, a product,
         and a cast or a copy to the output."""
         problem, unit = self.problem, self.hw.vector
         factors, width = 1 + problem.antiquant_offset, 1 if self.in_fp32 else 0.5
@@ -129,11 +129,15 @@ class WeightOnly(Converts, Plain):
         if path := self.hw.paths.ub_to_l1:
             cycles = max(cycles, self.b_type.bits / 8 / path.rate)
         scale_bytes = sum(dtype.bits for dtype in factors.values()) / 8 / group if group else 0
-        return super().least_work()._replace(
-            b_bytes_to_l1=self.through_gm * self.b_type.bits / 8,
-            b_scale_bytes=scale_bytes,
-            per_weight=cycles,
-            converts_once=self.through_gm,
+        return (
+            super()
+            .least_work()
+            ._replace(
+                b_bytes_to_l1=self.through_gm * self.b_type.bits / 8,
+                b_scale_bytes=scale_bytes,
+                per_weight=cycles,
+                converts_once=self.through_gm,
+            )
         )
 
     def choices(self) -> dict[str, tuple[Any, ...]]:

@@ -280,7 +280,9 @@ class Matmul(Fields):
         words.append(f"{inputs} → {self.c_dtype}")
         if self.antiquant != "none":
             size = f" of {self.group_size}" * (self.antiquant == "per_group")
-            words.append(f"antiquant {self.antiquant}{size}{' with offset' * self.antiquant_offset}")
+            words.append(
+                f"antiquant {self.antiquant}{size}{' with offset' * self.antiquant_offset}"
+            )
         words += [f"batch {self.batch}"] * (self.batch > 1)
         words += [f"{len(self.group_sizes)} groups on {self.group_axis}"] * bool(self.groups)
         words += [f"syrk, alpha {self.syrk_alpha:g}, beta {self.syrk_beta:g}"] * self.syrk

@@ -1,4 +1,4 @@
-"""Quantised weights: the pairs of unlike types, in which the vector cores convert B for the cube."""
+"""Quantised weights: the pairs of unlike types, whose B the vector cores must convert."""
 
 from __future__ import annotations
 

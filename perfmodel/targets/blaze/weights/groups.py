@@ -38,8 +38,11 @@ class Tiles(NamedTuple):
 def _tiles(shape: Shape, grids: list[tuple[int, int]]) -> Tiles:
     """Every tile that L0C and a core's part of C hold, on each of the grids."""
     grid_m, grid_n = np.array(grids).reshape(-1, 2).T
-    core_m, core_n = round_up(ceil_div(shape.m, grid_m), 16), round_up(ceil_div(shape.n, grid_n), 16)
-    m, n = _SIDES[_SIDES < shape.m + 16][:, None], _SIDES[::-1]
+    core_m, core_n = (
+        round_up(ceil_div(shape.m, grid_m), 16),
+        round_up(ceil_div(shape.n, grid_n), 16),
+    )
+    m, n = _SIDES[shape.m + 16 > _SIDES][:, None], _SIDES[::-1]
     fits = (m <= core_m[:, None, None]) & (n <= core_n[:, None, None])
     grid, row, column = np.nonzero(fits & (m * n <= shape.units.l0c_elements))
     return Tiles(grid_m[grid], grid_n[grid], core_m[grid], core_n[grid], m[row, 0], n[column])
@@ -96,16 +99,23 @@ def _base_k(shape: Shape, t: Tiles) -> Any:
 
 
 def _l1_k(shape: Shape, t: Tiles, base_k: Any, row_bytes: int) -> Any:
-    """B's greatest depth, or 0. UB holds four loads of half a step, their scales and two results."""
+    """B's greatest depth, or 0. UB holds four half steps with their scales, and two results."""
     p, half = shape.problem, t.n // 2
     scales = 4 * 2 * (1 + p.antiquant_offset) * half  # bytes for each group
     per_k = 4 * half * p.b_type.bits / 8 + 2 * 2 * (round_up(half, 16) + 1)
     if p.trans_b:  # a row's scales take whole blocks of 16
-        in_ub = np.minimum(shape.ub - 16 * scales, shape.ub * per_k / (per_k + scales / p.group_size))
+        in_ub = np.minimum(
+            shape.ub - 16 * scales, shape.ub * per_k / (per_k + scales / p.group_size)
+        )
         whole_lines = shape.k * p.b_type.bits > row_bytes * 8 and _LINE % p.group_size == 0
-        unit = np.lcm(base_k, lcm(p.group_size, row_bytes * 8 // p.b_type.bits if whole_lines else 1))
+        unit = np.lcm(
+            base_k, lcm(p.group_size, row_bytes * 8 // p.b_type.bits if whole_lines else 1)
+        )
     else:
-        in_ub, unit = shape.ub * per_k / (per_k + scales / p.group_size), np.lcm(base_k, 2 * p.group_size)
+        in_ub, unit = (
+            shape.ub * per_k / (per_k + scales / p.group_size),
+            np.lcm(base_k, 2 * p.group_size),
+        )
     in_l1 = (shape.elements(shape.l1) // 2 - t.m * np.maximum(base_k, 128)) // t.n
     most = np.minimum((in_ub / per_k).astype(int), in_l1)
     depth = round_down(np.minimum(most, round_up(ceil_div(shape.k, 2), unit)), unit)
@@ -131,7 +141,9 @@ def _depth_of_a(shape: Shape, m: int, n: int, base_k: int, l1_k: int) -> Choice:
     if m * round_up(shape.k, base_k) <= room and shape.batch == 1:
         return {"full_load": "a", "l1_k": l1_k}
     most = min(room // (2 * m), round_up(ceil_div(shape.k, 2), base_k))
-    depths = (k for k in range(round_down(most, base_k), 0, -base_k) if max(k, l1_k) % min(k, l1_k) == 0)
+    depths = (
+        k for k in range(round_down(most, base_k), 0, -base_k) if max(k, l1_k) % min(k, l1_k) == 0
+    )
     depth = next(depths, base_k)
     return {"l1_k": min(depth, l1_k), "l1_k_a": depth, "l1_k_b": l1_k}
 

@@ -71,7 +71,9 @@ def _depths(shape: Shape, m: int, n: int) -> tuple[int, int]:
         return base_k, max(min(L1_K * (1 + fits), 4 * base_k), base_k)
     deepest = min(deepest, shape.elements(room_for_a(shape)) // (2 * 4 * m))
     options = (256, 128) if shape.trans_b and p.antiquant != "per_tensor" else ()
-    base_k = next((k for k in ((128,) if packed and p.b_type.is_mx else options) if k <= deepest), 64)
+    base_k = next(
+        (k for k in ((128,) if packed and p.b_type.is_mx else options) if k <= deepest), 64
+    )
     return base_k, 4 * base_k
 
 

@@ -29,7 +29,10 @@ def fits_ub(t: Any, units: Units) -> Any:
     whole_n, pairs = round_up(n, 16), round_up(k, MX_PAIR)
     loaded = whole_n * round_up(k, MX_BLOCK) if packed else n * pairs
     bias = 2 * round_up(2 * t.base_n, _REGISTER) * units.problem.bias
-    return t.l1_buffers * (loaded // 2 + (whole_n + (not packed)) * pairs + bias) <= units.hw.buffers.ub
+    return (
+        t.l1_buffers * (loaded // 2 + (whole_n + (not packed)) * pairs + bias)
+        <= units.hw.buffers.ub
+    )
 
 
 def fits_l1(t: Any, units: Units, scale_k: Any) -> Any:
