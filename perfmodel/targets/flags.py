@@ -48,5 +48,6 @@ _OWN_KERNEL = LibraryKernel(
     settle=lambda fields, units: {"unit_flag": True},
     own_depths=lambda units: True,
     evens_edges=True,
+    converts_weights=True,
 )
 ANY = Target("any", "flags", (_OWN_KERNEL,), tiler_of, read=_read)

@@ -41,9 +41,12 @@ class LibraryKernel:
     settle: Callable[[Choice, Family], Choice] = lambda fields, units: {}
     own_depths: Callable[[Family], bool] = lambda units: False  # l1_k_a may differ from l1_k_b
     evens_edges: bool = False  # even_m and even_n may be over 1
+    converts_weights: bool = False  # its vector cores can turn B into A's type
     left_to_library: frozenset[str] = frozenset()  # fields that its user has no way to set
 
     def unmet_need(self, units: Family) -> str | None:
+        if units.problem.converts_weights and not self.converts_weights:
+            return "multiplies only operands of one type"
         return next((need for need, holds in self.needs.items() if not holds(units)), None)
 
     def distance(self, units: Family) -> tuple[int, int]:

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from perfmodel.arithmetic import ceil_div, round_up
-from perfmodel.kernels.legality import refuse
 from perfmodel.kernels.parts.context import Buffers, Context
-from perfmodel.kernels.schedule import Extents, Schedule
+from perfmodel.kernels.schedule import Extents
 from perfmodel.kernels.units import Units
 from perfmodel.program import isa
 from perfmodel.program.body import Body
@@ -35,12 +34,6 @@ class Converts(Units):
     def choices(self) -> dict[str, tuple[Any, ...]]:
         """A vector core that waited for a group of tiles could not convert the second's weights."""
         return {"epilogue_p_tiles": (1,)}
-
-    def check(self, schedule: Schedule) -> None:
-        for name, values in self.choices().items():
-            if schedule.tiling[name] not in values:
-                limit = f"must be {values[0]} where weights are converted on {self.hw.name}"
-                raise refuse(name, schedule.tiling[name], limit)
 
     @property
     def slice_unit(self) -> int:
