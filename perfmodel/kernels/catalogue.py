@@ -4,6 +4,7 @@ import perfmodel.kernels.mx
 import perfmodel.kernels.mx_a8w4
 import perfmodel.kernels.per_block
 import perfmodel.kernels.plain
+import perfmodel.kernels.syrk
 import perfmodel.kernels.weight_only  # noqa: F401
 from perfmodel.kernels.family import FAMILIES, Family
 from perfmodel.machine.spec import Hardware

@@ -41,6 +41,8 @@ class Units:
         self.k = max(self.c0, packed_k, self.k_padding)
         self.rows = problem.group_sizes if problem.split_on == "m" else (problem.m,)
         self.depths = problem.group_sizes if problem.split_on == "k" else (problem.k,)
+        if problem.accumulate:  # a group with no K adds nothing, so it has no tiles
+            self.depths = tuple(filter(None, self.depths))
         self.m_max, self.k_max = max(self.rows), max(self.depths)
         self.columns = problem.n // self.windows
         self.matrices = problem.batch * len(self.depths)  # for each entry of `rows`
@@ -48,7 +50,7 @@ class Units:
             problem.function.exact
             and not self.mx_out
             and not self.sums_on_vector
-            and problem.descale != "per_token"
+            and (problem.descale == "none" or problem.fixpipe_descale)
             and (problem.descale == "none" or problem.c_dtype in hw.fixpipe.descale_outputs)
         )
 
@@ -58,7 +60,10 @@ class Units:
         return rows, ceil_div(self.columns, max(tile_n // self.windows, 1))
 
     def tile_count(self, tile_m: int, tile_n: int) -> int:
-        rows, columns = self.tile_grid(tile_m, tile_n)
+        return self.tiles_in_grid(*self.tile_grid(tile_m, tile_n))
+
+    def tiles_in_grid(self, rows: Any, columns: Any) -> Any:
+        """Those that the cube computes. Takes arrays too."""
         return rows * columns
 
     @property

@@ -11,6 +11,7 @@ from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.errors import InputError
 from perfmodel.kernels.legality import check_fields
 from perfmodel.kernels.plan import Plan
+from perfmodel.kernels.restrictions import check_restrictions
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.dtypes import SCALE_BLOCK
 from perfmodel.problem.matmul import Matmul
@@ -40,6 +41,7 @@ class Tiled(NamedTuple):
 def complete(problem: Matmul, given: Choice, hw: Hardware, tiler: Tiler) -> Tiled:
     shape = shape_of(problem, hw, given.get("cores_used"))
     check_fields(given, shape.units)
+    check_restrictions(shape.units, given)
     folds = given.get("fold_batch")
     if folds is None and problem.foldable:
         by_row = problem.descale == "per_token" or problem.scale_block_m > 1

@@ -5,6 +5,7 @@ from __future__ import annotations
 from perfmodel.arithmetic import round_down, round_up
 from perfmodel.errors import InputError
 from perfmodel.kernels.plan import Plan
+from perfmodel.kernels.restrictions import implied, restricted
 from perfmodel.problem.tiling import Tiling
 from perfmodel.program import isa
 from perfmodel.program.storage import describe_overflow
@@ -37,9 +38,10 @@ def as_plan(shape: Shape, t: Choice) -> Plan:
 
 def fit(shape: Shape, proposal: Choice, given: Choice) -> tuple[Plan, bool]:
     """The plan, and whether the proposal had to change."""
-    changed = False
+    changed, proposal = False, restricted(shape.units, proposal)
+    fixed = implied(shape.units, given)
     while True:
-        t = derive(shape, proposal | given)
+        t = derive(shape, proposal | fixed)
         plan = as_plan(shape, t)
         level = plan.overflowing()
         if level is None:
@@ -47,8 +49,9 @@ def fit(shape: Shape, proposal: Choice, given: Choice) -> tuple[Plan, bool]:
         names = _GIVES_WAY[level]
         if names[-2:] == ("base_m", "base_n") and t["base_n"] > t["base_m"]:
             names = (*names[:-2], "base_n", "base_m")
-        options = (_shrink(shape, t, name, proposal, given) for name in names if name not in given)
-        smaller = next((option for option in options if option is not None), None)
+        shrunk = (_shrink(shape, t, name, proposal, fixed) for name in names if name not in fixed)
+        options = (restricted(shape.units, option) for option in shrunk if option is not None)
+        smaller = next((option for option in options if option != proposal), None)
         if smaller is None:
             culprits = [name for name in _GIVES_WAY[level] if name in given]
             culprits = culprits or ["base_m", "base_n", "base_k"]

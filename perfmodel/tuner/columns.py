@@ -32,7 +32,7 @@ def tile_rows(units: Family, tile_m: np.ndarray) -> np.ndarray:
 def tile_counts(units: Family, tile_m: np.ndarray, tile_n: np.ndarray) -> np.ndarray:
     """`Family.tile_count` for arrays."""
     rows = tile_rows(units, tile_m) * units.matrices
-    return rows * ceil_div(units.columns, tile_n // units.windows)
+    return units.tiles_in_grid(rows, ceil_div(units.columns, tile_n // units.windows))
 
 
 def occurring(units: Family, m: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
