@@ -8,7 +8,7 @@ import pytest
 
 from perfmodel import CaseFile, InputError
 
-NOT_MODELLED = ("gemm_syrk", "transpose_batch", "tqbmm", "weight_quant", "inplace_add")
+NOT_MODELLED = ("weight_quant",)
 HEADER = "casename,m,k,n,bias,dtype,transA,transB,hf32,layoutA,layoutB\n"
 MX = (
     "casename,m,k,n,bias,a_dtype,b_dtype,c_dtype,transA,transB,format,base_m,base_n,base_k,"
@@ -31,7 +31,7 @@ def test_every_modelled_vendor_case_passes(shared):
     ]
     results = [result for file in files for result in CaseFile(file)]
     assert [(r.casename, r.message) for r in results if r.status != "PASS"] == []
-    assert (len(files), len(results)) == (20, 277)
+    assert (len(files), len(results)) == (25, 309)
     assert sum("ran with one" in r.message for r in results) == 8
 
 
@@ -42,7 +42,7 @@ def test_other_operators_are_refused_whatever_their_file_is_called(shared, tmp_p
         for name in NOT_MODELLED
         if name in f.name
     ]
-    assert len(files) == 7
+    assert len(files) == 2
     for name, file in files:
         with pytest.raises(InputError, match=f"operator {name}, which is not modelled"):
             CaseFile(shutil.copy(file, tmp_path / "cases.csv"))

@@ -1,93 +1,57 @@
-"""A case's `.bin` files: raw little-endian arrays, laid out as the vendor's programs read them."""
+"""A case's `.bin` files: named and laid out as the vendor's programs read them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from math import prod
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from perfmodel.arithmetic import ceil_div, round_up
-from perfmodel.cases.rows import Case
+from perfmodel.cases.binary import Binary, pad_axis
+from perfmodel.cases.case import Case, Files
 from perfmodel.errors import InputError
 from perfmodel.files import whole_file
+from perfmodel.kernels.catalogue import family_type
 from perfmodel.machine.spec import Hardware
-from perfmodel.problem.dtypes import DTYPES, MX_BLOCK, DType
+from perfmodel.problem.dtypes import DTYPES
 from perfmodel.problem.layouts import to_nz
 from perfmodel.problem.matmul import Matmul, group_numbers
-from perfmodel.problem.rounding import from_codes, host_type, to_codes
+from perfmodel.problem.rounding import host_type
 from perfmodel.program.storage import fractal_columns
 from perfmodel.run.arrays import Expected, expected_arrays
 from perfmodel.run.reference import Arrays
 
-_NAMES = {"a": "input_a", "b": "input_b", "bias": "bias", "operand": "input_x3"}
-_NAMES |= {
-    "a_scale": "scale_a",
-    "b_scale": "scale_b",
-    "token_scale": "scale_a",
-    "descale": "scale_b",
+_NAMES = {
+    "a": "input_a",
+    "b": "input_b",
+    "c": "input_c",
+    "operand": "input_x3",
+    **dict.fromkeys(("a_scale", "token_scale", "a_factor"), "scale_a"),
+    **dict.fromkeys(("b_scale", "descale"), "scale_b"),
 }
-CARD_OUTPUTS = ("npu_out.bin", "npu_out_scale.bin")
-OUR_OUTPUTS = ("sim_out.bin", "sim_out_scale.bin")
-
-
-class Binary(NamedTuple):
-    """One file. `arrange` turns the logical array, or any of its shape, into the file's order."""
-
-    file: str
-    array: str
-    shape: tuple[int, ...]
-    dtype: DType
-    arrange: Callable[[np.ndarray], np.ndarray]
-
-    def encode(self, values: np.ndarray) -> bytes:
-        if self.dtype.name == "descale64":  # bit 46 marks the scale as signed
-            return (self.arrange(values).view(np.uint32).astype("<u8") | 1 << 46).tobytes()
-        stored = self.arrange(to_codes(values, self.dtype) if self.dtype.bits <= 8 else values)
-        if self.dtype.bits == 4:  # the even neighbour takes the low nibble
-            stored = _pad_axis(stored, -1, 2)
-            stored = stored[..., ::2] | stored[..., 1::2] << 4
-        return stored.tobytes()
-
-    def decode(self, path: Path, into: np.ndarray) -> None:
-        places = self.arrange(np.arange(1, prod(self.shape) + 1).reshape(self.shape))
-        places = (_pad_axis(places, -1, 2) if self.dtype.bits == 4 else places).ravel()
-        size = len(places) * self.dtype.bits // 8
-        if not path.is_file() or path.stat().st_size != size:
-            found = f"has {path.stat().st_size} bytes" if path.is_file() else "is missing"
-            raise InputError(f"{path} {found}; the case needs {size} bytes")
-        data = np.fromfile(path, np.uint8)
-        if self.dtype.bits == 4:
-            data = np.stack((data & 15, data >> 4), axis=-1).ravel()
-        if self.dtype.name == "descale64":
-            data = data.view("<u8").astype(np.uint32)
-        values = from_codes(data, self.dtype) if self.dtype.bits <= 8 else data.view(into.dtype)
-        into.ravel()[places[places > 0] - 1] = values[places > 0]
-
-
-def _pad_axis(array: np.ndarray, axis: int, unit: int) -> np.ndarray:
-    widths = [(0, 0)] * array.ndim
-    widths[axis] = (0, round_up(array.shape[axis], unit) - array.shape[axis])
-    return np.pad(array, widths)
+_CARD, _OURS = "npu_out", "sim_out"
+PLAIN_FILES = Files(golden="cpu_output", packs_b=False)
 
 
 def _arrangement(
     name: str, want: Expected, case: Case, problem: Matmul, hw: Hardware
 ) -> Callable[[np.ndarray], np.ndarray]:
-    def arrange(array: np.ndarray) -> np.ndarray:
+    def by_plane(array: np.ndarray) -> np.ndarray:
         if want.dtype.name == "e8m0":  # in pairs along K, which stay together even when K is outer
-            by_line = _pad_axis(array if name == "a_scale" else array.swapaxes(1, 2), 2, 2)
+            by_line = pad_axis(array if name == "a_scale" else array.swapaxes(1, 2), 2, 2)
             pairs = by_line.reshape(*by_line.shape[:2], -1, 2)
             return pairs.swapaxes(1, 2) if want.transposed == (name == "a_scale") else pairs
         stored = array.swapaxes(1, 2) if want.transposed else array
-        if name == "b" and problem.b_format == "NZ" and not case.operator.plain_files:
+        if name == "b" and problem.b_format == "NZ" and case.operator.files.packs_b:
             return to_nz(stored, hw.cube.fractal_rows, fractal_columns(want.dtype, hw))
         return stored
 
-    return arrange
+    return lambda array: by_plane(array).swapaxes(0, int(want.interleaved))
+
+
+def _file_of(array: str, case: Case) -> str:
+    return case.operator.files.names.get(array) or _NAMES.get(array, array)
 
 
 def _inputs(case: Case, problem: Matmul, hw: Hardware) -> Iterator[Binary]:
@@ -104,12 +68,14 @@ def _inputs(case: Case, problem: Matmul, hw: Hardware) -> Iterator[Binary]:
             parts = [np.s_[weight : weight + 1, :] for weight in range(problem.weights)]
             if problem.split_on == "k":
                 parts = by_group
-        for suffix, part in [(f"_{i}", part) for i, part in enumerate(parts)] or [
-            ("", np.s_[:, :])
-        ]:
-            yield Binary(
-                f"{_NAMES[name]}{suffix}.bin", name, want.shape, dtype, _of_part(arrange, part)
-            )
+        numbered = [(f"_{index}", part) for index, part in enumerate(parts)]
+        for suffix, part in numbered or [("", np.s_[:, :])]:
+            file = f"{_file_of(name, case)}{suffix}.bin"
+            usual = Binary(file, name, want.shape, dtype, _of_part(arrange, part))
+            yield case.operator.files.changed(usual, case, problem)
+    if case.storage.get("two_scales"):  # the descale is the product of A's factor and B's
+        file, shape = f"{_file_of('a_factor', case)}.bin", (problem.weights, 1, 1)
+        yield Binary(file, "a_factor", shape, DTYPES["fp32"], lambda factors: factors)
 
 
 def _of_part(
@@ -118,15 +84,26 @@ def _of_part(
     return lambda array: arrange(array[part])
 
 
-def _outputs(problem: Matmul, files: tuple[str, ...]) -> list[Binary]:
-    planes, m, n = problem.planes[2], problem.m, problem.c_columns
-    outputs = [Binary(files[0], "c", (planes, m, n), problem.c_type, lambda c: c)]
-    if problem.c_type.is_mx:
-        shape = (planes, m, ceil_div(n, MX_BLOCK))
-        outputs.append(
-            Binary(files[1], "c_scale", shape, DTYPES["e8m0"], lambda s: _pad_axis(s, 2, 2))
-        )
-    return outputs
+def _outputs(case: Case, problem: Matmul, stem: str, launch: int) -> list[Binary]:
+    """C, and its scales if it is MX. Several launches are numbered from 1."""
+    stem += f"_{launch + 1}" if case.operator.launches > 1 else ""
+
+    def binary(name: str, tensor: Expected) -> Binary:
+        unit = 2 if name == "c_scale" else 1  # scales come in pairs
+        file = f"{stem}{name.removeprefix('c')}.bin"
+
+        def arrange(array: np.ndarray) -> np.ndarray:
+            return pad_axis(array, 2, unit).transpose(tensor.axes)
+
+        return Binary(file, name, tensor.shape, tensor.dtype, arrange)
+
+    return [binary(*output) for output in family_type(problem).outputs(problem).items()]
+
+
+def zeroed_c(problem: Matmul) -> dict[str, bytes]:
+    """Some programs fill C from a file before they launch."""
+    elements = problem.planes[2] * problem.m * problem.c_columns
+    return {"initial_c.bin": bytes(elements * problem.c_type.bits // 8)}
 
 
 def case_folder(root: Path, case: Case) -> Path:
@@ -135,39 +112,35 @@ def case_folder(root: Path, case: Case) -> Path:
     return root / case.name
 
 
+def _input_files(case: Case, problem: Matmul, hw: Hardware, arrays: Arrays) -> dict[str, bytes]:
+    arrays = {"a_factor": np.ones(problem.weights, np.float32), **arrays}
+    files = {b.file: b.encode(arrays[b.array]) for b in _inputs(case, problem, hw)}
+    if problem.groups:
+        files["group_list.bin"] = np.array(group_numbers(problem.groups), "<i8").tobytes()
+    return files | case.operator.files.others(problem)
+
+
 def save(
     folder: Path,
     case: Case,
     problem: Matmul,
     hw: Hardware,
     arrays: Arrays,
-    golden: Arrays,
-    ours: Arrays,
+    golden: list[Arrays],
+    ours: list[Arrays],
 ) -> None:
-    files = {
-        folder / "input" / b.file: b.encode(arrays[b.array]) for b in _inputs(case, problem, hw)
-    }
-    if case.storage.get("two_scales"):  # their product is the descale
-        files[folder / "input" / "scale_a.bin"] = np.ones(problem.weights, np.float32).tobytes()
-    if problem.groups:
-        files[folder / "input" / "group_list.bin"] = np.array(
-            group_numbers(problem.groups), "<i8"
-        ).tobytes()
-    if (folder / "output" / CARD_OUTPUTS[0]).exists():
+    """The inputs, and the reference and our result after each launch."""
+    inputs, outputs = folder / case.operator.files.input_folder, folder / "output"
+    files = {inputs / name: data for name, data in _input_files(case, problem, hw, arrays).items()}
+    if (outputs / _outputs(case, problem, _CARD, 0)[0].file).exists():
         for path, data in files.items():
             if path.exists() and path.read_bytes() != data:
                 raise InputError(f"{path} is the input of a card's run; save to another folder")
-    names = ("cpu_output.bin" if case.operator.plain_files else "golden_c.bin",)
-    for outputs, results in (
-        (
-            _outputs(
-                problem, ("golden_y.bin", "golden_y_scale.bin") if problem.c_type.is_mx else names
-            ),
-            golden,
-        ),
-        (_outputs(problem, OUR_OUTPUTS), ours),
-    ):
-        files |= {folder / "output" / b.file: b.encode(results[b.array]) for b in outputs}
+    reference = "golden_y" if problem.c_type.is_mx else case.operator.files.golden
+    for stem, launches in ((reference, golden), (_OURS, ours)):
+        for launch, results in enumerate(launches):
+            for binary in _outputs(case, problem, stem, launch):
+                files[outputs / binary.file] = binary.encode(results[binary.array])
     for path, data in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         with whole_file(path) as draft:
@@ -184,16 +157,13 @@ def _load(folder: Path, binaries: list[Binary]) -> dict[str, np.ndarray]:
 
 
 def load_inputs(folder: Path, case: Case, problem: Matmul, hw: Hardware) -> dict[str, np.ndarray]:
-    binaries = list(_inputs(case, problem, hw))
-    if case.storage.get("two_scales"):
-        binaries.append(
-            Binary("scale_a.bin", "other", (problem.weights, 1, 1), DTYPES["fp32"], lambda s: s)
-        )
-    arrays = _load(folder / "input", binaries)
-    if "other" in arrays:
-        arrays["descale"] *= arrays.pop("other")
-    return arrays
+    arrays = _load(folder / case.operator.files.input_folder, list(_inputs(case, problem, hw)))
+    if "a_factor" in arrays:
+        arrays["descale"] *= arrays.pop("a_factor")
+    expected = expected_arrays(problem)
+    return {name: np.broadcast_to(array, expected[name].shape) for name, array in arrays.items()}
 
 
-def load_card_output(folder: Path, problem: Matmul) -> dict[str, np.ndarray]:
-    return _load(folder / "output", _outputs(problem, CARD_OUTPUTS))
+def load_card_outputs(folder: Path, case: Case, problem: Matmul) -> list[Arrays]:
+    launches = range(case.operator.launches)
+    return [_load(folder / "output", _outputs(case, problem, _CARD, at)) for at in launches]

@@ -3,29 +3,25 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from typing import Any
 
-from perfmodel.cases.operators import Operator
+from perfmodel.cases.case import Case, Fields, Operator, Reader
 from perfmodel.errors import InputError
 from perfmodel.formats.columns import TableFields, is_yes
 from perfmodel.formats.tables import Row, Table, is_blank
 from perfmodel.problem.dtypes import MX_BLOCK, dtype_named, with_mx_scales
 
-Fields = dict[str, Any]
-Reader = Callable[[str, str], Fields]  # from a column's name and text
 
-
-def _as(name: str) -> Reader:
+def as_field(name: str) -> Reader:
     return lambda column, text: {name: text}
 
 
-def _switch(name: str, yes: Any = True, no: Any = False) -> Reader:
+def switch(name: str, yes: Any = True, no: Any = False) -> Reader:
     return lambda column, text: {name: yes if is_yes(column, text) else no}
 
 
-def _one_of(**meanings: Fields) -> Reader:
+def one_of(**meanings: Fields) -> Reader:
     """Keywords stand for the words in a cell; `_0` is the number 0, and `_minus_1` is -1."""
 
     def read(column: str, text: str) -> Fields:
@@ -43,7 +39,7 @@ def _bias_type(column: str, text: str) -> Fields:
     return {"bias": word != "none", "bias_dtype": None if word in ("none", "same") else text}
 
 
-def _ignored(column: str, text: str) -> Fields:
+def ignored(column: str, text: str) -> Fields:
     return {}
 
 
@@ -51,67 +47,57 @@ _STREAMK = {"scheduler": "streamk"}
 _TENSOR, _CHANNEL = {"descale": "per_tensor"}, {"descale": "per_channel"}
 # Keys that start with an underscore say how the data lie in files; they are not fields.
 COLUMNS: dict[str, Reader] = {
-    "layoutA": _one_of(nd={}, dn={"trans_a": True}),
-    "layoutB": _one_of(
+    "layoutA": one_of(nd={}, dn={"trans_a": True}),
+    "layoutB": one_of(
         nd={}, dn={"trans_b": True}, nz={"b_format": "NZ"}, zn={"b_format": "NZ", "trans_b": True}
     ),
-    "mode": _one_of(
+    "mode": one_of(
         _0={"output": "direct"},
         _2={"output": "ub"},
         basic={"scheduler": "serpentine"},
         streamk=_STREAMK,
     ),
     "bias_dtype": _bias_type,
-    "op_type": _one_of(add={"epilogue": "add"}, mul={"epilogue": "mul"}),
-    "inner_precise": _switch("round_first"),
-    "activation": _as("epilogue"),
-    "beta": _as("swish_beta"),
-    "scale_alg": _one_of(
+    "op_type": one_of(add={"epilogue": "add"}, mul={"epilogue": "mul"}),
+    "inner_precise": switch("round_first"),
+    "activation": as_field("epilogue"),
+    "beta": as_field("swish_beta"),
+    "scale_alg": one_of(
         _0={},
         _1={"mx_scale_rule": "blas"},
         _2={"_note": "scale algorithm 2 is not published; ran as 0"},
     ),
-    "a_full_load": _switch("full_load", "a", "none"),
-    "scale_k_l1": _as("scale_l1_k"),
-    "scaleKAL1": _as("scale_l1_k"),
-    "scaleKBL1": _as("_scale_l1_k_b"),
-    "kernel_variant": _one_of(
+    "a_full_load": switch("full_load", "a", "none"),
+    "scale_k_l1": as_field("scale_l1_k"),
+    "scaleKAL1": as_field("scale_l1_k"),
+    "scaleKBL1": as_field("_scale_l1_k_b"),
+    "kernel_variant": one_of(
         batch={}, without_batch={}, l0c_pingpong={}, streamk=_STREAMK, pertensor_streamk=_STREAMK
     ),
-    "x1quantmode": _one_of(
+    "x1quantmode": one_of(
         default={}, _0={}, pertensor={"_two_scales": True}, _1={"_two_scales": True}
     ),
-    "x2quantmode": _one_of(
+    "x2quantmode": one_of(
         default={}, _0={}, pertensor=_TENSOR, _1=_TENSOR, perchannel=_CHANNEL, _2=_CHANNEL
     ),
-    "x2ScaleType": _as("_scale_type"),
-    "biasType": _as("_bias_type"),
-    "groupNum": _as("_group_count"),
-    "groupType": _one_of(_0={}, _2={"group_axis": "k"}, _minus_1={}),
-    "groupListType": _one_of(
+    "x2ScaleType": as_field("_scale_type"),
+    "biasType": as_field("_bias_type"),
+    "groupNum": as_field("_group_count"),
+    "groupType": one_of(_0={}, _2={"group_axis": "k"}, _minus_1={}),
+    "groupListType": one_of(
         _0={"group_list": "ends"}, _1={"group_list": "sizes"}, _2={"group_list": "pairs"}
     ),
-    "groupList": _as("groups"),
-    "xMs": _as("_a_rows"),
-    "singleX": _switch("_single_a"),
-    "singleWeight": _switch("_single_b"),
-    "singleW": _switch("_single_b"),
-    **dict.fromkeys(("casename", "variant", "singleY", "hasGroupList", "dstTypeMax"), _ignored),
+    "groupList": as_field("groups"),
+    "xMs": as_field("_a_rows"),
+    "singleX": switch("_single_a"),
+    "singleWeight": switch("_single_b"),
+    "singleW": switch("_single_b"),
+    **dict.fromkeys(("casename", "variant", "singleY", "hasGroupList", "dstTypeMax"), ignored),
 }
 
 
-@dataclass
-class Case:
-    name: str
-    line: int
-    operator: Operator
-    fields: Fields = field(default_factory=dict)
-    storage: Fields = field(default_factory=dict)  # the underscored keys, without the underscore
-    error: str = ""
-
-
 def read_cases(table: Table, operator: Operator) -> Iterator[Case]:
-    columns = TableFields(table, others=COLUMNS)
+    columns = TableFields(table, others={**COLUMNS, **operator.columns})
     for row in table:
         case = Case(table.cell(row, "casename", "name") or f"line_{row.line}", row.line, operator)
         try:
@@ -124,9 +110,9 @@ def read_cases(table: Table, operator: Operator) -> Iterator[Case]:
 def _fill(case: Case, table: Table, row: Row, columns: TableFields) -> None:
     operator = case.operator
     values: Fields = dict(operator.fields) | columns.values(row)
-    for column, read in COLUMNS.items():
+    for column, read in {**COLUMNS, **operator.columns}.items():
         if not is_blank(text := table.cell(row, column)):
-            values |= read(column, table.decimal(text) if column == "beta" else text)
+            values |= read(column, table.decimal(text) if column in ("alpha", "beta") else text)
     case.storage = storage = {name[1:]: values.pop(name) for name in list(values) if name[0] == "_"}
     case.fields = values
     if str(values.get("bias", "0")).isdigit() and int(values.get("bias", 0)) > 1:
@@ -142,17 +128,18 @@ def _fill(case: Case, table: Table, row: Row, columns: TableFields) -> None:
         values["c_dtype"] = values.get("a_dtype", values.get("dtype"))
     if "scale_l1_k" in values:
         steps = (values["scale_l1_k"], storage.get("scale_l1_k_b") or values["scale_l1_k"])
-        step = min(_whole("the scales' K step", text) for text in steps)
+        step = min(whole("the scales' K step", text) for text in steps)
         values["scale_l1_k"] = step * (MX_BLOCK if operator.counts_scales else 1)
     if "group_count" in storage and values.get("group_axis") != "k":
         if not storage.get("single_a", True) and "a_rows" in storage:
             values |= {"groups": storage["a_rows"], "group_list": "sizes"}
         if operator.rows_per_group:
-            count = _whole("groupNum", storage["group_count"])
-            values["m"] = _whole("m", values.get("m", "")) * count
+            count = whole("groupNum", storage["group_count"])
+            values["m"] = whole("m", values.get("m", "")) * count
+    operator.settle(case)
 
 
-def _whole(name: str, text: str) -> int:
+def whole(name: str, text: str) -> int:
     if not re.fullmatch(r"\d{1,12}(\.0+)?", text):
         raise InputError(f"{name} = {text!r}: must be a whole number")
     return int(float(text))

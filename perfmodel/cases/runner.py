@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from math import isfinite
 from pathlib import Path
 from typing import Any
 
 from perfmodel.cases import binaries, data
+from perfmodel.cases.case import Case
 from perfmodel.cases.operators import open_case_file
-from perfmodel.cases.rows import Case, read_cases
+from perfmodel.cases.rows import read_cases
 from perfmodel.cases.rules import Verdict, judge
 from perfmodel.cases.tilings import SCHEDULES, describe_schedule, schedule_named, tile_case
 from perfmodel.errors import InputError
 from perfmodel.files import PathLike
 from perfmodel.functional.executor import check_memory
 from perfmodel.hazards.check import find_hazards
+from perfmodel.kernels.tensors import Arrays
 from perfmodel.machine.loader import load_hardware
+from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
 from perfmodel.problem.vocabulary import split_fields
+from perfmodel.program.program import Program
 from perfmodel.run.report import Record
 from perfmodel.run.simulate import resolve_machine, time_plan
 from perfmodel.run.values import compute
@@ -86,52 +90,71 @@ class CaseFile:
         schedule = self.schedule
         if schedule is None and self.operator.name == "mat_mul":
             schedule = schedule_named(self.path.stem, case.name)
-        (plan, source), note = tile_case(problem, own, schedule, hw)
+        (plan, source), note = tile_case(problem, own, schedule, self.operator, hw)
         report = time_plan(problem, plan, machine, source)
         result |= {name: report[name] for name in COLUMNS[6:11]} | dict(report.tiling)
         result["schedule"] = schedule if schedule in SCHEDULES else describe_schedule(plan.tiling)
-        if not (schedule in SCHEDULES or own.given()):
+        if source in ("vendor", "ours"):
             result["schedule"] += " (default tiler)"
 
-        result["stage"] = "gen_data"
-        check_memory(report.program, copies=6)
-        folder = (
-            binaries.case_folder(Path(root), case)
-            if (root := self.check_data or self.save_data)
-            else None
-        )
-        checks_card = folder and self.check_data
-        arrays = (
-            binaries.load_inputs(folder, case, problem, hw)
-            if folder and checks_card
-            else data.generate(case, problem)
-        )
-        result["stage"] = "kernel"
+        verdicts = self._judge(case, problem, report.program, result)
         hazards = find_hazards(report.program)
-        ours = compute(problem, report.program, arrays)
-        result["stage"] = "verify"
-        if folder and checks_card:
-            verdict = judge(
-                self.operator.rule, problem, binaries.load_card_output(folder, problem), ours
-            )
+        result |= _verdict_columns(verdicts, bool(hazards))
+        faults = (*(verdict.message for verdict in verdicts), *map(str, hazards[:1]))
+        result["message"] = "; ".join(filter(None, (*faults, note, case.storage.get("note"))))
+
+    def _judge(
+        self, case: Case, problem: Matmul, program: Program, result: Record
+    ) -> list[Verdict]:
+        """Our values against the reference; or with `check_data`, a card's against ours."""
+        operator, hw, root = self.operator, program.hw, self.check_data or self.save_data
+        result["stage"] = "gen_data"
+        check_memory(program, copies=6)
+        folder = binaries.case_folder(Path(root), case) if root else None
+        from_card = folder if self.check_data else None
+        if from_card:
+            arrays = binaries.load_inputs(from_card, case, problem, hw)
         else:
-            golden = data.reference(problem, arrays, hw)
-            verdict = judge(self.operator.rule, problem, ours, golden)
+            arrays = data.generate(operator.inputs, problem)
+        result["stage"] = "kernel"
+        ours = self._launch(lambda inputs: compute(problem, program, inputs), arrays)
+        result["stage"] = "verify"
+        if from_card:
+            judged, expected = binaries.load_card_outputs(from_card, case, problem), ours
+        else:
+            judged = ours
+            expected = self._launch(lambda inputs: data.reference(problem, inputs, hw), arrays)
             if folder:
-                binaries.save(folder, case, problem, hw, arrays, golden, ours)
-        notes = (verdict.message, *map(str, hazards[:1]), note, case.storage.get("note"))
-        result |= _verdict_columns(verdict._replace(passed=verdict.passed and not hazards))
-        result["message"] = "; ".join(filter(None, notes))
+                binaries.save(folder, case, problem, hw, arrays, expected, ours)
+        names = ["output", *(f"output_{launch + 1}" for launch in range(1, len(ours)))]
+        launches = zip(judged, expected, names, strict=True)
+        verdicts = [judge(operator.rule, problem, *launch) for launch in launches]
+        return verdicts + operator.checks(problem, judged[-1])
+
+    def _launch(self, run: Callable[[Arrays], Arrays], arrays: Arrays) -> list[Arrays]:
+        """The outputs after each launch."""
+        outputs = [run(arrays)]
+        while len(outputs) < self.operator.launches:
+            outputs.append(run({**arrays, **outputs[-1]}))
+        return outputs
 
 
-def _verdict_columns(verdict: Verdict) -> dict[str, str]:
-    status, accuracy = "pass" if verdict.passed else "fail", f"{1 - verdict.bad_fraction:.2%}"
-    output = {
-        "name": "output",
-        "status": status,
+def _metric(verdict: Verdict) -> dict[str, Any]:
+    return {
+        "name": verdict.name,
+        "status": "pass" if verdict.passed else "fail",
         "max_abs_diff": verdict.max_abs_diff if isfinite(verdict.max_abs_diff) else None,
-        "accuracy": accuracy,
+        "accuracy": f"{1 - verdict.bad_fraction:.2%}",
         "ratio_tol": f"{1 - verdict.allowed_fraction:.2%}",
     }
-    metrics = json.dumps({"overall_status": status, "outputs": [output]})
-    return {"status": status.upper(), "accuracy": accuracy, "metrics_json": metrics}
+
+
+def _verdict_columns(verdicts: list[Verdict], has_hazards: bool) -> dict[str, str]:
+    status = "pass" if all(verdict.passed for verdict in verdicts) and not has_hazards else "fail"
+    worst = max(verdicts, key=lambda verdict: verdict.bad_fraction)
+    metrics = json.dumps({"overall_status": status, "outputs": list(map(_metric, verdicts))})
+    return {
+        "status": status.upper(),
+        "accuracy": _metric(worst)["accuracy"],
+        "metrics_json": metrics,
+    }

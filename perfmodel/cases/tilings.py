@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from perfmodel.arithmetic import ceil_div, round_up
+from perfmodel.cases.case import Fields, Operator
 from perfmodel.errors import InputError
 from perfmodel.formats.tables import fold
 from perfmodel.machine.spec import Hardware
@@ -14,8 +15,8 @@ from perfmodel.problem.tiling import Tiling
 from perfmodel.targets.default import tile
 from perfmodel.tiler.complete import Tiled
 
-Fields = dict[str, Any]
 _KIND = ("scheduler", "full_load", "output")
+_UNSUITED = "the example's tile does not suit this shape; the default tiler chose"
 
 
 def _halved(length: int, side: int) -> int:
@@ -67,26 +68,31 @@ def schedule_named(*names: str) -> str | None:
     return next((s for name in names for s in SCHEDULES if fold(s) in fold(name)), None)
 
 
-def _attempts(problem: Matmul, own: Fields, schedule: str | None) -> Iterator[tuple[Fields, str]]:
+def _attempts(
+    problem: Matmul, own: Fields, schedule: str | None, operator: Operator
+) -> Iterator[tuple[Fields, str]]:
     if schedule in SCHEDULES:
         example = SCHEDULES[schedule](problem) | {"l0c_buffers": 1}
         yield example | own, ""
         untailed = {name: value for name, value in example.items() if not name.startswith("tail")}
         yield untailed | own, "the example's last-wave split does not suit this shape"
         kind = {name: example[name] for name in _KIND if name in example}
-        yield kind | own, "the example's tile does not suit this shape; the default tiler chose"
+        yield kind | own, _UNSUITED
     else:
-        yield own, ""
+        example = operator.tiling(problem) if operator.tiling and not schedule else {}
+        yield example | own, ""
         if own.get("l0c_buffers") == 2:
-            yield own | {"l0c_buffers": 1}, "two L0C buffers do not fit; ran with one"
+            yield example | own | {"l0c_buffers": 1}, "two L0C buffers do not fit; ran with one"
+        if example:
+            yield own, _UNSUITED
 
 
 def tile_case(
-    problem: Matmul, own: Tiling, schedule: str | None, hw: Hardware
+    problem: Matmul, own: Tiling, schedule: str | None, operator: Operator, hw: Hardware
 ) -> tuple[Tiled, str]:
     """The tiling, and a note if it is not the one that was asked for."""
     refusal = None
-    for fields, note in _attempts(problem, own.given(), schedule):
+    for fields, note in _attempts(problem, own.given(), schedule, operator):
         try:
             return tile(problem, Tiling(**fields), hw), note
         except InputError as error:
