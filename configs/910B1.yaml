@@ -134,6 +134,15 @@ launch:
   core_start: {value: 2.7 us, range: [0 us, 10 us], source: "measured: TASKS, 0.9 us in all on one core"}
   vector_cores: {value: 1.315 us, start: 3 us, range: [1 us, 5 us], source: fitted}
   host_interval: {value: 10.53 us, start: 5 us, range: [0 us, 20 us], source: fitted}
+links:
+  mesh:
+    ranks: {value: 8, source: "documented: SHM"}
+    rate: {value: 28 GB/s, source: "documented: SHM, to each peer"}
+    efficiency: {value: 0.69, range: [0.6, 0.8], source: "documented: MC2, whose fit of an all-reduce has 19.3 GB/s"}
+    engine: {value: ai_cpu, source: "documented: DEVKIT"}
+  ai_cpu:
+    round: {value: 30 us, range: [7 us, 40 us], source: "documented: MC2, half of that fit's 61.5 us"}
+    kernel: {value: 0 us, range: [0 us, 40 us], source: "assumed: that fit has none"}
 library:
   target: {value: catlass, source: "documented: CAT"}
   vendor_rules: {value: false, source: "assumed: the published rules are the 950's"}
@@ -149,4 +158,4 @@ error:
     rest: {value: 0.117, range: [0.01, 1], source: "measured: the errors on left-out families"}
     fixed: {value: 4.16 us, range: [0.2 us, 20 us], source: "measured: the errors on left-out families"}
   unvalidated: {value: 1.5, source: "assumed: half as wide again"}
-unvalidated: streamk l2_bypass iterbatch hf32 swiglu groups per_block
+unvalidated: switch streamk l2_bypass iterbatch hf32 swiglu groups per_block

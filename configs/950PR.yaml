@@ -150,6 +150,25 @@ launch:
   core_start: {value: 2.969 us, start: 1.0 us, range: [0 us, 3 us], source: fitted}
   vector_cores: {value: 0 us, start: 0 us, range: [0 us, 5 us], source: fitted}
   host_interval: {value: 0 us, range: [0 us, 20 us], source: "assumed: no timing from a host is published"}
+links:
+  mesh:
+    ranks: {value: 8, source: "documented: HCCL, in a server; an Atlas 350 card's mesh has 4"}
+    rate: {value: 53 GB/s, source: "documented: MSM, to each peer"}
+    efficiency: {value: 0.85, range: [0.7, 0.95], source: "documented: MSM; FIT's 4 cards reach the same"}
+    engine: {value: ccu, source: "documented: HCCL"}
+  switch:
+    ranks: {value: 64, source: "documented: MC2"}
+    ports: {value: 6, source: "documented: HCCL"}
+    rate: {value: 56 GB/s, source: "documented: WP"}
+    efficiency: {value: 0.72, range: [0.5, 0.76], source: "documented: HCCL, for 64 MiB"}
+    engine: {value: ai_cpu, source: "documented: HCCL, where the CCU serves one server"}
+  ccu:
+    round: {value: 7.5 us, range: [5.5 us, 20 us], source: "documented: FIT, from 6 to 9 us"}
+    kernel: {value: 0 us, range: [0 us, 20 us], source: "assumed: FIT has none"}
+  ai_cpu:
+    round: {value: 33 us, range: [20 us, 50 us], source: "documented: FIT"}
+    kernel: {value: 21 us, range: [0 us, 40 us], source: "documented: FIT"}
+  vector_sums: {value: 4 8, source: "documented: MC2"}
 library:
   target: {value: blaze, source: "documented: NN"}
   vendor_rules: {value: true, source: "documented: NN"}
@@ -165,4 +184,4 @@ error:
     rest: {value: 0.15, range: [0.01, 1], source: "measured: the errors on left-out families"}
     fixed: {value: 1.5 us, range: [0.2 us, 20 us], source: "measured: the errors on left-out families"}
   unvalidated: {value: 1.5, source: "assumed: half as wide again"}
-unvalidated: streamk full_load l2_bypass iterbatch trans_a hf32 fp8 hif8 swiglu warm per_block
+unvalidated: switch vector_sums streamk full_load l2_bypass iterbatch trans_a hf32 fp8 hif8 swiglu warm per_block

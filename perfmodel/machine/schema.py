@@ -16,6 +16,7 @@ LATER_KEYS = (
     "vector.tanh",
     "vector.erf",
     "paths.ub_to_l1",
+    "links.",
 )
 
 
@@ -204,6 +205,30 @@ class Launch(Section):
     host_interval: Time
 
 
+class LinkEngine(Section):
+    round: Time
+    kernel: Time
+
+
+class Mesh(Section):
+    ranks: Annotated[int, Field(gt=0, le=1024)]
+    rate: Bandwidth
+    efficiency: Share
+    engine: Literal["ccu", "ai_cpu"]
+
+
+class Switch(Mesh):
+    ports: Count
+
+
+class Links(Section):
+    mesh: Mesh
+    switch: Switch | None = None
+    ccu: LinkEngine | None = None
+    ai_cpu: LinkEngine | None = None
+    vector_sums: Annotated[tuple[int, ...], BeforeValidator(_names)] = ()
+
+
 class Library(Section):
     target: Literal["blaze", "catlass"]
     vendor_rules: bool
@@ -235,6 +260,7 @@ class Chip(Section):
     flags: Flags
     scalar: Scalar
     launch: Launch
+    links: Links
     library: Library
     error: Error
     unvalidated: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
