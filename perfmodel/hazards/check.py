@@ -11,6 +11,7 @@ from perfmodel.hazards import clocks
 from perfmodel.hazards.accesses import READ, empty_accesses, truly_meet
 from perfmodel.hazards.deadlocks import describe_deadlock
 from perfmodel.hazards.limits import beyond_limits
+from perfmodel.hazards.rounds import RoundClocks, with_round_instructions
 from perfmodel.hazards.unwritten import Marks
 from perfmodel.hazards.words import KINDS, Hazard, source, where
 from perfmodel.program import isa
@@ -41,9 +42,13 @@ def raise_hazards(hazards: list[Hazard]) -> None:
 
 class _Check:
     def __init__(self, program: Program, room: int) -> None:
-        self.program, self.order = program, Order(program, MAX_STEPS, "checking")
+        self.order, self.marks = Order(program, MAX_STEPS, "checking"), Marks(program)
+        self.program = program = with_round_instructions(program)
         self.tables, self.clocks = clocks.start(program, self.order)
-        self.accesses, self.marks = empty_accesses(program, room), Marks(program)
+        self.accesses, self.rounds = (
+            empty_accesses(program, room),
+            RoundClocks(program, self.tables),
+        )
         self.hazards: dict[Hashable, Hazard] = {}
         self.unwritten: dict[str, tuple[int, Hazard]] = {}  # by line, with its storage
         self.raced: set[int] = set()
@@ -55,7 +60,8 @@ class _Check:
         program = self.program
         for cluster, steps in self.order:
             if cluster is None:
-                self.clocks = clocks.pass_barrier(self.tables, self.clocks, steps)
+                if not self._join(steps):
+                    return None
             elif not self._follow(cluster, steps):
                 return None
             elif self.in_bounds:
@@ -65,6 +71,18 @@ class _Check:
         # A read that races with its write may well have come first in this order.
         unwritten = [hazard for base, hazard in self.unwritten.values() if base not in self.raced]
         return [*self.hazards.values(), *unwritten]
+
+    def _join(self, steps: np.ndarray) -> bool:
+        """Follow what joins the clusters. False if the accesses outgrow their room."""
+        op = self.program.instructions[steps["row"][0], isa.OP] if len(steps) else isa.ROUND
+        if op == isa.ROUND:
+            self.clocks, step = self.rounds.begin(self.clocks)
+            return self._follow(self.rounds.link, step)
+        if op == isa.BARRIER:
+            self.clocks = clocks.pass_barrier(self.tables, self.clocks, steps)
+        else:
+            (self.rounds.commit if op == isa.COMMIT else self.rounds.wait)(self.clocks, steps)
+        return True
 
     def _follow(self, cluster: int, steps: np.ndarray) -> bool:
         while len(steps):

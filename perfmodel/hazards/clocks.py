@@ -2,7 +2,8 @@
 
 Each pipe of a cluster is a lane. A lane's clock holds how many steps of each of its cluster's lanes
 are known to have finished. Of other clusters it knows only through barriers, so it also holds the
-last barrier of each kind of core that it knows of; `barriers` has what was known at each.
+last barrier of each kind of core that it knows of, and the last round; `barriers` has what was
+known at each.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ from perfmodel.program.walk import offset
 _CLUSTER = (CUBE_CORE, VECTOR_CORE, VECTOR_CORE)
 _LANES = [(member, pipe) for member, owner in enumerate(_CLUSTER) for pipe in PIPES_OF[owner]]
 LANE_COUNT = len(_LANES)
-CUBE_BARRIER, VECTOR_BARRIER, CLOCK_WIDTH = range(LANE_COUNT, LANE_COUNT + 3)
+CUBE_BARRIER, VECTOR_BARRIER, LAST_ROUND, CLOCK_WIDTH = range(LANE_COUNT, LANE_COUNT + 4)
 
 # A set, with its clock; and once a wait has taken it, that wait's lane and time.
 SET = record(("clock", "i4", (CLOCK_WIDTH,)), ("step", STEP), i4="lane time")
@@ -75,6 +76,7 @@ def start(program: Program, order: Order) -> tuple[Tables, Clocks]:
         IN_CLUSTER.pending(program.hw),
     )  # fmt: skip
     sets = order.first_signal + (flags - order.first_signal) * tables.signal_count
+    clusters += bool(program.rounds)  # the link's
     return tables, Clocks(
         np.zeros((clusters, LANE_COUNT, CLOCK_WIDTH), np.int32),
         np.zeros((1, clusters, LANE_COUNT), np.int32),
@@ -86,14 +88,25 @@ def start(program: Program, order: Order) -> tuple[Tables, Clocks]:
     )
 
 
-def pass_barrier(tables: Tables, clocks: Clocks, steps: np.ndarray) -> Clocks:
-    """Every lane that meets in a barrier learns what any of them knew."""
-    number = clocks.lanes[..., CUBE_BARRIER:].max() + 1
+def new_barrier(clocks: Clocks) -> tuple[Clocks, int]:
+    """The clocks with room for one more, and its number."""
+    number = int(clocks.lanes[..., CUBE_BARRIER:].max()) + 1
     if number == len(clocks.barriers):
         clocks = clocks._replace(barriers=np.concatenate([clocks.barriers] * 2))
+    return clocks, number
+
+
+def lanes_of(tables: Tables, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each step's cluster, and its lane there."""
+    cores, pipes = steps["core"], tables.instructions[steps["row"], isa.PIPE]
+    return cores % tables.cube_cores, tables.lanes[cores, pipes]
+
+
+def pass_barrier(tables: Tables, clocks: Clocks, steps: np.ndarray) -> Clocks:
+    """Every lane that meets in a barrier learns what any of them knew."""
+    clocks, number = new_barrier(clocks)
     kind = CUBE_BARRIER if steps["core"][0] < tables.cube_cores else VECTOR_BARRIER
-    clusters = steps["core"] % tables.cube_cores
-    lanes = tables.lanes[steps["core"], tables.instructions[steps["row"], isa.PIPE]]
+    clusters, lanes = lanes_of(tables, steps)
     own = clocks.lanes[clusters, lanes]
     earlier = [clocks.lanes[..., kind].max(), *own[:, CUBE_BARRIER:].max(axis=0)]
     known = clocks.barriers[earlier].max(axis=0)
@@ -160,8 +173,10 @@ def _wait(tables: Tables, clocks: Clocks, clock: np.ndarray, step: Any, own: int
 def _has_finished(old: Any, cluster: int, clock: np.ndarray, barriers: np.ndarray) -> bool:
     if old.cluster == cluster:
         return clock[uint64(old.lane)] >= old.time
-    by_cubes = barriers[clock[CUBE_BARRIER], old.cluster, old.lane]
-    return max(by_cubes, barriers[clock[VECTOR_BARRIER], old.cluster, old.lane]) >= old.time
+    known = 0
+    for kind in range(CUBE_BARRIER, CLOCK_WIDTH):
+        known = max(known, barriers[clock[kind], old.cluster, old.lane])
+    return known >= old.time
 
 
 @inlined

@@ -15,6 +15,8 @@ def describe_deadlock(
 ) -> Hazard:
     if program.instructions[wait["row"], isa.OP] == isa.BARRIER:
         cause = "not every core reaches it"
+    elif program.instructions[wait["row"], isa.OP] == isa.WAIT_ROUND:
+        cause = f"a commit of round {order.rounds_run} is never reached"
     elif (unreached := _next_set(program, order, wait)) is None:
         cause = "no set is left for it"
         cause += "" if last_set is None else f"; the last was {where(program, last_set)}"

@@ -35,5 +35,7 @@ def quote(program: Program, row: int, call: int | None = None, turn: int = 0) ->
 
 def where(program: Program, step: np.void) -> str:
     core, call, row, turn, _ = step.item()
+    if program.instructions[row, isa.OP] == isa.ROUND:
+        return f"LINK {quote(program, row)}"
     pipe = isa.PIPES[program.instructions[row, isa.PIPE]].upper()
     return f"{program.core_name(core)} {pipe} {quote(program, row, call, turn)}"

@@ -27,6 +27,15 @@ def empty_calls(count: int, arguments: int, cores: int) -> Calls:
     )
 
 
+def in_stages(calls: Calls, columns: np.ndarray) -> Calls:
+    """Each core's calls by stage. `columns` has each body's argument for that, or 0."""
+    own, count = columns[calls.bodies], len(calls.bodies)
+    cores = np.arange(len(calls.starts) - 1).repeat(calls.starts[1:] - calls.starts[:-1])
+    keys = cores << 32 | calls.arguments[np.arange(count), own]
+    order = np.where(own, keys, np.maximum.accumulate(keys)).argsort(kind="stable")
+    return Calls(calls.starts, calls.bodies[order], calls.arguments.take(order, axis=0))
+
+
 @inlined
 def _on_chip(listed: int, lanes: int, cube_cores: int) -> int:
     """A core's number in a program. `lanes` is 0 for a body of the cube cores."""

@@ -32,6 +32,14 @@ def _column(values: Any, cores: np.ndarray) -> Any:
     return values if values.ndim else int(values)
 
 
+@replayed
+def _stages(values: Any, cores: np.ndarray) -> np.ndarray:
+    stages = _column(values, cores) + np.zeros(len(cores), np.int64)
+    if stages.min(initial=0) < 0:
+        raise InputError(f"a stage is {stages.min()}; they are counted from 0")
+    return stages
+
+
 class Control:
     """The part of a body that decides which instructions run, and on what."""
 
@@ -42,6 +50,7 @@ class Control:
         self.keyed = 0  # a bit for each argument that does more than shift a GM address
         self.registers = isa.MAX_COUNTERS + isa.MAX_ARGUMENTS
         self.open_blocks: list[int] = []
+        self.stage = 0  # the argument that has its calls' stages, if any
 
     def argument(self, values: Any) -> Value:
         """A number that differs from call to call: give one for each call, or one for all."""
@@ -59,6 +68,12 @@ class Control:
         if column >= isa.MAX_ARGUMENTS:
             raise InputError(f"a body takes at most {isa.MAX_ARGUMENTS - 1} arguments")
         return Scalar(self, isa.MAX_COUNTERS + column, column)
+
+    def in_stages(self, stages: Any) -> None:
+        """Give each call a stage. A core runs its calls stage by stage, whatever their bodies. A
+        body without stages still runs after all that were opened before it."""
+        self.argument(_stages(stages, self.cores))
+        self.stage = len(self.arguments)
 
     def compute(self, op: int, left: int, right: int, origin: int = 0) -> Scalar:
         register = self.registers

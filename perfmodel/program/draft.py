@@ -15,6 +15,7 @@ import numpy as np
 from perfmodel.errors import InputError
 from perfmodel.program import isa
 from perfmodel.program.calls import BODY_WIDTH
+from perfmodel.program.rounds import ROUND_WIDTH
 from perfmodel.program.storage import Storage
 from perfmodel.replay import Gap, kept, replayed
 
@@ -32,6 +33,7 @@ class Tables(NamedTuple):
     bodies: np.ndarray
     storages: np.ndarray
     sizes: np.ndarray  # the cube cores; each level's bytes; and each storage's address and bytes
+    rounds: np.ndarray
 
 
 class Draft:
@@ -43,6 +45,11 @@ class Draft:
         self.registers = max([body.registers for body in kernel.bodies], default=0)
         self.arguments = max([len(body.arguments) for body in kernel.bodies], default=0)
         self.lines: dict[int, str] = {}
+        stages = [body.stage for body in kernel.bodies]
+        self.stages = np.array(stages) if any(stages) else None
+        rounds = kernel.links.rounds if kernel.links else []
+        self.ranks = kernel.links.ranks if kernel.links and rounds else 1
+        self.round_lines = [round.line for round in rounds]
         self._columns = [kept(c) for body in kernel.bodies for c in (body.cores, *body.arguments)]
 
         code, bodies = self._join_bodies(kernel)
@@ -56,6 +63,7 @@ class Draft:
             bodies,
             storages,
             [kernel.cores, *kernel.used, *places],
+            [number for round in rounds for number in round.row()],
         ):
             self._parts.append(slice(len(numbers), len(numbers) + len(part)))
             numbers += part
@@ -85,13 +93,14 @@ class Draft:
     def tables(self, values: Sequence[Any]) -> Tables:
         numbers = self._numbers.copy()
         numbers[self._gaps] = [values[step] for step in self._steps]
-        code, operands, bodies, storages, sizes = self._parts
+        code, operands, bodies, storages, sizes, rounds = self._parts
         return Tables(
             numbers[code].reshape(-1, isa.CODE_WIDTH),
             numbers[operands].reshape(-1, isa.OPERAND_WIDTH),
             numbers[bodies].reshape(-1, BODY_WIDTH),
             numbers[storages].reshape(-1, isa.STORAGE_WIDTH),
             numbers[sizes],
+            numbers[rounds].reshape(-1, ROUND_WIDTH),
         )
 
     def columns(self, values: Sequence[Any]) -> list[np.ndarray]:

@@ -1,4 +1,4 @@
-"""A body's synchronisation: flags between pipes, signals between cores, and barriers."""
+"""A body's synchronisation: flags between pipes, signals between cores, barriers and rounds."""
 
 from __future__ import annotations
 
@@ -19,6 +19,14 @@ if TYPE_CHECKING:
 
 _PIPES = {owner: {isa.PIPES[pipe]: pipe for pipe in pipes} for owner, pipes in PIPES_OF.items()}
 _HERE = str(Path(__file__).parent)
+
+
+def calling_line() -> str:
+    """Where in the user's source the builder was called."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_HERE):
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
 class Flagging(Control):
@@ -57,13 +65,17 @@ class Flagging(Control):
         """Hold a pipe until every launched core of this kind has reached its barrier."""
         self._emit((isa.BARRIER, self._pipe(pipe), 0, 0, 0, 0, 0))
 
+    def commit(self, pipe: str, round: Value) -> None:
+        """Once the pipe's earlier work is done, stop holding a round back. The pipe goes on."""
+        self._emit((isa.COMMIT, self._pipe(pipe), encode(round), 0, 0, 0, 0))
+
+    def wait_round(self, pipe: str, round: Value) -> None:
+        """Hold a pipe until a round has ended. Any number of cores may wait for one."""
+        self._emit((isa.WAIT_ROUND, self._pipe(pipe), encode(round), 0, 0, 0, 0))
+
     def _emit(self, row: tuple[int, ...]) -> None:
         if self.kernel.track_lines:
-            frame = sys._getframe(1)
-            while frame.f_back and frame.f_code.co_filename.startswith(_HERE):
-                frame = frame.f_back
-            position = len(self.code) // isa.CODE_WIDTH
-            self.lines[position] = f"{frame.f_code.co_filename}:{frame.f_lineno}"
+            self.lines[len(self.code) // isa.CODE_WIDTH] = calling_line()
         self.code += row
 
     def _pipe(self, name: str) -> int:

@@ -22,13 +22,15 @@ ND, DN, NZ, ZN = range(4)
 # Work, then synchronisation: these reach the pipes.
 COPY, FILL, MMAD, FIX, COMPUTE = range(5)
 SET_FLAG, SET_UNIT, SIGNAL, WAIT_FLAG, WAIT_UNIT, WAIT_SIGNAL, BARRIER = range(5, 12)
+COMMIT, WAIT_ROUND, ROUND = range(12, 15)  # a ROUND is the link pipe's, and no core issues it
 MNEMONICS = (
     *("copy", "fill", "mmad", "fixpipe", "vector"),
     *("set_flag", "set_unit", "signal", "wait_flag", "wait_unit", "wait_signal", "barrier"),
+    *("commit", "wait_round", "round"),
 )
 # Control and arithmetic: the scalar unit keeps these to itself.
-REPEAT, AGAIN, WHEN, ADVANCE = range(12, 16)
-ADD, SUBTRACT, MULTIPLY, DIVIDE, MODULO, MINIMUM, MAXIMUM, EQUAL, LESS = range(16, 25)
+REPEAT, AGAIN, WHEN, ADVANCE = range(15, 19)
+ADD, SUBTRACT, MULTIPLY, DIVIDE, MODULO, MINIMUM, MAXIMUM, EQUAL, LESS = range(19, 28)
 
 # An instruction.
 #   work:    VALUE is "start afresh" for an MMAD and "add atomically" for a move. DETAIL is a
@@ -36,6 +38,7 @@ ADD, SUBTRACT, MULTIPLY, DIVIDE, MODULO, MINIMUM, MAXIMUM, EQUAL, LESS = range(1
 #            COUNT operands, which start at FIRST, the first WRITES are destinations.
 #   flags:   VALUE is the id and DETAIL the other pipe.
 #   signals: VALUE is the id and DETAIL the vector core, 0 or 1, or OWN_CUBE on a vector core.
+#   rounds:  VALUE is the round that is committed or awaited. A ROUND's own number is its DETAIL.
 # In a body VALUE may name a register, as ~index. SOURCE is the row in the body that it came from.
 # It runs in each of its loop's PASSES, and a loop's last instruction gives its length, LOOP_ROWS.
 OP, PIPE, VALUE, DETAIL, FIRST, COUNT, WRITES, SOURCE, PASSES, LOOP_ROWS = range(10)
@@ -70,7 +73,8 @@ def _set_of(*members: int) -> int:
 _predicate = register_jitable(forceinline=True, _nrt=False)
 _WORK = _set_of(COPY, FILL, MMAD, FIX, COMPUTE)
 _SETS, _WAITS = _set_of(SET_FLAG, SET_UNIT, SIGNAL), _set_of(WAIT_FLAG, WAIT_UNIT, WAIT_SIGNAL)
-_ISSUED = _WORK | _SETS | _WAITS | _set_of(BARRIER)
+_CHIP_WIDE = _set_of(BARRIER, COMMIT, WAIT_ROUND)
+_ISSUED = _WORK | _SETS | _WAITS | _CHIP_WIDE
 SET_OF_WAIT = {WAIT_FLAG: SET_FLAG, WAIT_UNIT: SET_UNIT, WAIT_SIGNAL: SIGNAL}
 
 
@@ -100,6 +104,12 @@ def is_unit(op: Any) -> Any:
 def is_signal(op: Any) -> Any:
     """Either end of a flag between two cores."""
     return (op == SIGNAL) | (op == WAIT_SIGNAL)
+
+
+@_predicate
+def is_chip_wide(op: Any) -> Any:
+    """Orders a core against more than its own cluster."""
+    return _CHIP_WIDE >> op & 1 == 1
 
 
 @_predicate

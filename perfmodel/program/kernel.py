@@ -16,6 +16,7 @@ from perfmodel.program.body import Body
 from perfmodel.program.control import Counter
 from perfmodel.program.draft import Draft
 from perfmodel.program.program import Program, link
+from perfmodel.program.rounds import Links
 from perfmodel.program.storage import Allocation, Storage, Triple, capacity, describe_overflow
 from perfmodel.program.vector import VectorFunction
 from perfmodel.replay import replayed
@@ -39,6 +40,7 @@ class Kernel:
         self.functions: list[VectorFunction] = []
         self.counters: list[Counter] = []
         self.flags_taken: dict[Any, int] = {}
+        self.links: Links | None = None
 
     def tensor(
         self,
@@ -123,6 +125,13 @@ class Kernel:
             raise InputError(f"{taken + 1} signals are needed; flags.cross_core_ids is {taken}")
         self.flags_taken[IN_CLUSTER] = taken + 1
         return taken
+
+    def link(self, ranks: int) -> Links:
+        """The link pipe, for a kernel that runs on so many chips at once."""
+        self.links = self.links or Links(self.hw, ranks, self.track_lines)
+        if ranks != self.links.ranks:
+            raise InputError(f"ranks = {ranks}: the kernel already runs on {self.links.ranks}")
+        return self.links
 
     def cube(self, cores: Any = None) -> Body:
         """A body with a call on each cube core listed, or on all. A core may be listed often."""

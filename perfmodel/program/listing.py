@@ -45,6 +45,10 @@ def describe_flag(program: Program, row: int) -> str:
 
 def describe_instruction(program: Program, row: int, call: int | None = None, turn: int = 0) -> str:
     op, _, value, detail, first, count, writes, *_ = program.instructions[row].tolist()
+    if op == isa.ROUND:
+        return f"round {detail}: {program.rounds[detail]}"
+    if op in (isa.COMMIT, isa.WAIT_ROUND):
+        return f"{isa.MNEMONICS[op]} {value}"
     if not isa.is_work(op):
         name = isa.MNEMONICS[op]
         return name if op == isa.BARRIER else f"{name} {describe_flag(program, row)}"
@@ -81,6 +85,8 @@ def listing(program: Program) -> Iterator[str]:
             indent = "    " if passes > 1 else "  "
             yield f"{indent}{isa.PIPES[pipe].upper():8}{describe_instruction(program, row)}"
             in_loop = passes > 1 and not ends_loop
+    yield from ["\nlink:"] * bool(program.rounds)
+    yield from (f"  round {number}: {round}" for number, round in enumerate(program.rounds))
     for core in range(program.core_count):
         yield f"\n{program.core_name(core)}:"
         for call in range(program.core_calls[core], program.core_calls[core + 1]):

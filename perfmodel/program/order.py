@@ -2,7 +2,8 @@
 
 A core issues instructions until a pipe's queue is full, and then each pipe runs as far as it can
 before the next has its turn. That is the order least kind to a kernel with a missing flag. Only
-barriers join one cluster to another, so the clusters take turns between them.
+barriers and rounds join one cluster to another, so the clusters take turns between them. A round
+runs only when nothing else can.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from perfmodel.machine.topology import IN_CLUSTER, IN_CORE
 from perfmodel.program import isa
 from perfmodel.program.flags import flag_number, flags_per_core, signal_number
 from perfmodel.program.program import Program
-from perfmodel.program.walk import following
+from perfmodel.program.walk import commit_counts, following
 
 # A step is one run of an instruction. `flag` is the number on the chip of what it sets or awaits.
 STEP = record(i4="core call row turn flag")
@@ -45,7 +46,8 @@ class State(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Steps of one cluster; or with no `cluster`, the barriers that all cores of a kind pass."""
+    """Steps of one cluster; or with no `cluster`, chip-wide steps of one opcode: the barriers that
+    all cores of a kind pass, commits, or waits for rounds. With no steps either, the next round."""
 
     cluster: int | None
     steps: np.ndarray
@@ -61,6 +63,7 @@ class Order:
                 f"the limit for {purpose} it is {most_steps:.0e}"
             )
         hw, cores = program.hw, program.core_count
+        self.uncommitted, self.rounds_run = commit_counts(program), 0
         cursors = np.zeros(cores, _CURSOR)
         cursors["call"], cursors["last_call"] = program.core_calls[:-1] - 1, program.core_calls[1:]
         ids, signal_ids = IN_CORE.ids(hw), IN_CLUSTER.ids(hw)
@@ -80,10 +83,14 @@ class Order:
             for cluster in range(self.state.cube_cores):
                 while count := _run_cluster(self.state, cluster, steps):
                     yield Batch(cluster, steps[:count])
-            barriers = self._pass_barrier()
-            if not len(barriers):
-                return
-            yield Batch(None, barriers)
+            passed = self._pass_barrier()
+            if not len(passed):
+                passed = self._meet_the_link()
+            if not len(passed):
+                if self.rounds_run == len(self.uncommitted) or self.uncommitted[self.rounds_run]:
+                    return
+                self.rounds_run += 1
+            yield Batch(None, passed)
 
     def waiting(self) -> np.ndarray:
         """The step at the head of each queue. After the last batch, these wait for ever."""
@@ -109,6 +116,17 @@ class Order:
                 state.started[arrived["core"], state.instructions[arrived["row"], isa.PIPE]] += 1
                 return arrived
         return steps[:0]
+
+    def _meet_the_link(self) -> np.ndarray:
+        """Pass the commits that pipes have come to, or else their waits for rounds now run."""
+        state, steps = self.state, self.waiting()
+        op, pipe, round = state.instructions[steps["row"], : isa.DETAIL].T
+        passes = op == isa.COMMIT
+        np.subtract.at(self.uncommitted, round[passes], 1)
+        if not passes.any():
+            passes = (op == isa.WAIT_ROUND) & (round < self.rounds_run)
+        state.started[steps["core"][passes], pipe[passes]] += 1
+        return steps[passes]
 
 
 @inlined
@@ -153,7 +171,7 @@ def _run_pipe(state: State, core: int, pipe: int, steps: np.ndarray, count: int)
     while head < state.issued[core, pipe]:
         step = queue[uint64(head & (_RING - 1))]
         op, flag = state.instructions[uint64(step.row), isa.OP], uint64(step.flag)
-        if op == isa.BARRIER or (isa.is_wait(op) and state.pending[flag] == 0):
+        if isa.is_chip_wide(op) or (isa.is_wait(op) and state.pending[flag] == 0):
             break
         state.pending[flag] += isa.is_set(op) - isa.is_wait(op)
         steps[uint64(count)] = step

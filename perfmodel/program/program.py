@@ -12,9 +12,18 @@ import numpy as np
 from perfmodel.errors import InputError
 from perfmodel.machine.spec import Hardware
 from perfmodel.program import isa
-from perfmodel.program.calls import ARGUMENTS, CALLS, LANES, Calls, empty_calls, sort_calls
+from perfmodel.program.calls import (
+    ARGUMENTS,
+    CALLS,
+    LANES,
+    Calls,
+    empty_calls,
+    in_stages,
+    sort_calls,
+)
 from perfmodel.program.draft import Draft, Tables
 from perfmodel.program.expand import Expansion, Source, empty_expansion, expand
+from perfmodel.program.rounds import Round, check_numbers, note_accesses
 from perfmodel.program.scalar_unit import scalar_unit
 from perfmodel.program.storage import Storage
 from perfmodel.program.vector import VectorFunction
@@ -50,10 +59,17 @@ class Program:
     instruction_count: int  # as run, flags included
     lines: dict[int, str]  # by an instruction's SOURCE
     grouped: bool  # its tiles come from a list of groups, which a library reads as it sets up
+    ranks: int  # the chips that run it: 1 unless it has rounds
 
     @cached_property
     def storages(self) -> list[Storage]:
         return self.draft.storages(self.tables)
+
+    @cached_property
+    def rounds(self) -> list[Round]:
+        """The link pipe's instructions."""
+        rows = zip(self.tables.rounds.tolist(), self.draft.round_lines, strict=True)
+        return [Round.from_row(row, self.storages, line) for row, line in rows]
 
     @property
     def buffer_bytes(self) -> list[int]:
@@ -77,11 +93,15 @@ def link(draft: Draft, values: Sequence[Any] = ()) -> Program:
             f"the kernel has {total:.3g} instructions; the limit is {MAX_INSTRUCTIONS:.0e}. "
             "Use a smaller m, n or k, or larger tiles"
         )
+    if draft.lines:  # a user's kernel
+        check_numbers(len(tables.rounds), out.instructions[:rows])
+    if draft.ranks > 1:
+        note_accesses(tables.rounds, tables.storages)
     return Program(
         draft.hw, cube_cores, cube_cores * draft.kinds_of_core, draft, tables, tables.storages,
         draft.functions, out.instructions[:rows], out.operands[:operands], out.shifts[:operands],
         out.routines[: routines + 1], calls.bodies, calls.arguments, calls.starts, total,
-        draft.lines, draft.grouped,
+        draft.lines, draft.grouped, draft.ranks,
     )  # fmt: skip
 
 
@@ -116,4 +136,4 @@ def _gather_calls(
         listed = columns[body + bodies[:body, ARGUMENTS].sum()]
         launched = cube_cores * max(bodies[body, LANES], 1)
         raise InputError(f"a body is given core {listed.max()}; {launched} are launched")
-    return calls
+    return calls if draft.stages is None else in_stages(calls, draft.stages)

@@ -35,6 +35,7 @@ class Storage:
 
     role = ""  # of a tensor
     bypass = False
+    own_first = False  # its rows are shards, counted from the rank's own
     address = 0  # of a buffer's first byte
     size = 0  # and its bytes
     steps: Triple = _NO_STEPS  # of a slice; `base` is the index of what it is a slice of

@@ -47,6 +47,16 @@ def list_places(
             step += 1
 
 
+def commit_counts(program: Program) -> np.ndarray:
+    """For each round, the commits that it waits for."""
+    table = program.instructions
+    commits = table[:, isa.OP] == isa.COMMIT
+    counts = np.bincount(
+        table[commits, isa.VALUE], runs(program)[commits], len(program.tables.rounds)
+    )
+    return counts.astype(np.int64)
+
+
 def runs(program: Program) -> np.ndarray:
     """How often each instruction runs, on all cores together."""
     calls = np.bincount(program.call_routines, minlength=len(program.routines) - 1)

@@ -170,13 +170,15 @@ class Report(Viewable):
         ticks["scalar"], ticks["hbm"] = timing.cores["scalar_busy"].max(), counters["hbm_busy"]
         ticks["l2"] = max(counters["l2_read_busy"], counters["l2_write_busy"])
         ticks["launch"] = timing.launch
+        if len(timing.rounds):
+            ticks["link"] = (timing.rounds["fixed"] + timing.rounds["wire"]).sum()
         return Record((name, int(busy) / timing.end) for name, busy in ticks.items())
 
     @cached_property
     def bound(self) -> str:
         pressure = self.pressure
         name = max(pressure, key=pressure.__getitem__)
-        if name == "launch":
+        if name == "launch" or (name == "link" and pressure.link >= _SATURATED):
             return name
         # A core's own port looks busy while it waits for the memory that all cores share.
         shared = max(("hbm", "l2"), key=pressure.__getitem__)

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from perfmodel.errors import HazardError, InputError
+from perfmodel.machine.links import wiring
 from perfmodel.machine.spec import Hardware
 from perfmodel.program import isa
 from perfmodel.program.listing import describe_instruction
 from perfmodel.program.program import MAX_DISTINCT_INSTRUCTIONS, Program, too_many_distinct
 from perfmodel.program.vector import VectorCycles, vector_cycles
-from perfmodel.timing import engine, records
-from perfmodel.timing.cores import Chip, Code, Sizes, empty_chip
+from perfmodel.timing import engine, link, records
+from perfmodel.timing.cores import NO_ROUNDS, Chip, Code, Sizes, empty_chip
 from perfmodel.timing.costs import Prices, Tables
 from perfmodel.timing.figures import figures, launch_us
 from perfmodel.timing.l2 import preload
@@ -38,6 +41,7 @@ class Timing:
     cores: np.ndarray  # `busy`, `work` and `done` are by core and pipe
     operations: np.ndarray
     events: np.ndarray
+    rounds: np.ndarray  # of the link pipe
 
     @property
     def time_us(self) -> float:
@@ -62,21 +66,34 @@ def time_program(
     code, memory, sizes = _price(program, hw)
     uses_vector_cores = program.core_count > program.cube_cores
     head = launch_us(hw, launch, program.cube_cores, uses_vector_cores, program.grouped)
+    if program.ranks > 1:
+        head += wiring(hw, program.ranks).engine.kernel
     first_tick = max(round(head * hw.cores.clock * TICKS), _ORIGIN)
     if l2_state != "cold":
         if l2_state == "warm":
-            _run(program, code, memory, sizes, NO_RECORDER, first_tick)
+            _run(program, hw, code, memory, sizes, NO_RECORDER, first_tick)
         elif tensors := [s.index for s in program.storages if s.level == isa.GM]:
-            preload(memory, tensors[0])
+            preload(memory, _as_held(program, tensors[0]))
         restart(memory)
     recorder = NO_RECORDER
     if record:
         recorder = start_recorder(*record, min(program.instruction_count, MAX_EVENTS) + 1)
-    chip = _run(program, code, memory, sizes, recorder, first_tick)
+    chip = _run(program, hw, code, memory, sizes, recorder, first_tick)
     end = int(chip.sync[0]["end"])
     operations = code.operations[: code.stretches["stop"][code.starts[-1] - 1]]
     events = recorder.events[: recorder.window["recorded"][0]]
-    return Timing(program, hw, first_tick, end, memory.counters[0], chip.cores, operations, events)
+    counters = memory.counters[0]
+    return Timing(
+        program, hw, first_tick, end, counters, chip.cores, operations, events, chip.rounds
+    )
+
+
+def _as_held(program: Program, tensor: int) -> int:
+    """A tensor that comes over the links is at first only what this rank sends."""
+    sources = (
+        r.source.tensor.index for r in program.rounds if r.destination.tensor.index == tensor
+    )
+    return next(sources, tensor)
 
 
 def _price(program: Program, hw: Hardware) -> tuple[Code, Memory, Sizes]:
@@ -105,15 +122,27 @@ def _price(program: Program, hw: Hardware) -> tuple[Code, Memory, Sizes]:
     )
     prices = Prices(*constants, np.array(per_mac), functions)
     sizes = Sizes(*price_routines(tables, prices, code, copies, np.empty(most + 1, np.uint32)))
-    return code, empty_memory(constants, storages, copies, sizes.blocks, program.core_count), sizes
+    users = program.core_count + link.channels(program, hw)
+    return code, empty_memory(constants, storages, copies, sizes.blocks, users), sizes
 
 
 def _run(
-    program: Program, code: Code, memory: Memory, sizes: Sizes, recorder: Recorder, first_tick: int
+    program: Program,
+    hw: Hardware,
+    code: Code,
+    memory: Memory,
+    sizes: Sizes,
+    recorder: Recorder,
+    first_tick: int,
 ) -> Chip:
-    chip, status = empty_chip(program, sizes), engine.PAUSED
+    advance: Callable[..., int] = engine.advance
+    rounds = NO_ROUNDS
+    if program.ranks > 1:
+        state, rounds = link.start_link(program, hw, first_tick)
+        advance = partial(link.advance, link=state)
+    chip, status = empty_chip(program, sizes, rounds), engine.PAUSED
     while status == engine.PAUSED:
-        status = engine.advance(code, chip, memory, recorder, first_tick)
+        status = advance(code, chip, memory, recorder, first_tick)
         if 0 < len(recorder.events) <= recorder.window["recorded"][0]:
             raise InputError(
                 f"the kernel has more than the limit of {MAX_EVENTS} events to record; "

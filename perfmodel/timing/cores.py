@@ -7,11 +7,16 @@ import numpy as np
 from perfmodel.compiled import inlined, record
 from perfmodel.program import isa
 from perfmodel.program.program import Program
-from perfmodel.timing.records import ALWAYS_SET, CORE, ENTRY, NEVER, RING
+from perfmodel.timing.records import ALWAYS_SET, CORE, ENTRY, LAST_TICK, NEVER, RING
 from perfmodel.timing.tournament import empty_tournament
 
 # What cores share besides memory: how many are awake, and a barrier for each kind of core.
-SYNC = record(("latest", "i8", (2,)), ("arrivals", "i8", (2,)), i8="awake begun end")
+# They run until the `horizon`, when the link has something to do.
+SYNC = record(("latest", "i8", (2,)), ("arrivals", "i8", (2,)), i8="awake begun end horizon")
+# A round of the link pipe. It is `released` by the last of its `commits`, and its `end` is 0 until
+# that is known. Its `fixed` cost comes first, and then its time on the `wire`, in so many `steps`.
+ROUND = record(i8="commits released start end fixed wire steps l2_bits hbm_bits")
+NO_ROUNDS = np.zeros(0, ROUND)
 # A signal's row: how many were sent and received, then a ring of the times and setters pending.
 SENT, RECEIVED, PENDING = range(3)
 # Of a flag: when it was set, or 0; when the work that a unit flag follows ends; who set it.
@@ -47,9 +52,10 @@ class Chip(NamedTuple):
     signals: np.ndarray  # by vector core and number
     requests: np.ndarray  # a tournament of each core's earliest transfer that has yet to start
     sync: np.ndarray
+    rounds: np.ndarray
 
 
-def empty_chip(program: Program, sizes: Sizes) -> Chip:
+def empty_chip(program: Program, sizes: Sizes, rounds: np.ndarray) -> Chip:
     count, cubes = program.core_count, program.cube_cores
     pending = 1 << (program.hw.flags.cross_core_count - 1).bit_length()
     return Chip(
@@ -60,6 +66,7 @@ def empty_chip(program: Program, sizes: Sizes) -> Chip:
         np.zeros((count - cubes, sizes.signals, PENDING + 2 * pending), np.int64),
         empty_tournament(count),
         np.zeros(1, SYNC),
+        rounds,
     )
 
 
@@ -82,3 +89,4 @@ def launch(code: Code, chip: Chip, first_tick: int) -> None:
         chip.flags[c, TIME, ALWAYS_SET] = 1
         wake(chip, c)
     chip.sync[0].begun, chip.sync[0].end = 1, first_tick
+    chip.sync[0].horizon = first_tick if len(chip.rounds) else LAST_TICK

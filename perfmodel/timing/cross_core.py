@@ -1,4 +1,4 @@
-"""Signals between a cube core and its vector cores, and barriers across the chip."""
+"""Signals between a cube core and its vector cores, barriers across the chip, and commits."""
 
 from typing import Any
 
@@ -39,6 +39,14 @@ def receive(chip: Chip, c: int, operation: Any) -> tuple[int, int]:
     at = _pending(chip, signal[RECEIVED])
     signal[RECEIVED] += 1
     return signal[at], signal[at + index(1)]
+
+
+@inlined
+def commit(chip: Chip, operation: Any, time: int) -> None:
+    round, sync = chip.rounds[operation.detail], chip.sync[0]
+    round.commits, round.released = round.commits - 1, max(round.released, time)
+    if round.commits == 0:
+        sync.horizon = min(sync.horizon, round.released)
 
 
 @inlined

@@ -18,6 +18,7 @@ from perfmodel.timing.tournament import enter
 from perfmodel.timing.transfers import start_transfer
 
 FINISHED, DEADLOCKED, PAUSED, TOO_LONG = range(4)
+AT_HORIZON, LINK_SERVED = range(4, 6)  # the link's turn: to take a step, or to hear from HBM
 _TURNS_BETWEEN_INTERRUPTS = 1 << 16
 
 
@@ -31,10 +32,14 @@ def advance(code: Code, chip: Chip, memory: Memory, recorder: Recorder, first_ti
             c, runnable = _take_awake(chip)
         else:
             key, next_end = chip.requests[1], memory.hbm[0].next_end
-            if min(key >> FLOW_BITS, next_end) >= LAST_TICK:
+            if min(key >> FLOW_BITS, next_end) >= chip.sync[0].horizon:
+                if chip.sync[0].horizon < LAST_TICK:
+                    return AT_HORIZON
                 return _finish(chip) if key == next_end == NEVER else TOO_LONG
             if next_end <= key >> FLOW_BITS:
                 number = hbm.end_next(memory)
+                if number >= 2 * len(chip.cores):
+                    return LINK_SERVED
             else:
                 number = _start_earliest(code, chip, memory)
             if number == NONE:

@@ -78,6 +78,9 @@ def _add_synchronisation(
     op, id, other = instruction[isa.OP], instruction[isa.VALUE], instruction[isa.DETAIL]
     if op == isa.BARRIER:
         operation.kind = records.BARRIER
+    elif isa.is_chip_wide(op):
+        operation.kind = records.COMMIT if op == isa.COMMIT else records.WAIT_ROUND
+        operation.detail = id
     elif isa.is_signal(op):
         operation.kind = records.SIGNAL if isa.is_set(op) else records.WAIT_SIGNAL
         key = signal_number(op, other == isa.OWN_CUBE, other, id, 1, chip.signal_ids)

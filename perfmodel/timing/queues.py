@@ -105,6 +105,8 @@ def _awaited(chip: Chip, figures: Any, c: int, operation: Any, reached: int) -> 
     if operation.kind == records.BARRIER:
         arrival = max(reached, chip.cores[c].done[operation.pipe])
         return cross_core.pass_barrier(chip, c, arrival, figures.barrier_latency), NONE
+    if operation.kind == records.WAIT_ROUND:
+        return chip.rounds[operation.detail].end, NONE
     flag = chip.flags[index(c), :, operation.wait]
     return flag[TIME], flag[SETTER] if operation.wait else NONE
 
@@ -185,4 +187,6 @@ def _step(code: Code, chip: Chip, memory: Memory, recorder: Recorder, c: int, ru
         _set_unit_flag(operation, core, flags[:, operation.set], entry.issued, figures)
     elif operation.kind == records.SIGNAL:
         cross_core.send(chip, c, operation, done + figures.signal_latency, kept)
+    elif operation.kind == records.COMMIT:
+        cross_core.commit(chip, operation, done)
     return _dequeue(operation, core, runnable)

@@ -36,8 +36,9 @@ ALWAYS_SET, UNUSED = range(2)
 # of a queue in all, from these `rows`. `row` and `turn` are the place of the instruction itself.
 # It can be issued once the one `reach` before it on its pipe has started, and goes through the
 # queue if any of the pipes `queued_by` waits. `unit` marks a wait on the unit flag. `detail` is a
-# transfer's copy, a signal's number, or how far back the work lies that a unit flag follows.
-WORK, IDLE, READ, WRITE, FOLLOW, SIGNAL, WAIT_SIGNAL, BARRIER = range(8)
+# transfer's copy, a signal's or a round's number, or how far back the work lies that a unit flag
+# follows.
+WORK, IDLE, READ, WRITE, FOLLOW, SIGNAL, WAIT_SIGNAL, BARRIER, COMMIT, WAIT_ROUND = range(10)
 OPERATION = record(
     ("rows", "u4", (3,)),
     i8="issue occupancy latency",
