@@ -16,8 +16,12 @@ from perfmodel.compile_cache import Cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# The packages that hold compiled code or the constants that it freezes.
-_COMPILED_PACKAGES = ("program", "timing", "hazards", "targets/blaze/tiler")
+# The packages and files that hold compiled code or the constants that it freezes.
+_COMPILED_PACKAGES = ("program", "timing", "hazards")
+_COMPILED_FILES = (
+    *("compiled.py", "machine/schema.py", "machine/topology.py"),
+    *("targets/blaze/tiler/tile_search.py", "targets/blaze/tiler/start.py"),
+)
 # Compiled code allocates nothing, so it can do without reference counts (`_nrt`), which would
 # cost more than the simulation itself.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
@@ -37,7 +41,7 @@ def record(*arrays: tuple[Any, ...], **fields: str) -> np.dtype:
 def compiled_sources() -> list[Path]:
     root = Path(__file__).parent
     paths = [path for name in _COMPILED_PACKAGES for path in sorted((root / name).glob("*.py"))]
-    return [*paths, root / "compiled.py", root / "machine/schema.py", root / "machine/topology.py"]
+    return [*paths, *(root / name for name in _COMPILED_FILES)]
 
 
 @cache
