@@ -16,6 +16,9 @@ from perfmodel.formats.tables import MAX_ROWS, Row, Table, fold, is_blank
 from perfmodel.machine.loader import load_hardware
 from perfmodel.problem.tiling import Machine
 from perfmodel.problem.vocabulary import FIELDS, overridden
+from perfmodel.sweeps.tiling_data import MemberColumns
+
+Read = tuple[dict[str, Any], dict[str, int] | None]  # a row's fields, and its members
 
 
 class Job(NamedTuple):
@@ -23,6 +26,7 @@ class Job(NamedTuple):
     spec: dict[str, Any]  # values that replace the spec's
     cells: dict[str, Any]  # the row as it came, under the names that the result uses
     error: str = ""
+    members: dict[str, int] | None = None  # of the vendor's TilingData
 
 
 def is_spec_key(name: str) -> bool:
@@ -105,12 +109,14 @@ class Rows:
         table = Table(path, is_header, "m (or groups), n and k")
         keys = [name for name in table.columns if is_spec_key(name)]
         from_tuner = catlass_tuner.is_result_file(table)
-        columns = TableFields(table, others=(*keys, *catlass_tuner.READ_COLUMNS * from_tuner))
+        members = MemberColumns(table.columns)
+        others = (*keys, *members.own, *catlass_tuner.READ_COLUMNS * from_tuner)
+        columns = TableFields(table, others)
         renamed = self._name_columns(table.columns, columns)
 
-        def fields(row: Row) -> dict[str, Any]:
+        def fields(row: Row) -> Read:
             kernel = catlass_tuner.read_kernel(table, row).fields if from_tuner else {}
-            return kernel | columns.values(row)
+            return members.split(row.cells, kernel | columns.values(row))
 
         def jobs() -> Iterator[Job]:
             for row in table:
@@ -130,17 +136,21 @@ class Rows:
         def samples(name: str) -> list[str]:
             return list(islice((str(row[name]) for row in rows if name in row), SAMPLED_ROWS))
 
-        others = (*keys, *getattr(source, "own_columns", ()))
+        members = MemberColumns(names)
+        others = (*keys, *members.own, *getattr(source, "own_columns", ()))
         columns = FieldColumns("the rows", names, samples, others)
         renamed = self._name_columns(names, columns)
         if rows and not self._has_shape(self.columns):
             raise InputError("the sweep needs m (or groups), n and k, in its rows or as fields")
 
+        def fields(row: dict[str, Any]) -> Read:
+            return members.split(row, columns.fields_of(row))
+
         def jobs() -> Iterator[Job]:
             for row in rows:
                 cells = {renamed.get(name, name): value for name, value in row.items()}
                 spec = {key: row[key] for key in keys if key in row}
-                yield _job_or_error(columns.fields_of, row, spec, cells)
+                yield _job_or_error(fields, row, spec, cells)
 
         self._base = jobs
         return len(rows)
@@ -163,7 +173,7 @@ class Rows:
                 if "soc" in changed and "soc" in fields:
                     fields = _without_the_chip_s_own(fields)
                 fields = self._overridden(fields, changed)
-                yield Job(fields, job.spec | spec, job.cells | changes, job.error)
+                yield Job(fields, job.spec | spec, job.cells | changes, job.error, job.members)
 
 
 def _without_the_chip_s_own(fields: dict[str, Any]) -> dict[str, Any]:
@@ -180,10 +190,11 @@ def _without_the_chip_s_own(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _job_or_error(
-    read: Callable[[Any], dict[str, Any]], row: Any, spec: dict[str, Any], cells: dict[str, Any]
+    read: Callable[[Any], Read], row: Any, spec: dict[str, Any], cells: dict[str, Any]
 ) -> Job:
     try:
-        return Job(read(row), spec, cells)
+        fields, members = read(row)
+        return Job(fields, spec, cells, "", members)
     except InputError as error:
         return Job({}, {}, cells, str(error))
 

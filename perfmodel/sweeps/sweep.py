@@ -96,13 +96,15 @@ class Sweep:
         except InputError as error:
             return Work({}, None, str(error))
         beaten = {"soc", *(field for key, field in _OVERRIDDEN.items() if key in job.spec)}
-        return Work({k: v for k, v in job.fields.items() if k not in beaten}, hw, job.error)
+        fields = {k: v for k, v in job.fields.items() if k not in beaten}
+        return Work(fields, hw, job.error, job.members)
 
     def _key(self, work: Work) -> str:
         decided = (
             work.fields,
             work.hw and (work.hw.digest, work.hw.origin),
             work.error,
+            work.members,
             self.tuning,
             code_digest(),
         )

@@ -11,7 +11,8 @@ from perfmodel.errors import InputError
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.vocabulary import FIELDS, split_fields
 from perfmodel.run.report import PIPES, SCALARS, Report
-from perfmodel.run.simulate import simulate
+from perfmodel.run.simulate import resolve_machine, simulate
+from perfmodel.sweeps.tiling_data import kernel_of
 
 RESULTS = (*SCALARS, *(f"{pipe}_ratio" for pipe in PIPES), "unvalidated")
 _OF_DEFAULT = ("time_us", "tflops", "hbm_bytes", "l2_bytes")
@@ -23,6 +24,7 @@ class Work(NamedTuple):
     fields: dict[str, Any]
     hw: Hardware | None
     error: str = ""
+    members: dict[str, int] | None = None  # of the vendor's TilingData
 
 
 @cache
@@ -45,8 +47,12 @@ def _run(work: Work, tuning: dict[str, Any] | None) -> dict[str, Any]:
         return {"error": work.error}
     try:
         problem, tiling, machine = split_fields(work.fields)
+        target = None
+        if work.members:
+            chip, _ = resolve_machine(work.hw, machine)
+            problem, tiling, target = kernel_of(work.members, work.fields, tiling, chip)
         if tuning is None:
-            return _flat(simulate(problem, tiling, work.hw, **machine))
+            return _flat(simulate(problem, tiling, work.hw, target=target, **machine))
         from perfmodel.tuner.tune import tune
 
         tuned = tune(problem, work.hw, tiling=tiling, top=1, **tuning, **machine)

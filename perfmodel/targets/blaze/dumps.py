@@ -75,7 +75,7 @@ def dumps_in(text: str) -> list[Dump]:
     """A log may hold many. There are none in a text of another form."""
     if logged := list(_logged(text)):
         return logged
-    title = _collect((name, value) for name, value in _TITLE.findall(text))
+    title = collect((name, value) for name, value in _TITLE.findall(text))
     body = re.sub(r"/\*.*?\*/|(?://|(?<!\S)#)[^\n]*", "", _TITLE.sub("", text), flags=re.DOTALL)
     words = re.findall(r"[^\s,;\"'\[\]{}]+", body)
     if len(words) >= _FEWEST_WORDS and all(re.fullmatch(r"-?\d{1,10}", word) for word in words):
@@ -86,10 +86,10 @@ def dumps_in(text: str) -> list[Dump]:
     vendors = any(name.lower() == "basem" for name, _ in pairs) or names - _OWN_FIELDS - set("mnk")
     if "basem" not in names or not vendors or names - MEMBERS.keys():
         return []
-    return [Dump(_collect(pairs) | title)]
+    return [Dump(collect(pairs) | title)]
 
 
-def _collect(pairs: Any) -> Values:
+def collect(pairs: Any) -> Values:
     values: Values = {}
     for spelling, text in pairs:
         name, value = MEMBERS[fold(spelling)], number(spelling, text)

@@ -1,0 +1,70 @@
+"""Rows whose columns are the members of the vendor's TilingData. They are read together, as a dump
+is: a member's meaning may depend on the others, and on the kernel that its problem goes to."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from perfmodel.formats.columns import BY_FOLD
+from perfmodel.formats.tables import fold, is_blank
+from perfmodel.kernels.catalogue import family_of
+from perfmodel.machine.spec import Hardware
+from perfmodel.problem.matmul import Matmul
+from perfmodel.problem.tiling import Tiling, with_changes
+from perfmodel.targets.blaze.dumps import MEMBERS, collect
+from perfmodel.targets.blaze.entries import serving
+from perfmodel.targets.blaze.kernels import BLAZE
+from perfmodel.targets.blaze.operators import OPERATORS, operator_of
+from perfmodel.targets.blaze.reading import tiling_of
+from perfmodel.targets.blaze.structs import Values
+
+_OF_PROBLEM = ("m", "n", "k", "b", "batch", "isbias", "hasbias")  # read as any table's are
+
+
+def _all_members() -> set[str]:
+    structs = (struct for operator in OPERATORS for struct in operator.structs)
+    return {fold(member.name) for struct in structs for member in struct.members} | MEMBERS.keys()
+
+
+class MemberColumns:
+    """A table has TilingData if it has a tile, and a member that no field is named after."""
+
+    def __init__(self, names: list[str]) -> None:
+        members = [n for n in names if fold(n) in MEMBERS and fold(n) not in _OF_PROBLEM]
+        is_data = "basem" in map(fold, members) and not BY_FOLD.keys() >= {*map(fold, members)}
+        # A sweep's results have the tiling that their TilingData came to.
+        self.columns = members if is_data and "tiling_source" not in names else []
+        # Not fields, nor misspelt ones. Some only follow from the others, or from the problem.
+        known = _all_members() - BY_FOLD.keys() - {*_OF_PROBLEM} if is_data else ()
+        self.own = [name for name in names if fold(name) in known]
+        self._fields = {BY_FOLD.get(fold(name)) for name in self.columns}
+
+    def split(
+        self, cells: Mapping[str, Any], fields: dict[str, Any]
+    ) -> tuple[dict[str, Any], Values | None]:
+        """A row's fields less those that are members, and its members."""
+        if not self.columns:
+            return fields, None
+        members = collect(
+            (c, cells[c]) for c in self.columns if not is_blank(str(cells.get(c, "")))
+        )
+        return {name: v for name, v in fields.items() if name not in self._fields}, members
+
+
+def kernel_of(
+    members: Values, fields: dict[str, Any], changes: Tiling, hw: Hardware
+) -> tuple[Matmul, Tiling, str | None]:
+    """The problem, tiling and target of a row. Its own `fields` come before what the members say
+    of the problem, so that a contradiction is refused."""
+    fields = {name: value for name, value in fields.items() if name in Matmul.model_fields}
+    implied: dict[str, Any] = {"batch": members["batch"]} if "batch" in members else {}
+    problem = Matmul(**implied | fields)
+    if "key" in members:
+        key = operator_of(problem).unpack(members["key"])
+        implied |= {name: key[name] for name in ("trans_a", "trans_b")}
+    if members.get("mmadParam") and problem.a_dtype == "fp32":  # as the vendor's tables write hf32
+        fields = fields | dict.fromkeys(("dtype", "a_dtype", "b_dtype"), "hf32")
+    problem = Matmul(**implied | fields)
+    tiling = Tiling(**with_changes(tiling_of(members, problem, hw), changes.given()))
+    return problem, tiling, BLAZE.name if serving(family_of(problem, hw)) else None
