@@ -1,0 +1,61 @@
+"""Reading the vendor's TilingData: dumps in files, and a sweep's columns."""
+
+import re
+
+import pytest
+
+from perfmodel import Matmul, Tiling, export, simulate, sweep
+
+DEEP = Matmul(m=16, n=512, k=8192, dtype="bf16", trans_b=True)
+
+
+def members(text):
+    return {name: int(value) for name, value in re.findall(r"(\w+) = (\d+);", text)}
+
+
+def row_of(report):
+    """A table's row with all that an export has."""
+    text, problem = export(report, "vendor"), report.problem
+    fields = {name: problem[name] for name in ("m", "n", "k", "batch", "a_dtype", "b_dtype")}
+    fields |= {name: problem[name] for name in ("c_dtype", "descale", "trans_b")}
+    return fields | members(text) | {"tilingKey": int(re.search(r"key (\d+)", text)[1])}
+
+
+KERNELS = [
+    (DEEP, {}),
+    (Matmul(m=1000, n=3000, k=512), {"base_m": 128, "l0c_buffers": 1, "l2_bypass": "b"}),
+    (Matmul(m=65536, n=128, k=512), {}),
+    (Matmul(m=512, n=512, k=512, dtype="hf32"), {}),
+    (Matmul(m=16, n=16, k=64, batch=256), {}),
+    (Matmul(m=1100, n=5120, k=2048, dtype="mxfp8", trans_b=True), {}),
+    (Matmul(m=431, n=14336, k=512, dtype="int8", descale="per_token", trans_b=True), {}),
+]
+
+
+@pytest.mark.parametrize(("problem", "fields"), KERNELS)
+def test_a_sweep_reads_tiling_data_whole(problem, fields):
+    report = simulate(problem, Tiling(**fields), target="blaze")
+    row = {name: v for name, v in row_of(report).items() if name not in ("M", "N", "b", "Ka")}
+    (result,) = sweep([row])
+    assert (result.error, result.cycles) == ("", report.cycles)
+
+
+def test_a_table_without_keys_gives_streamk_and_its_results_run_again(cli, tmp_path):
+    report = simulate(DEEP)
+    assert report.tiling.scheduler == "streamk"
+    row = {name: value for name, value in row_of(report).items() if name != "tilingKey"}
+    bad = row | {"l2CacheDisable": 7}
+    lines = [row, row.values(), bad.values()]
+    (tmp_path / "t.csv").write_text("".join(",".join(map(str, line)) + "\n" for line in lines))
+    first, second = sweep(tmp_path / "t.csv", out=tmp_path / "r.csv")
+    assert (first.cycles, first.split_k) == (report.cycles, report.tiling.split_k)
+    assert "l2CacheDisable = 7" in second.error
+    assert sweep(tmp_path / "r.csv")[0].cycles == report.cycles
+    (changed, _) = sweep(tmp_path / "t.csv", l1_buffers=1)
+    assert (changed.l1_buffers, changed.split_k) == (1, report.tiling.split_k)
+
+
+def test_a_row_s_key_gives_its_layout_and_must_not_contradict_it():
+    row = row_of(simulate(DEEP))
+    assert sweep([row | {"trans_b": None}])[0].trans_b
+    assert "TilingData is for trans_b = true" in sweep([row | {"trans_b": False}])[0].error
