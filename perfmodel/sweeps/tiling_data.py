@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from perfmodel.formats.columns import BY_FOLD
+from perfmodel.formats.columns import BY_FOLD, is_yes
 from perfmodel.formats.tables import fold, is_blank
 from perfmodel.kernels.catalogue import family_of
 from perfmodel.machine.spec import Hardware
@@ -16,10 +16,12 @@ from perfmodel.targets.blaze.dumps import MEMBERS, collect
 from perfmodel.targets.blaze.entries import serving
 from perfmodel.targets.blaze.kernels import BLAZE
 from perfmodel.targets.blaze.operators import OPERATORS, operator_of
+from perfmodel.targets.blaze.quant_data import TYPE_NUMBERS
 from perfmodel.targets.blaze.reading import tiling_of
 from perfmodel.targets.blaze.structs import Values
 
 _OF_PROBLEM = ("m", "n", "k", "b", "batch", "isbias", "hasbias")  # read as any table's are
+_TYPES = {str(number): name for name, number in TYPE_NUMBERS.items()}
 
 
 def _all_members() -> set[str]:
@@ -49,7 +51,11 @@ class MemberColumns:
         members = collect(
             (c, cells[c]) for c in self.columns if not is_blank(str(cells.get(c, "")))
         )
-        return {name: v for name, v in fields.items() if name not in self._fields}, members
+        fields = {name: value for name, value in fields.items() if name not in self._fields}
+        if bias_type := _TYPES.get(str(fields.get("bias_dtype")).removesuffix(".0")):
+            biased = is_yes("isBias", str(fields.get("bias", 0)))
+            fields["bias_dtype"] = bias_type if biased else None
+        return fields, members
 
 
 def kernel_of(

@@ -12,7 +12,7 @@ from perfmodel.targets.blaze.values import cube_tiling, edges, shape_and_tile
 
 # BasicQuantMode
 NONE, PER_TENSOR, PER_CHANNEL, PER_TOKEN, MX, PER_BLOCK, PER_GROUP = 0, 1, 2, 4, 8, 16, 32
-_TYPE_NUMBERS = {"fp32": 0, "fp16": 1, "int32": 3, "bf16": 27}  # ge::DataType
+TYPE_NUMBERS = {"fp32": 0, "fp16": 1, "int32": 3, "bf16": 27}  # ge::DataType
 
 
 def quant_modes(problem: Matmul) -> tuple[int, int]:
@@ -55,7 +55,7 @@ def _values(plan: Plan) -> Values:
     return values | {
         "isBias": problem.bias,
         "biasThreeDim": 0,
-        "biasDtype": _TYPE_NUMBERS[problem.bias_dtype if problem.bias else "int32"],
+        "biasDtype": TYPE_NUMBERS[problem.bias_dtype if problem.bias else "int32"],
         "kAL1": t.l1_k_b if plan.held_a else t.l1_k_a,
         "kBL1": t.l1_k_b,
         "scaleKL1": t.scale_l1_k if plan.units.mx else 0,
