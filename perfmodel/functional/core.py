@@ -29,6 +29,7 @@ class Instruction(NamedTuple):
     op: int
     value: int
     detail: int
+    operand_count: int
     writes: int
 
 
@@ -47,6 +48,9 @@ class Cluster:
         self.loads: dict[tuple[Operand, ...], Callable[[], None]] = {}
         self.tiles: dict[tuple[Operand, ...], list[np.ndarray]] = {}
         self.product: np.ndarray = np.empty((0, 0), np.float32)
+
+    def run(self, instruction: Instruction, operands: list[Operand]) -> None:
+        self._HANDLERS[instruction.op](self, instruction, operands)
 
     def memory(self, storage: Storage, vector_core: int = 0, transposed: bool = False) -> Memory:
         kind, cubes = MEMORIES[storage.level].owner, self.program.cube_cores
@@ -82,7 +86,7 @@ class Cluster:
             return
         (to, box), (origin, source_box) = operands
         source = self.memory(origin)
-        destination = self.memory(to, transposed=to.level != isa.UB and origin.layout == isa.ZN)
+        destination = self.memory(to, transposed=to.level != isa.UB and origin.transposed)
         if instruction.value:
             self._store(operands[0], self.read(operands[0]) + source.read(source_box))
         elif turns or not isinstance(destination, Plain) or isinstance(source, Overlapping):
@@ -105,7 +109,7 @@ class Cluster:
         tiles = self.tiles.get(key := tuple(operands))
         if tiles is None:  # a bias that is absent has no planes
             tiles = [planes[0] if len(planes) else planes for planes in map(self.read, operands)]
-            if not any(self.overlaps[storage.index] for storage, _ in operands):
+            if not any(s.level == isa.GM or self.overlaps[s.index] for s, _ in operands):
                 self.tiles[key] = tiles
         c, a, b, *others = tiles
         if len(others) > 1:
@@ -161,4 +165,4 @@ class Cluster:
             text = describe_instruction(self.program, instruction.row)
             raise InputError(f"`{text}`: {error}") from None
 
-    HANDLERS = (_copy, _fill, _mmad, _fixpipe, _compute)  # by opcode
+    _HANDLERS = (_copy, _fill, _mmad, _fixpipe, _compute)  # by opcode

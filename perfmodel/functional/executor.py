@@ -7,14 +7,14 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import chain
 from math import prod
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from perfmodel.errors import HazardError, InputError
-from perfmodel.functional.core import Cluster, Instruction, Memory, Operand
+from perfmodel.functional.core import Cluster, Instruction, Memory
+from perfmodel.functional.deferred import due, empty_backlog, tables_of
 from perfmodel.functional.memory import Fractals, Plain, blank, holding
 from perfmodel.host import usable_cores
 from perfmodel.problem.rounding import keep_mantissa, narrow, widen
@@ -23,7 +23,6 @@ from perfmodel.program.addresses import overlap_groups
 from perfmodel.program.order import Order
 from perfmodel.program.program import Program
 from perfmodel.program.storage import Storage
-from perfmodel.program.walk import offset
 
 Round = dict[int, list[np.ndarray]]  # each cluster's work between two barriers, in batches
 MAX_STEPS = 10**8
@@ -103,10 +102,12 @@ class _Run:
 
     def __init__(self, program: Program, tensors: dict[int, Memory]) -> None:
         self.program, overlaps = program, overlap_groups(program.storages) >= 0
+        self.tables = tables_of(program, overlaps)
         self.clusters = {
-            n: Cluster(program, n, tensors, overlaps) for n in range(program.cube_cores)
+            number: (Cluster(program, number, tensors, overlaps), empty_backlog(self.tables))
+            for number in range(program.cube_cores)
         }
-        self.decoded: dict[int, tuple[Instruction, list[Operand], list[tuple[int, int]]]] = {}
+        self.decoded: dict[int, Instruction] = {}
         self.stop = threading.Event()
 
     def all_rounds(self, rounds: list[Round]) -> None:
@@ -125,27 +126,20 @@ class _Run:
         for work in rounds:
             list(mapper(partial(self._run, is_last=work is rounds[-1]), work, work.values()))
 
-    def _decode(self, row: int) -> tuple[Instruction, list[Operand], list[tuple[int, int]]]:
-        """An instruction, its operands, and the place and the row of each that lies in GM."""
-        op, _, value, detail, first, count, writes, *_ = self.program.instructions[row].tolist()
-        table = self.program.operands[first : first + count].tolist()
-        operands = [(self.program.storages[o[isa.STORAGE]], tuple(o[isa.PLANE :])) for o in table]
-        in_gm = [(i, first + i) for i, o in enumerate(operands) if o[0].level == isa.GM]
-        self.decoded[row] = Instruction(row, op, value, detail, writes), operands, in_gm
-        return self.decoded[row]
-
     def _run(self, number: int, batches: list[np.ndarray], is_last: bool) -> None:
-        program = self.program
-        cluster = self.clusters.pop(number) if is_last else self.clusters[number]  # frees it
-        steps = chain.from_iterable(batch.tolist() for batch in batches)
+        storages = self.program.storages
+        cluster, backlog = self.clusters.pop(number) if is_last else self.clusters[number]  # frees
         with np.errstate(all="ignore"):
-            for cluster.core, call, row, turn, _ in steps:
-                if self.stop.is_set():
-                    return
-                instruction, operands, in_gm = self.decoded.get(row) or self._decode(row)
-                for index, at in in_gm:
-                    operands, (storage, box) = operands.copy(), operands[index]
-                    tables = program.operands, program.shifts, program.call_origins[call]
-                    corner = [offset(*tables, at, axis, turn) for axis in range(3)]
-                    operands[index] = storage, (*corner, *box[3:])
-                Cluster.HANDLERS[instruction.op](cluster, instruction, operands)
+            for steps in batches:
+                jobs, boxes = due(self.tables, backlog, steps)
+                operands = [(storages[box[0]], box[1:]) for box in boxes.tolist()]
+                for cluster.core, row, first in jobs.tolist():
+                    if self.stop.is_set():
+                        return
+                    instruction = self.decoded.get(row) or self._decode(row)
+                    cluster.run(instruction, operands[first : first + instruction.operand_count])
+
+    def _decode(self, row: int) -> Instruction:
+        op, _, value, detail, _, count, writes, *_ = self.program.instructions[row].tolist()
+        self.decoded[row] = Instruction(row, op, value, detail, count, writes)
+        return self.decoded[row]
