@@ -50,7 +50,7 @@ class Cluster:
         self.product: np.ndarray = np.empty((0, 0), np.float32)
 
     def run(self, instruction: Instruction, operands: list[Operand]) -> None:
-        self._HANDLERS[instruction.op](self, instruction, operands)
+        self.HANDLERS[instruction.op](self, instruction, operands)
 
     def memory(self, storage: Storage, vector_core: int = 0, transposed: bool = False) -> Memory:
         kind, cubes = MEMORIES[storage.level].owner, self.program.cube_cores
@@ -165,4 +165,4 @@ class Cluster:
             text = describe_instruction(self.program, instruction.row)
             raise InputError(f"`{text}`: {error}") from None
 
-    _HANDLERS = (_copy, _fill, _mmad, _fixpipe, _compute)  # by opcode
+    HANDLERS = (_copy, _fill, _mmad, _fixpipe, _compute)  # by opcode
