@@ -199,7 +199,10 @@ def analyses(rng: random.Random, _: str) -> None:
     times = [once(lambda s=shape: perfmodel.tune(Matmul(**s))) for shape in shapes]
     row("tune, random shapes up to 8192³", median(times), f"{max(times):.2f} s at worst")
     row("validate on the published timings", once(perfmodel.validate))
-    with open(bundled("benchmarks/silicon") / "ascend910.csv") as source, open("some.csv", "w") as target:
+    with (
+        open(bundled("benchmarks/silicon") / "ascend910.csv") as source,
+        open("some.csv", "w") as target,
+    ):
         header, *lines = source
         target.writelines([header, *rng.sample(lines, 100)])
     row("calibrate on 100 of the 910's rows", once(lambda: perfmodel.calibrate("some.csv")))
