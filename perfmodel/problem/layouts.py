@@ -17,4 +17,5 @@ def to_nz(matrices: np.ndarray, fractal_rows: int, c0: int) -> np.ndarray:
 
 def from_nz(fractals: np.ndarray, rows: int, columns: int) -> np.ndarray:
     by_row = fractals.swapaxes(-2, -3)
-    return by_row.reshape(*by_row.shape[:-2], -1)[..., :rows, :columns]
+    *outer, blocks, c0 = by_row.shape
+    return by_row.reshape(*outer, blocks * c0)[..., :rows, :columns]
