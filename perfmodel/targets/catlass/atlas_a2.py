@@ -18,18 +18,9 @@ _SPLITK_REDUCER = f"Gemm::Kernel::SplitkReduceAdd<ArchTag, ElementSum, ElementD,
 _ENDS = "The group list holds cumulative ends."
 
 _plain = partial(Entry, arch=A2, inputs=_INPUTS, output=outputs.DIRECT)
-_tla = partial(_plain, inputs=(*_INPUTS, "hf32"))
 _per_token = partial(Entry, arch=A2, inputs=("int8",), output=outputs.A2_PER_TOKEN)
 _unstaged = replace(outputs.A2_PER_TOKEN, ub_buffers=(2,))
 
-_BASIC_TLA = _tla(
-    "BasicMatmulTla",
-    "basic_matmul_tla",
-    policy=policies.PINGPONG,
-    stocks=(Stock("13"),),
-    bias=(False, True),
-    bypasses="ab",
-)
 _FULL_LOAD = _plain(
     "MatmulFullLoadA",
     "matmul_full_loadA",
@@ -44,7 +35,6 @@ _QUANT_FULL_LOAD = _per_token(
     scheduler=schedulers.CONTIGUOUS,
     stocks=(Stock("44", k_shuffle=True, offset=1, direction=0),),
     output=outputs.A2_PER_TOKEN_TLA,
-    bias=(False, True),
     bypasses="ab",
     arguments=_STAGED,
     choices={"l1_buffers": (2,)},  # as CanImplement assumes
@@ -76,8 +66,14 @@ ENTRIES = (
         stocks=(Stock("20", direction=0),),
         bias=(True,),
     ),
-    _BASIC_TLA,
-    replace(_BASIC_TLA, policy=policies.ASYNC),
+    _plain(  # on this chip the TLA blocks have no copy for a bias
+        "BasicMatmulTla",
+        "basic_matmul_tla",
+        policy=policies.PINGPONG,
+        stocks=(Stock("13"),),
+        inputs=(*_INPUTS, "hf32"),
+        bypasses="ab",
+    ),
     _plain(
         "SmallMatmul",
         "small_matmul",

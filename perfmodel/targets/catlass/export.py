@@ -12,6 +12,19 @@ from perfmodel.targets.catlass.entry import ELEMENTS, Aliases, Entry
 
 CORES = "aicCoreUsed"  # as the examples name it
 _WIDTH = 120
+_HEADERS = {  # by the start of the names that each declares
+    "Gemm::Block::BlockSchedulerAswt": "gemm/block/block_scheduler_aswt",
+    "Epilogue::Block::": "epilogue/block/block_epilogue",
+    "Epilogue::Fusion::": "epilogue/fusion/fusion",
+    "Epilogue::Tile::TileCopy": "epilogue/tile/tile_copy",
+    "Epilogue::Tile::TileElemWiseAdd": "epilogue/tile/tile_elemwise_add",
+    "Epilogue::Tile::TileElemWiseGelu": "epilogue/tile/tile_elemwise_gelu",
+    "Epilogue::Tile::TileElemWiseSilu": "epilogue/tile/tile_elemwise_silu",
+    "Epilogue::Tile::TileRowBroadcastMul": "epilogue/tile/tile_broadcast_mul",
+    "Epilogue::Tile::TileBroadcastOneBlk": "epilogue/tile/tile_broadcast_one_blk",
+    "Epilogue::Tile::EpilogueHorizontalTileSwizzle": "epilogue/tile/tile_swizzle",
+    "Epilogue::Tile::TilePerTokenDequant": "epilogue/tile/tile_pertoken_dequant",
+}
 
 
 def using_lines(entry: Entry, plan: Plan) -> str:
@@ -26,8 +39,16 @@ def using_lines(entry: Entry, plan: Plan) -> str:
         aliases["workspaceStages"] = t.ub_buffers
     aliases["MatmulKernel"] = f"Gemm::Kernel::{entry.kernel}<{entry.arguments}>"
     aliases[CORES] = t.cores_used
-    comments = [f"// {line}" for line in _comments(entry, plan) if line]
-    return "\n".join([*comments, *(_declaration(*alias) for alias in aliases.items())])
+    lines = "\n".join(_declaration(*alias) for alias in aliases.items())
+    headers = [f"gemm/kernel/{entry.source}"]
+    headers += [header for name, header in _HEADERS.items() if name in lines]
+    comments = [
+        *filter(None, _comments(entry, plan)),
+        "It needs the namespaces Catlass and tla, the headers of examples/00_basic_matmul, and:",
+        *(f'#include "catlass/{header}.hpp"' for header in headers),
+        *["struct MatmulShape { uint32_t m, n, k; };"] * ("MatmulShape" in entry.arguments),
+    ]
+    return "".join(f"// {line}\n" for line in comments) + lines
 
 
 def _comments(entry: Entry, plan: Plan) -> list[str]:
@@ -35,7 +56,6 @@ def _comments(entry: Entry, plan: Plan) -> list[str]:
     passes = ", and pass that as aicCoreNum" * (entry.scheduler.cuts == ("split_k",))
     return [
         f"{entry.kernel} for {problem.describe()}",
-        f'Include "catlass/gemm/kernel/{entry.source}.hpp"; use the namespaces Catlass and tla.',
         f"Launch it on {CORES} cores{passes}.",
         "The batches share B, so m counts the rows of all of them." * plan.tiling.fold_batch,
         "The batch count is 1." * (entry.takes == "batches" and problem.batch == 1),

@@ -42,7 +42,7 @@ def _a2_per_token(t: Any, problem: Matmul) -> Aliases:
         "ScaleType": "Gemm::GemmType<float, layout::VectorLayout>",
         "DType": "Gemm::GemmType<ElementD, LayoutC>",
         "ComputeType": "Gemm::GemmType<float, layout::RowMajor>",
-        **_broadcasts("", "ComputeType"),
+        **_broadcasts("", "ComputeType", problem),
         "EpilogueTileCopy": f"{_TILE}TileCopy<ArchTag, {types}>",
         "BlockEpilogue": _dequantiser("", types),
     }
@@ -50,16 +50,17 @@ def _a2_per_token(t: Any, problem: Matmul) -> Aliases:
 
 def _a2_per_token_tla(t: Any, problem: Matmul) -> Aliases:
     return {
-        **_broadcasts("Tla", "float"),
+        **_broadcasts("Tla", "float", problem),
         "EpilogueTileCopy": _dequantiser_copy("layout::RowMajor"),
         "BlockEpilogue": _dequantiser("Tla", "ElementC, float, float, ElementD"),
     }
 
 
-def _broadcasts(suffix: str, compute: str) -> Aliases:
+def _broadcasts(suffix: str, compute: str, problem: Matmul) -> Aliases:
+    rows = 16 if problem.c_dtype == "fp32" else 32  # for two stages to fit UB
     arguments = f"{suffix}<ArchTag, {compute}, EpilogueTileShape"
     return {
-        "EpilogueTileShape": "MatrixShape<32, 256>",
+        "EpilogueTileShape": f"MatrixShape<{rows}, 256>",
         "TileRowMul": f"{_TILE}TileRowBroadcastMul{arguments}>",
         "TileBroadcast": f"{_TILE}TileBroadcastOneBlk{arguments}::ROW>",
         "TileColumnMul": f"{_TILE}TileOneBlkColumnBroadcastMul{arguments}>",

@@ -1,31 +1,66 @@
-"""What the clauses of `hivm.hir.matmul` can ask for."""
+"""HIVM's three matmul operations. Their clauses set the tiles, the swizzle and the epilogue's
+tiles; the rest of a tiling is the compiler's, and is taken to be the default tiler's."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from perfmodel.errors import InputError
+from perfmodel.formats.hivm import DESCALE_MODES, TILING_CLAUSES
+from perfmodel.kernels.catalogue import family_of
 from perfmodel.kernels.family import Family
 from perfmodel.kernels.plan import Plan
+from perfmodel.machine.spec import Hardware
+from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
 from perfmodel.targets.default import tile, tiler_of
+from perfmodel.targets.hivm.export import ELEMENTS, function_text
+from perfmodel.targets.hivm.reader import read_clauses
+from perfmodel.targets.plain import is_plain
 from perfmodel.targets.target import Choices, LibraryKernel, Target
+from perfmodel.tiler.complete import Tiled
+from perfmodel.tiler.shape import Choice
 
-CLAUSES = (
-    *("l1_m", "l1_n", "l1_k", "base_m", "base_n", "base_k"),
-    *("swizzle_offset", "swizzle_direction", "epilogue_p_tiles"),
-)
+CLAUSES = tuple(name for names in TILING_CLAUSES.values() for name in names)
+_ONLY_CLAUSES = "sets only block and process sizes, swizzle and epilogue tiles"
+# The compiler's SingleCubeSchedule. Its depths are for 16 bits; in bytes they suit other types too.
+_SHORT_SIDE, _LONG_SIDE, _BLOCK_BYTES, _PROCESS_BYTES, _BAND, _EPILOGUE_TILES = 128, 256, 512, 128, 3, 4
+
+
+def _is_mixed(problem: Matmul) -> bool:
+    """Whether the operation hands its tiles to the vector cores."""
+    return bool(problem.groups) or problem.epilogue != "none"
+
+
+def _plan_of(problem: Matmul, clauses: Choice, hw: Hardware) -> Plan:
+    """Tiles that do not fit UB reach the vector cores through GM."""
+    fields = clauses | {"scheduler": "swizzle", "fold_batch": False}
+    if _is_mixed(problem) and hw.paths.l0c_to_ub:
+        with suppress(InputError):
+            return tile(problem, Tiling(**fields, output="ub"), hw).plan
+    way = "gm" if _is_mixed(problem) else "direct"
+    return tile(problem, Tiling(**fields, output=way), hw).plan
 
 
 def _only_clauses(t: Any, plan: Plan) -> bool:
-    clauses = Tiling(**{name: t[name] for name in CLAUSES}, fold_batch=False)
     try:
-        return tile(plan.problem, clauses, plan.hw).plan.tiling == t.replace(fold_batch=False)
+        own = _plan_of(plan.problem, {name: t[name] for name in CLAUSES}, plan.hw)
     except InputError:
         return False
+    return bool(own.tiling == t.replace(fold_batch=False))
+
+
+def _settle(fields: Choice, units: Family) -> Choice:
+    clauses = {name: fields[name] for name in CLAUSES if name in fields}
+    own = _plan_of(units.problem, clauses, units.hw).tiling.given()
+    return {name: value for name, value in own.items() if name != "fold_batch"}
 
 
 def _choices(units: Family) -> Choices:
+    mixed = _is_mixed(units.problem)
     return {
         "scheduler": ("swizzle",),
         "split_k": (1,),
@@ -34,32 +69,110 @@ def _choices(units: Family) -> Choices:
         "iter_batch_l1": (1,),
         "l1_buffers": (2,),
         "l0_buffers": (2,),
+        "output": ("ub", "gm") if mixed else ("direct",),
+        "epilogue_p_tiles": (1, 2, 3, 4, 6, 8) if mixed else (1,),
     }
 
 
-def _clauses(plan: Plan) -> str:
-    t = plan.tiling
-    lists = {
-        "block_sizes": (t.l1_m, t.l1_n, t.l1_k),
-        "process_sizes": (t.base_m, t.base_n, t.base_k),
-    }
-    singles = {
-        name: t[name] for name in ("swizzle_offset", "swizzle_direction", "epilogue_p_tiles")
-    }
-    numbers = sorted({*lists["block_sizes"], *lists["process_sizes"], *singles.values()})
-    lines = [f"%c{number}_i64 = arith.constant {number} : i64" for number in numbers]
-    lines.append("// the last clauses of hivm.hir.matmul:")
-    for name, sides in lists.items():
-        lines.append(f"{name}({', '.join(f'%c{side}_i64' for side in sides)} : i64, i64, i64)")
-    return "\n".join(lines + [f"{name} = %c{value}_i64 : i64" for name, value in singles.items()])
+def _operation(name: str, needs: dict[str, Callable[[Family], bool]]) -> LibraryKernel:
+    types = f"takes the types {', '.join(ELEMENTS)}"
+    return LibraryKernel(
+        name=f"hivm.hir.{name}",
+        source="bishengir/include/bishengir/Dialect/HIVM/IR/HIVMMacroOps.td",
+        write=partial(function_text, name),
+        needs={
+            "is a plain matmul": lambda u: is_plain(u.problem),
+            **needs,
+            types: lambda u: {u.problem[f"{x}_dtype"] for x in "abc"} <= ELEMENTS.keys(),
+            "takes B in ND": lambda u: u.problem.b_format == "ND",
+            "takes batches only if they fold into one matrix": lambda u: (
+                u.problem.batch == 1 or u.problem.foldable
+            ),
+            "descales per tensor or per channel": lambda u: (
+                u.problem.descale in DESCALE_MODES.values()
+            ),
+            "writes all n columns, so takes no gated epilogue": lambda u: (
+                not u.problem.function.gated
+            ),
+        },
+        choices=_choices,
+        rules={
+            "takes batches only if they are folded": lambda t, plan: plan.problem.batch == 1,
+            _ONLY_CLAUSES: _only_clauses,
+        },
+        settle=_settle,
+        left_to_library=frozenset(Tiling.model_fields) - {*CLAUSES, "scheduler", "fold_batch"},
+    )
 
 
-MATMUL = LibraryKernel(
-    name="hivm.hir.matmul",
-    source="bishengir/include/bishengir/Dialect/HIVM/IR/HIVMMacroOps.td",
-    choices=_choices,
-    rules={"sets only block and process sizes, swizzle and epilogue tiles": _only_clauses},
-    left_to_library=frozenset(Tiling.model_fields) - {*CLAUSES, "scheduler", "fold_batch"},
-    write=_clauses,
+def _has_row_groups(units: Family) -> bool:
+    problem = units.problem
+    return problem.split_on == "m" and problem.group_weights == tuple(range(problem.weights))
+
+
+KERNELS = (
+    _operation(
+        "matmul",
+        {
+            "is for one matrix without an epilogue": lambda u: not _is_mixed(u.problem),
+            "writes only what FixPipe can finish": lambda u: u.fixpipe_finishes,
+        },
+    ),
+    _operation(
+        "mix_matmul",
+        {"is for one matrix with an epilogue": lambda u: _is_mixed(u.problem) > bool(u.problem.groups)},
+    ),
+    _operation(
+        "mix_group_matmul",
+        {
+            "is for groups": lambda u: bool(u.problem.groups),
+            "takes groups of rows, one for each weight": _has_row_groups,
+            "has no bias or descale for each group": lambda u: (
+                not u.problem.bias and u.problem.descale == "none"
+            ),
+        },
+    ),
 )
-HIVM = Target("hivm", "hivm", (MATMUL,), tiler_of)
+
+
+def _compilers_clauses(units: Family) -> Choice:
+    p, bits = units.problem, units.a_type.bits
+    tall = p.trans_b and not p.trans_a and p.n > p.m > _LONG_SIDE
+    m, n = (_LONG_SIDE, _SHORT_SIDE) if tall else (_SHORT_SIDE, _LONG_SIDE)
+    return {
+        **dict.fromkeys(("base_m", "l1_m"), m),
+        **dict.fromkeys(("base_n", "l1_n"), n),
+        "base_k": _PROCESS_BYTES * 8 // bits,
+        "l1_k": _BLOCK_BYTES * 8 // bits,
+        "swizzle_offset": _BAND,
+        "swizzle_direction": int(p.n > p.m),
+        "epilogue_p_tiles": _EPILOGUE_TILES if _is_mixed(p) else 1,
+    }
+
+
+class Hivm(Target):
+    def complete(self, problem: Matmul, given: Choice, hw: Hardware) -> Tiled:
+        """Open clauses are the compiler's defaults, or fitted if those do not suit the rest."""
+        folds = problem.foldable and given.get("fold_batch", True)
+        units = family_of(problem.folded() if folds else problem, hw)
+        (kernel,) = self.kernels_for(units)
+        usual = _compilers_clauses(units)
+        for axis in "mn":  # a side that is given holds for L1 and L0 alike
+            if side := given.get(f"base_{axis}") or given.get(f"l1_{axis}"):
+                usual |= {f"base_{axis}": side, f"l1_{axis}": side}
+        fitted = {name: usual[name] for name in usual if not name.endswith(("_k", "_tiles"))}
+
+        def completed(clauses: Choice) -> Tiled:
+            own = _settle(clauses | given, units) | {"fold_batch": folds}
+            plan = tile(problem, Tiling(**own | given), hw).plan
+            if broken := kernel.broken_rules(plan):
+                raise InputError(f"hivm cannot build this tiling: {kernel.name} {broken[0]}")
+            return Tiled(plan, "completed" if given else "stock")
+
+        for clauses in (usual, fitted):
+            with suppress(InputError):
+                return completed(clauses)
+        return completed({})
+
+
+HIVM = Hivm("hivm", "hivm", KERNELS, tiler_of, read=read_clauses)
