@@ -55,7 +55,7 @@ def draw_plan_for(rng, kernel, largest=3000):
             "swizzle_direction": [0, 1],
             "unit_flag": [False, True],
             "cores_used": [3, 8, 20],
-        } | {name: values for name, values in kernel.choices(units).items()}
+        } | kernel.choices(units)
         share = rng.choice([0.2, 0.6, 1])
         given = {name: rng.choice(v) for name, v in choices.items() if rng.random() < share}
         try:

@@ -126,12 +126,7 @@ def test_catlass_export():
 
 def test_hivm_and_flags_exports_read_back(cli, tmp_path):
     best = tune(Matmul(m=1000, n=3000, k=512), target="hivm").best
-    constants, clauses = re.split("//.*", export(best, "hivm"))
-    operation = (
-        "hivm.hir.matmul ins(%a, %b : tensor<1000x512xf16>, tensor<512x3000xf16>) outs(%c : "
-        "tensor<1000x3000xf16>)"
-    )
-    (tmp_path / "tuned.mlir").write_text(constants + operation + clauses)
+    (tmp_path / "tuned.mlir").write_text(export(best, "hivm"))
     assert simulate_ir(tmp_path / "tuned.mlir")[0].tiling == best.tiling
     assert (
         cli(f"simulate -m 1000 -n 3000 -k 512 --json {export(best, 'flags')}").json["cycles"]

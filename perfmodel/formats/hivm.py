@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from perfmodel.arithmetic import split_evenly
 from perfmodel.errors import InputError
-from perfmodel.formats.hivm_syntax import Module, Operation
 from perfmodel.problem.dtypes import dtype_named
 from perfmodel.problem.matmul import MAX_GROUPS
 
-_TILING_CLAUSES = {
+if TYPE_CHECKING:  # its parser is slow to import, and an export needs only the tables below
+    from perfmodel.formats.hivm_syntax import Module, Operation
+
+TILING_CLAUSES = {
     "block_sizes": ("l1_m", "l1_n", "l1_k"),
     "process_sizes": ("base_m", "base_n", "base_k"),
     "swizzle_offset": ("swizzle_offset",),
@@ -29,7 +31,7 @@ _MIXED_CLAUSES = {
         "comm_params",
     ),
 }
-_MODES = {
+DESCALE_MODES = {
     "DescaleNull": "none",
     "DescalePerChannel": "per_channel",
     "DescalePerTensor": "per_tensor",
@@ -150,9 +152,11 @@ def _bias_and_descale(d: Described) -> None:
     mode = None
     if "descale_mode" in clauses:
         word = re.findall(r"\w+", clauses["descale_mode"].types[0])[-1]
-        if word not in _MODES:
-            raise d.fail("descale_mode", f"descale_mode = {word}: must be {', '.join(_MODES)}")
-        mode = _MODES[word]
+        if word not in DESCALE_MODES:
+            raise d.fail(
+                "descale_mode", f"descale_mode = {word}: must be {', '.join(DESCALE_MODES)}"
+            )
+        mode = DESCALE_MODES[word]
     if "descale" not in clauses:
         if mode not in (None, "none"):
             raise d.fail("descale_mode", f"descale_mode = {word} needs a descale operand")
@@ -169,7 +173,7 @@ def _bias_and_descale(d: Described) -> None:
 
 def _tiling(d: Described) -> None:
     operation = d.operation
-    for name, fields in _TILING_CLAUSES.items():
+    for name, fields in TILING_CLAUSES.items():
         if name not in operation.clauses:
             continue
         values = operation.clauses[name].values

@@ -16,6 +16,7 @@ from perfmodel.views.explanation import explanation_view
 _SOURCES = {
     "vendor": "the vendor's default",
     "ours": "perfmodel's default",
+    "stock": "the library's stock tiling",
     "completed": "completed by the default tiler",
     "given": "as given",
     "tuned": "tuned",

@@ -82,7 +82,7 @@ class Catlass(Target):
                 tile = {name: default.plan.tiling[name] for name in ("base_m", "base_n")}
                 plan = self._from_stock(problem, tile | given, hw)
                 return Tiled(plan, "completed" if given else "ours")
-        return Tiled(self._from_stock(problem, given, hw), "completed" if given else "ours")
+        return Tiled(self._from_stock(problem, given, hw), "completed" if given else "stock")
 
     def _from_stock(self, problem: Matmul, given: Choice, hw: Hardware) -> Plan:
         """The stock example of the first kernel that can have the given fields."""

@@ -78,7 +78,9 @@ def _problem_clauses(p: Matmul, types: dict[str, str]) -> list[str]:
     if "operand" in types:
         clauses.append(listed("post_vector_func_ins", "operand"))
     clauses.append(listed("outs", "c"))
-    clauses += [f"{name} = %{name} : {types[name]}" for name in ("bias", "descale") if name in types]
+    clauses += [
+        f"{name} = %{name} : {types[name]}" for name in ("bias", "descale") if name in types
+    ]
     clauses += [f"{side}_transpose" for side, on in zip("ab", transposed, strict=True) if on]
     if p.descale != "none":
         mode = next(word for word, descale in DESCALE_MODES.items() if descale == p.descale)

@@ -3,6 +3,7 @@ tiles; the rest of a tiling is the compiler's, and is taken to be the default ti
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -18,16 +19,17 @@ from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
 from perfmodel.targets.default import tile, tiler_of
 from perfmodel.targets.hivm.export import ELEMENTS, function_text
-from perfmodel.targets.hivm.reader import read_clauses
 from perfmodel.targets.plain import is_plain
 from perfmodel.targets.target import Choices, LibraryKernel, Target
 from perfmodel.tiler.complete import Tiled
 from perfmodel.tiler.shape import Choice
 
 CLAUSES = tuple(name for names in TILING_CLAUSES.values() for name in names)
+_SIGNS = re.compile(r"hivm\.hir\.|\b(?:block|process)_sizes\s*\(\s*%")
 _ONLY_CLAUSES = "sets only block and process sizes, swizzle and epilogue tiles"
 # The compiler's SingleCubeSchedule. Its depths are for 16 bits; in bytes they suit other types too.
-_SHORT_SIDE, _LONG_SIDE, _BLOCK_BYTES, _PROCESS_BYTES, _BAND, _EPILOGUE_TILES = 128, 256, 512, 128, 3, 4
+_SHORT_SIDE, _LONG_SIDE, _BLOCK_BYTES, _PROCESS_BYTES = 128, 256, 512, 128
+_BAND, _EPILOGUE_TILES = 3, 4
 
 
 def _is_mixed(problem: Matmul) -> bool:
@@ -94,6 +96,9 @@ def _operation(name: str, needs: dict[str, Callable[[Family], bool]]) -> Library
             "writes all n columns, so takes no gated epilogue": lambda u: (
                 not u.problem.function.gated
             ),
+            "writes only what FixPipe can finish": lambda u: (
+                _is_mixed(u.problem) or u.fixpipe_finishes
+            ),
         },
         choices=_choices,
         rules={
@@ -115,12 +120,15 @@ KERNELS = (
         "matmul",
         {
             "is for one matrix without an epilogue": lambda u: not _is_mixed(u.problem),
-            "writes only what FixPipe can finish": lambda u: u.fixpipe_finishes,
         },
     ),
     _operation(
         "mix_matmul",
-        {"is for one matrix with an epilogue": lambda u: _is_mixed(u.problem) > bool(u.problem.groups)},
+        {
+            "is for one matrix with an epilogue": lambda u: (
+                u.problem.epilogue != "none" and not u.problem.groups
+            )
+        },
     ),
     _operation(
         "mix_group_matmul",
@@ -175,4 +183,12 @@ class Hivm(Target):
         return completed({})
 
 
-HIVM = Hivm("hivm", "hivm", KERNELS, tiler_of, read=read_clauses)
+def _read(text: str, problem: Matmul, hw: Hardware) -> Choice | None:
+    if not _SIGNS.search(text):
+        return None
+    from perfmodel.targets.hivm.reader import read_clauses  # its parser is slow to import
+
+    return read_clauses(text, problem)
+
+
+HIVM = Hivm("hivm", "hivm", KERNELS, tiler_of, read=_read)

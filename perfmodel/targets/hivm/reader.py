@@ -8,23 +8,19 @@ import re
 from perfmodel.errors import InputError
 from perfmodel.formats.hivm import Described, describe
 from perfmodel.formats.hivm_syntax import Module, Operation, parse_module
-from perfmodel.machine.spec import Hardware
 from perfmodel.problem.fields import as_flag
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
 from perfmodel.tiler.shape import Choice
 
-_SIGNS = re.compile(r"hivm\.hir\.|\b(?:block|process)_sizes\s*\(\s*%")
 _FIRST_CLAUSE = re.compile(r"^(?=[ \t]*(?:block|process)_sizes\b)", re.M)
 _ANY = "tensor<?x?xf16>"
 _HEADING = f"hivm.hir.matmul ins(%a, %b : {_ANY}, {_ANY}) outs(%c : {_ANY}) "
 _ABSENT = {"bias": False, "descale": "none", "groups": None}  # what an operation leaves unsaid
 
 
-def read_clauses(text: str, problem: Matmul, hw: Hardware) -> Choice | None:
-    """None if the text is not HIVM's. Clauses may stand alone, after their constants."""
-    if not _SIGNS.search(text):
-        return None
+def read_clauses(text: str, problem: Matmul) -> Choice:
+    """Clauses may also stand alone, after their constants."""
     problem = problem.folded() if problem.foldable else problem
     module = parse_module(text)
     if alone := not module.matmuls:
@@ -65,7 +61,9 @@ def _described(operation: Operation, module: Module, problem: Matmul, alone: boo
     ]
     differing += ["groups"] * (bool(stated["groups"]) and not problem.groups)
     differing += ["one matrix"] * (bool(problem.groups) and not stated["groups"])
-    fused = "post_vector_func" in operation.attributes or "post_vector_func_ins" in operation.clauses
+    fused = (
+        "post_vector_func" in operation.attributes or "post_vector_func_ins" in operation.clauses
+    )
     if "epilogue" not in stated and fused != (problem.epilogue != "none"):
         differing.append("an epilogue" if fused else "no epilogue")
     if differing:
