@@ -8,9 +8,10 @@ import pytest
 
 from perfmodel import InputError, Matmul, Tiling, simulate, sweep, validate
 from perfmodel.errors import NotModelled
+from perfmodel.formats.calls import Tensor
 from perfmodel.formats.catlass_tuner import KINDS
 from perfmodel.formats.measurements import read_measurements
-from perfmodel.formats.operators import Tensor, describe
+from perfmodel.formats.operators import describe
 
 INPUTS = Path(__file__).parent / "inputs"
 TUNER = INPUTS / "catlass_tuner.csv"

@@ -9,7 +9,7 @@ from typing import Any
 
 from perfmodel.errors import InputError
 from perfmodel.formats import operators
-from perfmodel.formats.operators import Tensor
+from perfmodel.formats.calls import Tensor
 from perfmodel.formats.tables import Row, Table, is_blank
 from perfmodel.machine.loader import chip_names, load_hardware
 
