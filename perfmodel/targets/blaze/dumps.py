@@ -78,7 +78,8 @@ def dumps_in(text: str) -> list[Dump]:
     title = collect((name, value) for name, value in _TITLE.findall(text))
     body = re.sub(r"/\*.*?\*/|(?://|(?<!\S)#)[^\n]*", "", _TITLE.sub("", text), flags=re.DOTALL)
     words = re.findall(r"[^\s,;\"'\[\]{}]+", body)
-    if len(words) >= _FEWEST_WORDS and all(re.fullmatch(r"-?\d{1,10}", word) for word in words):
+    fewest = 1 if "key" in title else _FEWEST_WORDS
+    if len(words) >= fewest and all(re.fullmatch(r"-?\d{1,10}", word) for word in words):
         return [Dump(title, _packed(words))]
     pairs = list(_columns(body)) or list(_pairs(body))
     names = {fold(name) for name, _ in pairs}

@@ -43,7 +43,8 @@ _FIELDS = {
     "blockDim": "cores_used",
 }
 _DEPTHS = ("base_k", "l1_k", "l1_k_a", "l1_k_b", "scale_l1_k")
-_EARLIER_SIZES = (72, 76, 88)  # MatMulV3BasicTilingData has grown at its end
+_EARLIER_SIZES = (72, 76, 88)  # of MatMulV3BasicTilingData, in bytes
+_PADDING = 8  # a log may round a struct's size up to this
 _UNMODELLED = (
     *("to_mul", "to_multi_mul", "merged", "k_equal_zero"),
     *("both_loaded", "b_loaded", "iterbatch_unbatched_c"),
@@ -78,14 +79,24 @@ def _values(dump: Dump, problem: Matmul) -> Values:
     known = operator.structs
     if operator in (MATMUL, BATCH):  # a batch may be folded, or be of one
         known = MATMUL.structs + BATCH.structs
-    if structs.MATMUL in known and len(data) in _EARLIER_SIZES:
-        data = data.ljust(structs.MATMUL.size, b"\0")
-    struct = next((s for s in known if s.size == len(data)), None)
+    if structs.MATMUL in known:
+        data = _as_today(data, problem)
+    struct = next((s for s in known if len(data) in (s.size, round_up(s.size, _PADDING))), None)
     if struct is None:
         sizes = ", ".join(f"{s.name} has {s.size}" for s in operator.structs)
         raise InputError(f"holds {len(data)} bytes of TilingData; for {operator.name}, {sizes}")
     members = struct.unpack(data).items()
     return {MEMBERS[fold(n)]: value for n, value in members if fold(n) in MEMBERS} | dump.values
+
+
+def _as_today(data: bytes, problem: Matmul) -> bytes:
+    """MatMulV3BasicTilingData has grown at its end, and BatchMatMulV3's members follow it."""
+    inner = len(data) - (structs.BATCH.size - structs.MATMUL.size)
+    if len(data) in _EARLIER_SIZES:
+        return data.ljust(structs.MATMUL.size, b"\0")
+    if inner in _EARLIER_SIZES and int.from_bytes(data[inner:][:4], "little") == problem.batch:
+        return _as_today(data[:inner], problem) + data[inner:]
+    return data
 
 
 def _key_parts(values: Values, problem: Matmul) -> KeyParts:
@@ -101,6 +112,7 @@ def tiling_of(values: Values, problem: Matmul, hw: Hardware) -> Choice:
     problem = problem.folded() if folds else problem
     key = _key_parts(values, problem)
     _check_problem(values, key, problem)
+    _warn_of_stand_in(values, key, problem)
     units = family_of(problem, hw)
     # The host leaves a member at 0 where its kernel does not read it.
     fields: Choice = {field: values[name] for name, field in _FIELDS.items() if values.get(name)}
@@ -123,11 +135,16 @@ def _check_problem(values: Values, key: KeyParts, problem: Matmul) -> None:
             for side in (stated, own)
         )
         raise InputError(f"its TilingData is for {theirs}, and the problem has {ours}")
-    if "ping_pong" in key.get("kernel", ""):
-        logging.getLogger("perfmodel").warning(
-            f"tiling key {values['key']} is the MX kernel that halves a tile between two L0C "
-            "buffers; it is timed as the plain MX kernel"
-        )
+
+
+def _warn_of_stand_in(values: Values, key: KeyParts, problem: Matmul) -> None:
+    kernel, note = key.get("kernel", ""), ""
+    if "ping_pong" in kernel:
+        note = "the MX kernel that halves a tile between L0C buffers; it is timed as the plain one"
+    elif kernel.startswith("mix") and problem.descale != "per_token":
+        note = "a kernel whose vector cores apply the scale; it is timed as if FixPipe did"
+    if note:
+        logging.getLogger("perfmodel").warning(f"tiling key {values['key']} is {note}")
 
 
 def _depths(values: Values) -> Choice:
