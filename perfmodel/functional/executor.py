@@ -24,7 +24,7 @@ from perfmodel.program.order import Order
 from perfmodel.program.program import Program
 from perfmodel.program.storage import Storage
 
-Round = dict[int, list[np.ndarray]]  # each cluster's work between two barriers, in batches
+Phase = dict[int, list[np.ndarray]]  # each cluster's work between two barriers, in batches
 MAX_STEPS = 10**8
 _BYTES_PER_STEP = 20
 _WORTH_THREADS = 1 << 20  # elements in a program's tensors
@@ -32,12 +32,18 @@ _WORTH_THREADS = 1 << 20  # elements in a program's tensors
 
 def check_memory(program: Program, copies: float = 2) -> None:
     """Refuse a run whose tensors, in `copies` float32 copies, would not fit this machine."""
-    needed = 4 * copies * _elements(program) + _BYTES_PER_STEP * program.instruction_count
+    needed = (
+        program.ranks * 4 * copies * _elements(program)
+        + _BYTES_PER_STEP * program.instruction_count
+    )
+    if program.rounds:  # all ranks' cores are part-way through at once
+        needed += program.ranks * program.cube_cores * 4 * sum(program.buffer_bytes)
     if hasattr(os, "sysconf"):
         present = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         if needed > present:
             raise InputError(
-                f"computing the values needs {needed / 2**30:.1f} GiB of memory, and this machine "
+                f"computing the values{f' of {program.ranks} ranks' * (program.ranks > 1)} "
+                f"needs {needed / 2**30:.1f} GiB of memory, and this machine "
                 f"has {present / 2**30:.1f}; use a smaller m, n or k, or time it without them"
             )
 
@@ -49,16 +55,9 @@ def _elements(program: Program) -> int:
 def run_program(program: Program, given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The tensors that the program writes, from its inputs and any outputs' starting values. All
     arrays are logical planes × rows × columns."""
-    rounds = _rounds(program)
-    tensors = {s.index: _starting(program, s, given) for s in program.storages if s.role}
-    _Run(program, dict(tensors)).all_rounds(rounds)
-    written, results = program.storage_table[:, isa.IS_WRITTEN], {}
-    for storage in program.storages:
-        if storage.role == "output" or (storage.role == "input" and written[storage.index]):
-            memory, box = tensors[storage.index], (0, 0, 0, *storage.shape)
-            whole = memory.array if isinstance(memory, Plain) else memory.read(box)
-            results[storage.name] = narrow(whole, storage.dtype)
-    return results
+    (phases,), run = phases_of(program), Run(program, given)
+    run.all_phases(phases, are_last=True)
+    return run.results()
 
 
 def _starting(
@@ -74,20 +73,23 @@ def _starting(
     return holding(tensor, widen(values), program.hw)
 
 
-def _rounds(program: Program) -> list[Round]:
+def phases_of(program: Program) -> list[list[Phase]]:
+    """Those before each round of the link pipe, and those after the last."""
     order, is_work = (
         Order(program, MAX_STEPS, "running"),
         isa.is_work(program.instructions[:, isa.OP]),
     )
-    rounds: list[Round] = [{}]
+    phases: list[list[Phase]] = [[{}]]
     for cluster, steps in order:
-        if cluster is None:
-            rounds.append({})
+        if cluster is not None:
+            phases[-1][-1].setdefault(cluster, []).append(steps[is_work[steps["row"]]])
+        elif len(steps):
+            phases[-1].append({})
         else:
-            rounds[-1].setdefault(cluster, []).append(steps[is_work[steps["row"]]])
+            phases.append([{}])
     if len(order.waiting()):
         raise HazardError("deadlock: the program never ends, so it has no values")
-    return rounds
+    return phases
 
 
 def adds_atomically(program: Program) -> np.ndarray:
@@ -96,11 +98,13 @@ def adds_atomically(program: Program) -> np.ndarray:
     return ((ops == isa.COPY) | (ops == isa.FIX)) & (program.instructions[:, isa.VALUE] != 0)
 
 
-class _Run:
+class Run:
     """Between two barriers the clusters share nothing that they write, so threads take them. Atomic
     adds are shared, and run on one thread, so that every run rounds them alike."""
 
-    def __init__(self, program: Program, tensors: dict[int, Memory]) -> None:
+    def __init__(self, program: Program, given: Mapping[str, np.ndarray]) -> None:
+        self.tensors = {s.index: _starting(program, s, given) for s in program.storages if s.role}
+        tensors: dict[int, Memory] = dict(self.tensors)
         self.program, overlaps = program, overlap_groups(program.storages) >= 0
         self.tables = tables_of(program, overlaps)
         self.clusters = {
@@ -110,21 +114,34 @@ class _Run:
         self.decoded: dict[int, Instruction] = {}
         self.stop = threading.Event()
 
-    def all_rounds(self, rounds: list[Round]) -> None:
+    def results(self) -> dict[str, np.ndarray]:
+        written, results = self.program.storage_table[:, isa.IS_WRITTEN], {}
+        for storage in self.program.storages:
+            if storage.role == "output" or (storage.role == "input" and written[storage.index]):
+                memory, box = self.tensors[storage.index], (0, 0, 0, *storage.shape)
+                whole = memory.array if isinstance(memory, Plain) else memory.read(box)
+                results[storage.name] = narrow(whole, storage.dtype)
+        return results
+
+    def all_phases(self, phases: list[Phase], are_last: bool) -> None:
         threads = min(usable_cores(), self.program.cube_cores)
         small = _elements(self.program) < _WORTH_THREADS
         if threads == 1 or small or adds_atomically(self.program).any():
-            self._each(map, rounds)
+            self._each(map, phases, are_last)
             return
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
             try:
-                self._each(pool.map, rounds)
-            finally:
+                self._each(pool.map, phases, are_last)
+            except BaseException:
                 self.stop.set()
+                raise
 
-    def _each(self, mapper: Callable[..., Iterable[None]], rounds: list[Round]) -> None:
-        for work in rounds:
-            list(mapper(partial(self._run, is_last=work is rounds[-1]), work, work.values()))
+    def _each(
+        self, mapper: Callable[..., Iterable[None]], phases: list[Phase], are_last: bool
+    ) -> None:
+        for work in phases:
+            run = partial(self._run, is_last=are_last and work is phases[-1])
+            list(mapper(run, work, work.values()))
 
     def _run(self, number: int, batches: list[np.ndarray], is_last: bool) -> None:
         storages = self.program.storages

@@ -8,6 +8,7 @@ import numpy as np
 
 from perfmodel.errors import InputError
 from perfmodel.functional.executor import adds_atomically, check_memory, run_program
+from perfmodel.functional.ranks import each_rank, run_ranks
 from perfmodel.hazards.check import Hazard, find_hazards, raise_hazards
 from perfmodel.kernels.tensors import Tensor
 from perfmodel.problem.tiling import Machine
@@ -40,12 +41,21 @@ def execute_kernel(kernel: Kernel, check: bool = True, **arrays: Any) -> dict[st
     """A kernel's outputs by name, from its inputs by name, all in their stored orientation. An
     output that is given starts from those values, as one that is only added to must.
 
-    With `check=False` a kernel that races runs all the same, and shows the damage.
+    With `check=False` a kernel that races runs all the same, and shows the damage. If it has
+    rounds, every array has a leading axis of ranks.
     """
     program = kernel.program()
     hazards = find_hazards(program)
     raise_hazards([h for h in hazards if check or h.kind in ("overflow", "shape", "deadlock")])
     check_memory(program)
+    if program.ranks == 1:
+        return _as_stored(program, run_program(program, _logical(program, arrays)))
+    given = [_logical(program, own) for own in each_rank(arrays, program.ranks)]
+    results = [_as_stored(program, own) for own in run_ranks(program, given)]
+    return {name: np.stack([own[name] for own in results]) for name in results[0]}
+
+
+def _logical(program: Program, arrays: dict[str, Any]) -> dict[str, np.ndarray]:
     tensors = {s.name: s for s in program.storages if s.role}
     needed = {name for name, s in tensors.items() if s.role == "input"}
     for name in _only_added_to(program) - needed:
@@ -59,11 +69,14 @@ def execute_kernel(kernel: Kernel, check: bool = True, **arrays: Any) -> dict[st
         if name in needed or arrays.get(name) is not None
     }
     given = conform(expected, arrays, "the kernel")
-    logical = {
+    return {
         name: array.transpose(np.argsort(_axes(tensors[name]))) for name, array in given.items()
     }
-    results = {}
-    for name, values in run_program(program, logical).items():
+
+
+def _as_stored(program: Program, logical: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    tensors, results = {s.name: s for s in program.storages if s.role}, {}
+    for name, values in logical.items():
         stored = values.transpose(_axes(tensors[name]))
         results[name] = stored if tensors[name].shape[0] > 1 else stored[0]
     return results
