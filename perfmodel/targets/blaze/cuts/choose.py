@@ -1,0 +1,17 @@
+"""Which of the vendor's two rules cuts a problem."""
+
+from __future__ import annotations
+
+from perfmodel.machine.spec import Hardware
+from perfmodel.problem.collectives import SUMMING
+from perfmodel.problem.matmul import Matmul
+from perfmodel.targets.blaze.cuts.balanced import balanced_cut
+from perfmodel.targets.blaze.cuts.older import older_cut
+
+
+def vendor_cut(problem: Matmul, hw: Hardware) -> list[int]:
+    """The rows of each round, in order."""
+    sums = problem.collective in SUMMING and problem.ranks in (4, 8)
+    is_balanced = hw.library.vendor_rules and (problem.collective == "all_gather" or sums)
+    cut = (balanced_cut if is_balanced else older_cut)(problem, hw)
+    return cut.blocks(long_first=cut.cube_bound or problem.collective == "all_gather")
