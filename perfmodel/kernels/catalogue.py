@@ -6,6 +6,7 @@ import perfmodel.kernels.per_block
 import perfmodel.kernels.plain
 import perfmodel.kernels.syrk
 import perfmodel.kernels.weight_only  # noqa: F401
+from perfmodel.kernels.collectives.operators import fused_type
 from perfmodel.kernels.family import FAMILIES, Family
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
@@ -13,7 +14,8 @@ from perfmodel.problem.matmul import Matmul
 
 def family_type(problem: Matmul) -> type[Family]:
     """The most special family that takes a problem. Each is entered after the one it extends."""
-    return next(family for family in reversed(FAMILIES) if family.takes(problem))
+    family = next(family for family in reversed(FAMILIES) if family.takes(problem))
+    return family if problem.ranks == 1 else fused_type(problem.collective, family)
 
 
 def family_of(problem: Matmul, hw: Hardware) -> Family:

@@ -30,6 +30,8 @@ def check_fields(given: Mapping[str, Any], units: Units) -> None:
         raise refuse("cores_used", given["cores_used"], f"{hw.name} has {hw.cores.cube} cube cores")
     if given.get("output") == "ub" and hw.paths.l0c_to_ub is None:
         raise refuse("output", "ub", f"{hw.name} has no path from L0C to UB; use gm")
+    if problem.ranks == 1 and given.get("comm_blocks", "none") != "none":
+        raise refuse("comm_blocks", given["comm_blocks"], "needs a collective, and its ranks")
     if given.get("fold_batch") and not problem.foldable:
         raise refuse("fold_batch", True, "needs batches of an untransposed A that share one B")
     if problem.c_type.bits <= 8 and problem.c_dtype != "int8":

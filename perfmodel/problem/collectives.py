@@ -48,7 +48,12 @@ def check_collective(problem: Matmul) -> None:
         raise ValueError(f"epilogue = {problem.epilogue}: {limit}")
     if name == "all_to_all_out" and problem.c_type.is_mx:
         raise ValueError(f"c_dtype = {problem.c_dtype}: {name} does not send MX scales")
-    raise ValueError(f"collective = {name}: is not modelled yet")
+    if (
+        name == "all_to_all_in"
+        and problem.descale == "per_block"
+        and problem.m % problem.scale_block_m
+    ):
+        raise ValueError(f"m = {problem.m}: must be a multiple of scale_block_m, 128, for {name}")
 
 
 def _check_shares(problem: Matmul) -> None:

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict
+from pydantic import BeforeValidator, ConfigDict
 
 from perfmodel.problem.fields import AnyCase, Fields, Integer, Real, Size, Switch, field
+from perfmodel.problem.matmul import list_text
 
 Scheduler = Literal[
     "row_major", "column_major", "swizzle", "serpentine", "per_batch", "block", "streamk"
@@ -29,6 +30,10 @@ def with_changes(fields: dict[str, Any], changes: dict[str, Any]) -> dict[str, A
         if leader in changes and name in fields and fields[name] == fields.get(leader)
     }
     return fields | following | changes
+
+
+def _blocks(value: Any) -> str:
+    return list_text(value) or "none"
 
 
 class Tiling(Fields):
@@ -85,6 +90,9 @@ class Tiling(Fields):
         "operands read past L2"
     )
     cores_used: Size | None = field("cube cores launched")
+    comm_blocks: Annotated[str | None, BeforeValidator(_blocks)] = field(
+        "rows of each round of a collective, such as 512,896,896 or 4x256"
+    )
 
 
 class Machine(Fields):

@@ -9,6 +9,7 @@ import numpy as np
 
 from perfmodel.errors import InputError, suggestion
 from perfmodel.kernels.catalogue import family_type
+from perfmodel.kernels.collectives.before import held_inputs
 from perfmodel.kernels.tensors import E8M0, FP32, Tensor
 from perfmodel.problem.dtypes import DType
 from perfmodel.problem.matmul import Matmul
@@ -22,7 +23,8 @@ Expected = Tensor
 
 
 def expected_arrays(problem: Matmul) -> dict[str, Tensor]:
-    return family_type(problem).inputs(problem)
+    """With a collective, those of one rank."""
+    return held_inputs(problem, family_type(problem).inputs(problem))
 
 
 def logical_arrays(problem: Matmul, given: Mapping[str, Any]) -> dict[str, np.ndarray]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from perfmodel.machine.links import wiring
 from perfmodel.machine.schema import Margin
 from perfmodel.problem.fields import Fields
 from perfmodel.problem.matmul import Matmul
@@ -26,6 +27,7 @@ SCALARS = (
     *("flops", "l2_bytes", "launch_us", "peak_tflops", "hbm_peak_gbps", "l2_peak_gbps"),
     *("tiling_source", "time_low_us", "time_high_us"),
 )
+OF_A_COLLECTIVE = ("collective_us", "unfused_us", "exposed_us")  # None without one
 _SATURATED = 0.6  # a resource busy for less of the time than this does not bind
 
 
@@ -201,6 +203,9 @@ class Report(Viewable):
             used |= {"full_load": t.full_load != "none", "nz": p.b_format == "NZ"}
             used |= {"l2_bypass": t.l2_bypass != "none", "iterbatch": t.iter_batch_l1 > 1}
             used |= {"trans_a": p.trans_a, "batch": p.batch > 1, "groups": bool(p.groups)}
+        if self.program.ranks > 1:
+            used[wiring(self.hw, self.program.ranks).topology] = True
+            used["vector_sums"] = any(s.name == "rank_sums" for s in self.program.draft.declared)
         return [name for name in self.hw.unvalidated if used.get(name)]
 
     @cached_property
@@ -227,6 +232,27 @@ class Report(Viewable):
         """A card should be slower than this one time in ten."""
         return self.time_us + self._margin_us(self.hw.error.slower)
 
+    @cached_property
+    def _unfused(self) -> tuple[float, float] | None:
+        """The times of the collective and of the matmul, each as a kernel of its own."""
+        if not self.problem or self.problem.ranks == 1:
+            return None
+        from perfmodel.run.unfused import times_apart
+
+        return times_apart(self.problem, self.given, self.hw, self.l2_state, self.launch)
+
+    @property
+    def collective_us(self) -> float | None:
+        return self._unfused and self._unfused[0]
+
+    @property
+    def unfused_us(self) -> float | None:
+        return self._unfused and sum(self._unfused)
+
+    @property
+    def exposed_us(self) -> float | None:
+        return self._unfused and max(self.time_us - self._unfused[1], 0.0)
+
     @property
     def machine(self) -> Record:
         cores = self.hw.cores
@@ -240,6 +266,7 @@ class Report(Viewable):
 
     def keys(self) -> Iterator[str]:
         yield from ("problem", "tiling", "machine", "spec_values", *SCALARS)
+        yield from OF_A_COLLECTIVE if self.problem and self.problem.ranks > 1 else ()
         yield from ("pipes", "pressure", "buffers", "cores", "unvalidated")
         yield from (name for name in ("operation", "verify", "explain") if getattr(self, name))
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
 from perfmodel.targets.blaze.tiler.choose import TILER as VENDOR
 from perfmodel.targets.blaze.weights.tiler import with_weights
 from perfmodel.targets.catlass.square import TILER as SQUARE
+from perfmodel.targets.fused import complete_fused
 from perfmodel.tiler.complete import Tiled, Tiler, complete
 from perfmodel.tiler.shape import Choice, Shape
 
@@ -26,4 +29,7 @@ def tiler_of(hw: Hardware) -> Tiler:
 
 
 def tile(problem: Matmul, tiling: Tiling | None, hw: Hardware) -> Tiled:
-    return complete(problem, tiling.given() if tiling else {}, hw, tiler_of(hw))
+    given = tiling.given() if tiling else {}
+    if problem.ranks > 1:
+        return complete_fused(problem, given, hw, partial(complete, tiler=tiler_of(hw)))
+    return complete(problem, given, hw, tiler_of(hw))

@@ -14,7 +14,7 @@ from perfmodel.targets.default import tiler_of
 from perfmodel.targets.target import LibraryKernel, Target
 from perfmodel.tiler.shape import Choice
 
-_FLAG = re.compile(r"--(no-)?([\w-]+)(?:[ \t=]+(?!--)([\w.]+))?")
+_FLAG = re.compile(r"--(no-)?([\w-]+)(?:[ \t=]+(?!--)([\w.,]+))?")
 
 
 def _write(plan: Plan) -> str:
@@ -50,4 +50,4 @@ _OWN_KERNEL = LibraryKernel(
     evens_edges=True,
     converts_weights=True,
 )
-ANY = Target("any", "flags", (_OWN_KERNEL,), tiler_of, read=_read)
+ANY = Target("any", "flags", (_OWN_KERNEL,), tiler_of, read=_read, fused=(_OWN_KERNEL,))

@@ -30,7 +30,9 @@ def target_for(name: str | None, family: Family) -> Target:
     """A named target must have a kernel for the problem. Without a name it is the chip's own
     library, or `any` if that has none."""
     target = target_named(name, family.hw)
-    if name is None and all(kernel.unmet_need(family) for kernel in target.kernels):
+    if name is None and all(
+        kernel.unmet_need(family) for kernel in target.worth_asking(family.problem)
+    ):
         return ANY
     target.kernels_for(family)
     return target

@@ -14,6 +14,7 @@ from perfmodel.kernels.family import Family
 from perfmodel.kernels.plan import Plan
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
+from perfmodel.targets.fused import block_plan, complete_fused
 from perfmodel.tiler.complete import Tiled, Tiler, complete
 from perfmodel.tiler.shape import Choice
 
@@ -37,6 +38,8 @@ class LibraryKernel:
     limits: Mapping[str, Callable[[Any, Family], Any]] = field(default_factory=dict)
     # Of a complete tiling and its plan.
     rules: Mapping[str, Callable[[Any, Plan], bool]] = field(default_factory=dict)
+    # Of a fused family, whose rows are cut into blocks.
+    cuts: Mapping[str, Callable[[Any], bool]] = field(default_factory=dict)
     # Its own values for open fields, where they follow from the others.
     settle: Callable[[Choice, Family], Choice] = lambda fields, units: {}
     own_depths: Callable[[Family], bool] = lambda units: False  # l1_k_a may differ from l1_k_b
@@ -63,6 +66,7 @@ class LibraryKernel:
         if t.even_m * t.even_n > 1 and not self.evens_edges:
             broken.append("does not even out its last tiles: even_m = even_n = 1")
         broken += [name for name, holds in self.limits.items() if not holds(t, units)]
+        broken += [name for name, holds in self.cuts.items() if not holds(units)]
         return broken or [name for name, holds in self.rules.items() if not holds(t, plan)]
 
     def conform(self, given: Choice, units: Family, tile: Callable[[Choice], Tiled]) -> Tiled:
@@ -124,10 +128,25 @@ class Target:
     read: Callable[[str, Matmul, Hardware], Choice | None] = lambda text, problem, hw: None
     # The kernels that are worth asking about a problem, where that is not all of them.
     shortlist: Callable[[Matmul], tuple[LibraryKernel, ...]] | None = None
+    # Its operators with a collective. Each runs one of the `kernels` on block after block.
+    fused: tuple[LibraryKernel, ...] = ()
+
+    def worth_asking(self, problem: Matmul) -> tuple[LibraryKernel, ...]:
+        if problem.ranks > 1:
+            return self.fused
+        return self.shortlist(problem) if self.shortlist else self.kernels
+
+    def can_cut(self, units: Family) -> bool:
+        return any(all(holds(units) for holds in kernel.cuts.values()) for kernel in self.fused)
 
     def kernels_for(self, units: Family) -> list[LibraryKernel]:
         """Those that take the problem on this chip. It is refused if none does."""
-        kernels = self.shortlist(units.problem) if self.shortlist else self.kernels
+        kernels = self.worth_asking(units.problem)
+        if units.problem.ranks > 1 and not kernels:
+            raise InputError(
+                f"{self.name} has no form for a matmul fused with {units.problem.collective}. "
+                "Try another target; any is for a kernel of your own"
+            )
         unmet = {kernel: kernel.unmet_need(units) for kernel in kernels}
         if serving := [kernel for kernel, need in unmet.items() if not need]:
             return serving
@@ -143,12 +162,19 @@ class Target:
         for kernel in self.kernels_for(plan.units):
             reasons[kernel] = kernel.broken_rules(plan)
             if not reasons[kernel]:
+                if plan.problem.ranks > 1:
+                    self.kernel_of(block_plan(plan))
                 return kernel
         raise self._refusal(reasons)
 
     def complete(self, problem: Matmul, given: Choice, hw: Hardware) -> Tiled:
         """The tiling that the library would run: its tiler's, or else the first kernel's that
         can have the given fields."""
+        if problem.ranks > 1:
+            self.kernels_for(family_of(problem, hw))
+            tiled = complete_fused(problem, given, hw, self.complete)
+            self.kernel_of(tiled.plan)
+            return tiled
         tiler = self.tiler(hw)
 
         def tile(fields: Choice) -> Tiled:

@@ -25,6 +25,7 @@ _PLAIN = {
     "iter_batch_l1": 1,
     "iter_batch_l0": 1,
     "epilogue_p_tiles": 1,
+    "comm_blocks": "none",
 }
 
 

@@ -12,7 +12,7 @@ from perfmodel.kernels.plan import Plan
 from perfmodel.problem.tiling import Machine, Tiling
 from perfmodel.timing.clock import time_program
 from perfmodel.tuner.safety import Guard, Runs
-from perfmodel.tuner.space import Candidate, Space, Unbuildable
+from perfmodel.tuner.space import Candidate, Unbuildable
 
 # What the steps cost, in seconds on a typical laptop. Counting effort this way and not by the
 # clock makes a search give the same result on every machine.
@@ -39,9 +39,12 @@ class Trial:
 
 
 class Trials:
-    """A check of safety costs several runs, so `best` moves only when `settle` is called."""
+    """A check of safety costs several runs, so `best` moves only when `settle` is called.
 
-    def __init__(self, space: Space, machine: Machine, deadline: float, guard: Guard | None):
+    The space turns a candidate into a `plan`, and counts those `removed`.
+    """
+
+    def __init__(self, space: Any, machine: Machine, deadline: float, guard: Guard | None):
         self.space, self.machine, self.deadline, self.guard = space, machine, deadline, guard
         self.by_tiling: dict[Tiling, Trial] = {}
         self.asked: dict[frozenset[Any], Trial | None] = {}

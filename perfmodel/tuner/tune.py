@@ -19,6 +19,8 @@ from perfmodel.targets.default import tile
 from perfmodel.targets.registry import target_for
 from perfmodel.tiler.shape import Choice
 from perfmodel.tuner import choice
+from perfmodel.tuner.climb import Climb
+from perfmodel.tuner.cuts import CutSpace
 from perfmodel.tuner.safety import Guard, Scenario, scenarios
 from perfmodel.tuner.search import Search
 from perfmodel.tuner.space import Candidate, Space
@@ -96,12 +98,13 @@ class Tuning:
         except InputError as error:
             self.refusal = error
         folds = self.start.plan.tiling.fold_batch if self.start else given.get("fold_batch", False)
-        self.space = Space(problem, given | {"fold_batch": folds}, hw, self.target)
+        space_type = CutSpace if problem.ranks > 1 else Space
+        self.space = space_type(problem, given | {"fold_batch": folds}, hw, self.target)
         guard = None
         if self.start and objective == "safe":
             guard = Guard(build_program(self.start.plan), machine.launch, scenarios(hw, machine))
         self.trials = Trials(self.space, machine, deadline, guard)
-        self.search = Search(self.trials)
+        self.search = (Climb if problem.ranks > 1 else Search)(self.trials)
         self.partial = self.interrupted = self.hurried = False
 
     def run(self, exhaustive: bool = False, patient: bool = False) -> Trial:

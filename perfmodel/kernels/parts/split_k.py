@@ -26,7 +26,7 @@ def _add_planes(*arrays: np.ndarray) -> np.ndarray:
     return sum(planes[1:], planes[0])[np.newaxis]
 
 
-_ADD_SLICES = VectorFunction("add_slices", _add_planes, {"simple": 1})
+ADD_PLANES = VectorFunction("add_slices", _add_planes, {"simple": 1})
 
 
 @replayed
@@ -161,9 +161,9 @@ class Reduction(Sink):
             body.copy(partials, self.workspace[slices + task.partial_plane, in_tile, columns])
             ring.publish(body)
             with body.when(slices.offset == 0):
-                body.vector(_ADD_SLICES, total, partials)
+                body.vector(ADD_PLANES, total, partials)
             with body.when(slices.offset > 0):
-                body.vector(_ADD_SLICES, total, total, partials)
+                body.vector(ADD_PLANES, total, total, partials)
             ring.release(body)
         finisher.write(task, Rows(self.chip["total"], 0, in_ub, rows))
 

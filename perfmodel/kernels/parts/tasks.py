@@ -19,6 +19,7 @@ class Tasks:
     """Tasks as columns, in the order in which each core runs its own."""
 
     core: Column = 0
+    stage: Column = 0  # where other bodies' calls come between the tasks
     # A box of C, and a range of K.
     row: Column = 0
     m: Column = 0
@@ -99,7 +100,9 @@ class Task(Tasks):
     def __init__(self, body: Body, every: Tasks) -> None:
         self.body, self.every = body, every
         for name, column in vars(every).items():
-            if name != "core":
+            if name == "stage":
+                body.in_stages(column)
+            elif name != "core":
                 setattr(self, name, body.argument(column))
         self.rows, self.columns = Span(self.row, self.m), Span(self.column, self.n)
         self.c_planes = Span(self.c_plane, self.batches)

@@ -1,0 +1,1 @@
+"""Matmuls fused with a collective. Each operator is mixed into whichever family multiplies."""
