@@ -4,11 +4,9 @@ import csv
 import shutil
 
 import numpy as np
-import pytest
 
-from perfmodel import CaseFile, InputError
+from perfmodel import CaseFile
 
-NOT_MODELLED = ("weight_quant",)
 HEADER = "casename,m,k,n,bias,dtype,transA,transB,hf32,layoutA,layoutB\n"
 MX = (
     "casename,m,k,n,bias,a_dtype,b_dtype,c_dtype,transA,transB,format,base_m,base_n,base_k,"
@@ -23,33 +21,23 @@ def rows(path):
         return list(csv.DictReader(file))
 
 
-def test_every_modelled_vendor_case_passes(shared):
-    files = [
-        f
-        for f in sorted((shared / "cases").rglob("*.csv"))
-        if not any(n in f.name for n in NOT_MODELLED)
-    ]
+def test_every_vendor_case_passes(shared):
+    files = sorted((shared / "cases").rglob("*.csv"))
     results = [result for file in files for result in CaseFile(file)]
     assert [(r.casename, r.message) for r in results if r.status != "PASS"] == []
-    assert (len(files), len(results)) == (25, 309)
+    assert (len(files), len(results)) == (27, 323)
     assert sum("ran with one" in r.message for r in results) == 8
 
 
-def test_other_operators_are_refused_whatever_their_file_is_called(shared, tmp_path):
-    files = [
-        (name, f)
-        for f in (shared / "cases").glob("*.csv")
-        for name in NOT_MODELLED
-        if name in f.name
-    ]
+def test_an_operator_is_known_by_its_columns_whatever_its_file_is_called(shared, tmp_path):
+    files = list((shared / "cases").glob("weight_quant*.csv"))
     assert len(files) == 2
-    for name, file in files:
-        with pytest.raises(InputError, match=f"operator {name}, which is not modelled"):
-            CaseFile(shutil.copy(file, tmp_path / "cases.csv"))
+    for file in files:
+        assert CaseFile(shutil.copy(file, tmp_path / "cases.csv")).operator.name == file.stem
 
 
 def test_the_small_vendor_cases_survive_their_bin_files(shared, tmp_path):
-    slow = (*NOT_MODELLED, "quant_batch_matmul_mx", "quant_matmul_activation")
+    slow = ("quant_batch_matmul_mx", "quant_matmul_activation")
     for file in (
         f for f in (shared / "cases").glob("*.csv") if not any(name in f.name for name in slow)
     ):

@@ -18,6 +18,7 @@ from perfmodel.machine.spec import Hardware
 from perfmodel.problem.vocabulary import split_fields
 from perfmodel.run.report import Report
 from perfmodel.run.simulate import simulate
+from perfmodel.targets.blaze.weights.msd import library_picks_msd
 from perfmodel.timing.clock import time_program
 
 
@@ -39,7 +40,9 @@ class Measured:
         problem = self.report.problem
         if problem.collective != "none":
             return "collective"
-        return "matmul" if problem.a_type.bits == problem.b_type.bits else "weight-only"
+        if library_picks_msd(problem, self.report.hw):
+            return "weight-only, MSD"  # another kernel was measured, so it is never fitted
+        return "weight-only" if problem.converts_weights else "matmul"
 
     @property
     def tiling_known(self) -> bool:

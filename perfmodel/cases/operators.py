@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from perfmodel.cases import data, in_place, rules, transposed
+from perfmodel.cases import data, in_place, rules, transposed, weights
 from perfmodel.cases.binaries import PLAIN_FILES
 from perfmodel.cases.case import Operator
 from perfmodel.errors import InputError
@@ -15,6 +14,7 @@ from perfmodel.formats.tables import Table, fold
 _MAT_MUL = Operator("mat_mul", "", data.UNIFORM, rules.r1, files=PLAIN_FILES)
 _FUSED = Operator("fused_mat_mul_elemwise", "op_type", data.FUSED, rules.r3, files=PLAIN_FILES)
 OPERATORS = (
+    *weights.OPERATORS,
     *in_place.OPERATORS,
     *transposed.OPERATORS,
     Operator(
@@ -85,9 +85,6 @@ OPERATORS = (
     _MAT_MUL,
 )
 
-# Operators that are not modelled: the columns that give each away, whatever its file is called.
-_NOT_MODELLED = {"weight_quant": ("x_dtype", "k_bub")}
-
 
 def open_case_file(path: Any) -> tuple[Table, Operator]:
     table = Table(path, lambda names: {"m", "k"} <= names, "casename, m, k and n")
@@ -95,9 +92,6 @@ def open_case_file(path: Any) -> tuple[Table, Operator]:
     def has(marks: str) -> bool:
         return all(fold(mark) in table.by_fold for mark in marks.split())
 
-    for name, marks in _NOT_MODELLED.items():
-        if any(map(has, marks)) or fold(name) in fold(Path(path).stem):
-            raise InputError(f"{path} holds the operator {name}, which is not modelled")
     operator = next(operator for operator in OPERATORS if has(operator.marks))
     if not has("n") and "syrk" not in operator.fields:
         raise InputError(f"{path}: the column n is missing")

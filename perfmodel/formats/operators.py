@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 
 from perfmodel.errors import InputError, NotModelled
-from perfmodel.formats import calls
+from perfmodel.formats import calls, weights
 from perfmodel.formats.calls import Call, Fields, Tensor
 from perfmodel.formats.inputs import Operator, name_inputs
 from perfmodel.formats.tables import fold
@@ -17,6 +17,7 @@ from perfmodel.problem.matmul import Matmul
 _IS_MATMUL = re.compile("matmul|gemm|syrk|fusedlinear|^(add)?mv$")
 
 OPERATORS = (
+    *weights.OPERATORS,
     Operator(r"(batch)?matmul(v[23])?", "bias b_offset"),
     Operator("gemmv3", "addend"),
     Operator("quantbatchmatmulv3", "b_scale c_offset bias a_scale"),

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from perfmodel.kernels.converting import Converting
 from perfmodel.kernels.family import Work
 from perfmodel.kernels.mx import ElementsA, Mx, ScalesA, ScalesB
-from perfmodel.kernels.parts.conversion import Conversion, Converts
+from perfmodel.kernels.parts.conversion import Conversion
 from perfmodel.kernels.parts.converted import ConvertedB
 from perfmodel.kernels.parts.functions import least_cycles
 from perfmodel.machine.spec import Hardware
@@ -29,7 +30,7 @@ def _widen_to_pairs(weights: np.ndarray) -> np.ndarray:
 _TO_FP8 = VectorFunction("fp4_to_fp8", _widen_to_pairs, {"simple": 5 / 4}, counts_casts=True)
 
 
-class MxA8W4(Converts, Mx):
+class MxA8W4(Converting, Mx):
     conversion = Conversion(_TO_FP8, {})
     operand_feeds = (ScalesA, ScalesB, ElementsA, ConvertedB)
 
@@ -39,7 +40,7 @@ class MxA8W4(Converts, Mx):
 
     @classmethod
     def takes(cls, problem: Matmul) -> bool:
-        return problem.converts_weights and problem.a_type.is_mx
+        return super().takes(problem) and problem.a_type.is_mx
 
     def least_work(self) -> Work:
         cycles = least_cycles(_TO_FP8, (self.problem.b_type, self.b_type), self.hw)

@@ -79,8 +79,12 @@ class Plain(Family):
     def check(self, schedule: Schedule) -> None:
         """The general rules are all that it has."""
 
+    def tiles(self, schedule: Schedule) -> Tasks:
+        """The whole tiles, each with its core."""
+        return dealing.tiles(schedule)
+
     def deal(self, schedule: Schedule) -> Tasks:
-        tasks, tiling = dealing.tiles(schedule), schedule.tiling
+        tasks, tiling = self.tiles(schedule), schedule.tiling
         in_turn = tiling.dealing == "round_robin" and tiling.scheduler not in ("block", "swizzle")
         if tiling.full_load != "none" and in_turn and tiling.split_k == 1:
             tasks = resident.keep_stripes(tasks, schedule)

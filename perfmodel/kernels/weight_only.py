@@ -9,14 +9,14 @@ import numpy as np
 
 from perfmodel.arithmetic import ceil_div
 from perfmodel.errors import InputError
+from perfmodel.kernels.converting import Converting
 from perfmodel.kernels.family import Product, Work
-from perfmodel.kernels.parts.conversion import Conversion, Converts
+from perfmodel.kernels.parts.conversion import Conversion
 from perfmodel.kernels.parts.converted import ConvertedB
 from perfmodel.kernels.parts.feeds import FeedA
 from perfmodel.kernels.parts.functions import least_cycles
 from perfmodel.kernels.parts.strips import StripsB, in_strips
 from perfmodel.kernels.parts.tasks import Tasks
-from perfmodel.kernels.plain import Plain
 from perfmodel.kernels.schedule import Schedule
 from perfmodel.kernels.tensors import E8M0, Arrays, Tensor
 from perfmodel.machine.spec import Hardware
@@ -54,7 +54,7 @@ def _group(problem: Matmul) -> int:
     return problem.group_size if problem.antiquant == "per_group" else 0
 
 
-class WeightOnly(Converts, Plain):
+class WeightOnly(Converting):
     def __init__(self, problem: Matmul, hw: Hardware) -> None:
         super().__init__(problem, hw)
         if problem.b_type.is_mx and problem.b_type.family not in hw.cube.rate:
@@ -75,7 +75,7 @@ class WeightOnly(Converts, Plain):
 
     @classmethod
     def takes(cls, problem: Matmul) -> bool:
-        return problem.converts_weights and not problem.a_type.is_mx
+        return super().takes(problem) and not problem.a_type.is_mx
 
     @classmethod
     def scales(cls, problem: Matmul) -> dict[str, Tensor]:

@@ -9,7 +9,6 @@ import numpy as np
 from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.kernels.parts.context import Buffers, Context
 from perfmodel.kernels.schedule import Extents
-from perfmodel.kernels.units import Units
 from perfmodel.program import isa
 from perfmodel.program.body import Body
 from perfmodel.program.scalars import Span, Value, minimum
@@ -26,28 +25,9 @@ class Conversion(NamedTuple):
     by_column: bool = True  # or else one factor serves a whole matrix
 
 
-class Converts(Units):
-    """A family whose B must be converted before the cube can read it."""
-
-    conversion: Conversion
-
-    def choices(self) -> dict[str, tuple[Any, ...]]:
-        """A vector core that waited for a group of tiles could not convert the second's weights."""
-        return {"epilogue_p_tiles": (1,)}
-
-    @property
-    def slice_unit(self) -> int:
-        return self.k
-
-    @property
-    def piece(self) -> tuple[int, int]:
-        rows, columns = super().piece
-        shares_a_byte = self.problem.b_type.bits == 4 and not self.problem.trans_b
-        return rows, max(columns, 1 + shares_a_byte)
-
-
 def conversion_of(extents: Extents) -> Conversion:
-    return cast(Converts, extents.units).conversion
+    """That of a family that extends `Converting`."""
+    return cast(Conversion, cast(Any, extents.units).conversion)
 
 
 class Blocks(NamedTuple):

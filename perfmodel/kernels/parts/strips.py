@@ -25,6 +25,7 @@ from perfmodel.program.storage import Storage
 
 # The vendor's choices.
 _SLOTS = 3
+_INPUTS = 2  # it has one, which its first cast frees; the next load then overlaps the rest
 _ROW_BYTES = 512  # of a block's packed weights
 _PITCH = 256  # a row of [n,k] weights in the workspace is padded to so many
 _LEAST_K = 32  # of a block that has groups of scales along its rows
@@ -65,11 +66,11 @@ def _blocks(s: Schedule) -> Blocks:
     unit = s.units.m if problem.b_format == "NZ" else 8 if rows > 16 else 1
     rows = max(round_down(rows, unit), unit)
     if problem.trans_b:
-        return Blocks(rows, row, 1, row)
+        return Blocks(rows, row, _INPUTS, row)
     while group and rows < _LEAST_K and row > 64:
         rows, row = 2 * rows, round_up(row // 2, 64)
     rows = max(round_down(rows, _LEAST_K), _LEAST_K) if group else rows
-    return Blocks(row, rows, 1, rows)
+    return Blocks(row, rows, _INPUTS, rows)
 
 
 class Runs(Tasks):
@@ -162,7 +163,9 @@ class StripsB(FeedB):
         converter = Converter(self.context, body, plane, runs.k_start, (blocks.load_k,))
         by_group = bool(conversion_of(s).group)
         for k in body.repeat(depth, blocks.load_k):
-            loaded = converter.load(k, Span(column, n), by_group or k.offset == 0)
+            loaded = converter.load(
+                k, Span(column, n), by_group or k.offset < _INPUTS * blocks.load_k
+            )
             place = self.workspace[slot, k + converter.k_start, Span(in_strip, n)]
             converter.send(loaded, Span(0, k.size), place)
             converter.release()
