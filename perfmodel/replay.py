@@ -233,6 +233,8 @@ def _operator(function: Callable[[Any, Any], Any], reflected: bool = False) -> A
             if function in (operator.eq, operator.ne) and not hasattr(other, "__radd__"):
                 raise self._path.refusal("a comparison with an object")
             return NotImplemented  # such as a kernel's scalar, which has its own arithmetic
+        if function is operator.add and type(other) is self.__class__ is int and other == 0:
+            return _current(self)
         result = _binary(function, *((other, self) if reflected else (self, other)))
         if function is operator.eq and result is True and type(other) is self.__class__ is int:
             _set(self, "_fixed", other)
@@ -281,6 +283,13 @@ def replayed(function: Function) -> Function:
         return _opened(path.take(call, path.step_of(packed), 0, function))
 
     return cast(Function, step)
+
+
+def settled(value: Any) -> Any:
+    """A hashable value itself. From here on the path holds only for that one."""
+    if type(value := _current(value)) is not StandIn:
+        return value
+    return value._path.take(_exactly, value._step)[0]
 
 
 def kept(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from perfmodel.errors import InputError
 from perfmodel.kernels.parts.context import Context
 from perfmodel.kernels.parts.feeds import Feeds
 from perfmodel.kernels.parts.main_loop import multiply_tile
@@ -13,10 +14,13 @@ from perfmodel.problem.epilogues import Epilogue
 from perfmodel.program.draft import Draft
 from perfmodel.program.kernel import Kernel
 from perfmodel.program.program import Program, link
-from perfmodel.replay import Replay
+from perfmodel.program.storage import Allocation, describe_overflow
+from perfmodel.replay import Replay, replayed, settled
 
 
 def build_program(plan: Plan) -> Program:
+    if (level := plan.overflowing) is not None:
+        raise InputError(describe_overflow(level, plan.used[level], plan.hw))
     return link(*DRAFTS(plan, deal(plan)))
 
 
@@ -32,7 +36,8 @@ def write(plan: Plan, tasks: Tasks) -> Draft:
     kernel = Kernel(plan.hw, plan.tiling.cores_used, track_lines=False)
     kernel.grouped = bool(plan.problem.groups)
     _declare_tensors(kernel, plan)
-    context = Context(kernel, plan, plan.buffers, plan.pass_rows)
+    _place_buffers(kernel, plan)
+    context = Context(kernel, plan, plan.pass_rows)
     task = Task(kernel.cube(tasks.core), tasks)
     feeds = Feeds(context, task, plan.feeds)
     accumulator = family.accumulator_part(context, task, plan.sinks)
@@ -52,6 +57,20 @@ def write(plan: Plan, tasks: Tasks) -> Draft:
 
 # A kernel is written once for each structure. Its extents and its tasks are gaps in its draft.
 DRAFTS = Replay(write, settled=(Hardware, DType, Epilogue))
+
+
+@replayed
+def _kinds(plan: Plan) -> tuple[tuple[str, int, DType, int], ...]:
+    return tuple([(name, a.level, a.dtype, a.layout) for name, a in plan.buffers.items()])
+
+
+def _place_buffers(kernel: Kernel, plan: Plan) -> None:
+    numbers = plan.buffer_sizes
+    for number, (name, level, dtype, layout) in enumerate(settled(_kinds(plan))):
+        planes, rows, columns, size = (numbers[4 * number + place] for place in range(4))
+        allocation = Allocation(level, (planes, rows, columns), dtype, layout)
+        kernel.place(name, allocation, kernel.used[level], size)
+        kernel.used[level] += size
 
 
 def _declare_tensors(kernel: Kernel, plan: Plan) -> None:

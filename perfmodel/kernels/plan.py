@@ -36,13 +36,15 @@ class Plan(Schedule):
         self.feeds, self.sinks = family.feeds(self), family.sinks(self)
         self.buffers: Buffers = {}
         self.used = [0] * len(isa.LEVELS)
+        self.buffer_sizes: list[int] = []  # each one's planes, rows, columns and bytes in turn
         self.pass_rows = 0  # of a tile, that a vector core finishes at a time
         parts: list[type[Part]] = [*self.feeds, family.accumulator_part, *self.sinks]
         for part in parts:
             self._reserve(part.buffers(self))
         self._divide_ub(self.hw.buffers.ub - self.used[isa.UB])
+        self.overflowing = self._first_overflowing()
 
-    def overflowing(self) -> int | None:
+    def _first_overflowing(self) -> int | None:
         """A level that cannot hold its buffers, the innermost first."""
         for level in _INNERMOST_FIRST:
             if self.used[level] and self.used[level] > capacity(level, self.hw):
@@ -53,8 +55,9 @@ class Plan(Schedule):
         """Parts that name the same buffer share it."""
         for name, allocation in buffers.items():
             if name not in self.buffers:
-                self.buffers[name] = allocation
-                self.used[allocation.level] += allocation.size(self.hw)
+                self.buffers[name], size = allocation, allocation.size(self.hw)
+                self.used[allocation.level] += size
+                self.buffer_sizes += (*allocation.shape, size)
 
     def _divide_ub(self, room: int) -> None:
         """Share the rest of UB among the buffers that hold a few rows at a time."""

@@ -56,8 +56,10 @@ class Units:
 
     def tile_grid(self, tile_m: int, tile_n: int) -> tuple[int, int]:
         """The rows of tiles in all matrices together, and the columns."""
-        rows = sum([(m + tile_m - 1) // tile_m for m in self.rows]) * self.matrices
-        return rows, ceil_div(self.columns, max(tile_n // self.windows, 1))
+        rows = 0
+        for m in self.rows:
+            rows += (m + tile_m - 1) // tile_m
+        return rows * self.matrices, ceil_div(self.columns, tile_n // self.windows or 1)
 
     def tile_count(self, tile_m: int, tile_n: int) -> int:
         return self.tiles_in_grid(*self.tile_grid(tile_m, tile_n))

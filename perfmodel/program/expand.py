@@ -13,7 +13,7 @@ from perfmodel.compiled import compiled, inlined
 from perfmodel.program import isa
 from perfmodel.program.blocks import lay_blocks
 from perfmodel.program.calls import FIRST_ROW, KEYED, STOP_ROW, Calls
-from perfmodel.program.scalar_unit import ScalarUnit, control, give_up, read
+from perfmodel.program.scalar_unit import ScalarUnit, begin, control, give_up, read
 
 MAX_STEPS = 1 << 27  # of the scalar unit, against loops that issue nothing
 OUT_OF_ROOM = -1
@@ -163,6 +163,7 @@ def expand(source: Source, unit: ScalarUnit, calls: Calls, out: Expansion) -> bo
     """Give each call its routine, writing out those that are new. False if they do not fit."""
     held, arguments = len(unit.slots), calls.arguments.shape[1]
     width, keys, registers, totals = 1 + held + arguments, out.keys, unit.registers, out.totals
+    begin(unit)
     out.routines[0] = core = 0
     for call in range(len(calls.bodies)):
         new, body = totals[ROUTINES], calls.bodies[call]

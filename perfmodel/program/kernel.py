@@ -85,8 +85,7 @@ class Kernel:
         return self.allocate(name, allocation, address)
 
     def allocate(self, name: str, allocation: Allocation, address: int | None = None) -> Storage:
-        level, shape, dtype, layout = allocation
-        level, size = int(level), _size(allocation, self.hw)
+        level, size = allocation.level, _size(allocation, self.hw)
         if address is None:
             address = self.used[level]
         else:
@@ -94,7 +93,12 @@ class Kernel:
         if address + size > capacity(level, self.hw):
             raise InputError(f"{name}: {describe_overflow(level, address + size, self.hw)}")
         self.used[level] = _highest(address + size, self.used[level])
-        buffer = Storage(self.storages, name, level, _triple(shape), dtype, int(layout))
+        return self.place(name, allocation, address, size)
+
+    def place(self, name: str, allocation: Allocation, address: int, size: int) -> Storage:
+        """A buffer whose room has been found already."""
+        level, shape, dtype, layout = allocation
+        buffer = Storage(self.storages, name, int(level), _triple(shape), dtype, int(layout))
         buffer.address, buffer.size = address, size
         return buffer
 

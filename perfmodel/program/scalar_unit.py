@@ -25,7 +25,6 @@ _REGISTER = record(i8="value slope value_before slope_before")
 # `first`, has `left` of its `passes` to go, and so far holds `repeats` times. The next period
 # should have `wanted` passes.
 _TRIAL = record(i8="loop length first passes left repeats wanted")
-_NO_TRIAL = np.array([(NO_LOOP, 0, 0, 0, 0, 0, 0)], _TRIAL)
 
 
 class ScalarUnit(NamedTuple):
@@ -37,9 +36,16 @@ class ScalarUnit(NamedTuple):
 
 
 def scalar_unit(code: np.ndarray, slots: np.ndarray, registers: int) -> ScalarUnit:
-    periods = np.empty(len(code), np.int64)
-    periods.fill(1)
-    return ScalarUnit(code, slots, np.zeros(registers, _REGISTER), periods, _NO_TRIAL.copy())
+    periods, trial = np.empty(len(code), np.int64), np.zeros(1, _TRIAL)
+    return ScalarUnit(code, slots, np.zeros(registers, _REGISTER), periods, trial)
+
+
+@inlined
+def begin(unit: ScalarUnit) -> None:
+    """No loop is on trial, and each is first taken to repeat with every pass."""
+    unit.trial[0].loop = NO_LOOP
+    for row in range(len(unit.periods)):
+        unit.periods[row] = 1
 
 
 @inlined

@@ -43,7 +43,7 @@ def fit(shape: Shape, proposal: Choice, given: Choice) -> tuple[Plan, bool]:
     while True:
         t = derive(shape, proposal | fixed)
         plan = as_plan(shape, t)
-        level = plan.overflowing()
+        level = plan.overflowing
         if level is None:
             return plan, changed
         names = _GIVES_WAY[level]

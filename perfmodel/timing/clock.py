@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from perfmodel.machine.spec import Hardware
 from perfmodel.program import isa
 from perfmodel.program.listing import describe_instruction
 from perfmodel.program.program import MAX_DISTINCT_INSTRUCTIONS, Program, too_many_distinct
-from perfmodel.program.vector import VectorCycles, vector_cycles
+from perfmodel.program.vector import VectorCycles, VectorFunction, vector_cycles
 from perfmodel.timing import engine, link, records
 from perfmodel.timing.cores import NO_ROUNDS, Chip, Code, Sizes, empty_chip
 from perfmodel.timing.costs import Prices, Tables
@@ -27,6 +27,7 @@ from perfmodel.timing.records import TICKS
 
 MAX_EVENTS = 6_000_000
 _ORIGIN = 1  # the engine's first tick, since 0 marks a flag that is clear
+_NO_FUNCTIONS = np.zeros((0, len(VectorCycles._fields)))
 
 
 @dataclass(slots=True)
@@ -79,9 +80,9 @@ def time_program(
     if record:
         recorder = start_recorder(*record, min(program.instruction_count, MAX_EVENTS) + 1)
     chip = _run(program, hw, code, memory, sizes, recorder, first_tick)
-    end = int(chip.sync[0]["end"])
-    operations = code.operations[: code.stretches["stop"][code.starts[-1] - 1]]
-    events = recorder.events[: recorder.window["recorded"][0]]
+    end = chip.sync["end"].item()
+    operations = code.operations[: code.stretches["stop"].item(code.starts.item(-1) - 1)]
+    events = recorder.events[: recorder.window["recorded"][0]] if record else recorder.events
     counters = memory.counters[0]
     return Timing(
         program, hw, first_tick, end, counters, chip.cores, operations, events, chip.rounds
@@ -96,14 +97,18 @@ def _as_held(program: Program, tensor: int) -> int:
     return next(sources, tensor)
 
 
+@lru_cache(maxsize=256)
+def _ticks_per_mac(families: tuple[str, ...], hw: Hardware) -> np.ndarray:
+    return np.array([TICKS / hw.mac_rate(family) if family else 0.0 for family in families])
+
+
+def _function_ticks(functions: list[VectorFunction], hw: Hardware) -> np.ndarray:
+    cycles = [vector_cycles(function, hw) for function in functions]
+    return np.array(cycles) * TICKS if cycles else _NO_FUNCTIONS
+
+
 def _price(program: Program, hw: Hardware) -> tuple[Code, Memory, Sizes]:
     constants, storages = figures(hw), program.storage_table
-    per_mac = [
-        TICKS / hw.mac_rate(s.dtype.family) if s.level == isa.L0A else 0.0
-        for s in program.draft.declared
-    ]
-    cycles = [vector_cycles(function, hw) for function in program.functions]
-    functions = np.array(cycles).reshape(-1, len(VectorCycles._fields)) * TICKS
     most, most_copies, loops = room_needed(program.instructions, hw.scalar.queue_depth)
     if most > MAX_DISTINCT_INSTRUCTIONS:
         raise too_many_distinct()
@@ -120,7 +125,8 @@ def _price(program: Program, hw: Hardware) -> tuple[Code, Memory, Sizes]:
     tables = Tables(
         program.instructions, program.operands, program.shifts, storages, program.routines, numbers
     )
-    prices = Prices(*constants, np.array(per_mac), functions)
+    functions = _function_ticks(program.functions, hw)
+    prices = Prices(*constants, _ticks_per_mac(program.draft.cube_types, hw), functions)
     sizes = Sizes(*price_routines(tables, prices, code, copies, np.empty(most + 1, np.uint32)))
     users = program.core_count + link.channels(program, hw)
     return code, empty_memory(constants, storages, copies, sizes.blocks, users), sizes

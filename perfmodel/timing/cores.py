@@ -8,7 +8,7 @@ from perfmodel.compiled import inlined, record
 from perfmodel.program import isa
 from perfmodel.program.program import Program
 from perfmodel.timing.records import ALWAYS_SET, CORE, ENTRY, LAST_TICK, NEVER, RING
-from perfmodel.timing.tournament import empty_tournament
+from perfmodel.timing.tournament import clear, empty_tournament
 
 # What cores share besides memory: how many are awake, and a barrier for each kind of core.
 # They run until the `horizon`, when the link has something to do.
@@ -81,6 +81,7 @@ def wake(chip: Chip, c: int) -> None:
 @inlined
 def launch(code: Code, chip: Chip, first_tick: int) -> None:
     """Wake every core, before its first call."""
+    clear(chip.requests)
     for c in range(len(chip.cores) - 1, -1, -1):
         core = chip.cores[c]
         core.scalar, core.read, core.write = first_tick, NEVER, NEVER

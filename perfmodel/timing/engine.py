@@ -9,7 +9,7 @@ from typing import Any
 from perfmodel.compiled import compiled, inlined, int64, uint32
 from perfmodel.timing import hbm
 from perfmodel.timing.cores import TIME, Chip, Code, launch
-from perfmodel.timing.memory import Memory
+from perfmodel.timing.memory import Memory, open_memory
 from perfmodel.timing.pipes import complete, index
 from perfmodel.timing.queues import run_core
 from perfmodel.timing.recorder import Recorder
@@ -26,6 +26,7 @@ _TURNS_BETWEEN_INTERRUPTS = 1 << 16
 def advance(code: Code, chip: Chip, memory: Memory, recorder: Recorder, first_tick: int) -> int:
     """Give turns to the cores until the kernel ends, or it is time to look for an interrupt."""
     if not chip.sync[0].begun:
+        open_memory(memory)
         launch(code, chip, first_tick)
     for _ in range(_TURNS_BETWEEN_INTERRUPTS):
         if chip.sync[0].awake:

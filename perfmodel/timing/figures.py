@@ -110,7 +110,8 @@ def launch_us(
     set_up = getattr(costs, launch)
     if set_up is None:
         set_up = costs.lean
-    set_up = np.maximum(set_up - costs.core_start * (1 - cores / hw.cores.cube), 0.0)
+    set_up = set_up - costs.core_start * (1 - cores / hw.cores.cube)
+    set_up = set_up * (set_up > 0)
     if grouped and launch == "library":
         set_up = set_up + costs.groups
     return costs.dispatch + set_up + costs.vector_cores * uses_vector_cores

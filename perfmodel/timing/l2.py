@@ -11,7 +11,7 @@ import numpy as np
 
 from perfmodel.compiled import compiled, inlined, int64, uint32, uint64
 from perfmodel.program import isa
-from perfmodel.timing.memory import Memory
+from perfmodel.timing.memory import Memory, open_memory
 from perfmodel.timing.records import NONE
 
 READ, WRITE, ADD = range(3)  # an atomic add reads what it writes
@@ -157,6 +157,7 @@ def touch(
 @compiled
 def preload(memory: Memory, tensor: int) -> None:
     """Leave a whole tensor in L2, as the kernel that produced it would."""
+    open_memory(memory)
     row = memory.storages[tensor]
     extent = (row[isa.SHAPE], row[isa.SHAPE + 1], row[isa.SHAPE + 2])
     bypass, row[isa.BYPASS] = row[isa.BYPASS], 0

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from perfmodel.compiled import inlined
 from perfmodel.timing.figures import L2_SETS, Figures
 from perfmodel.timing.records import NEVER, record
-from perfmodel.timing.tournament import empty_tournament
+from perfmodel.timing.tournament import clear, empty_tournament
 
 # A copy to or from GM. A run is a stretch of contiguous bytes, and runs are `pitch` apart.
 # The costs hold for a copy that starts `phase` bytes into a line; `bits_a_plane` and the like
@@ -35,7 +36,7 @@ FLOW = record(
 )
 PORT = record(i8="free window_free")
 
-L2 = record(("room", "i8", (L2_SETS,)), i8="read_free write_free blocks_seen")
+L2 = record(("room", "i8", (L2_SETS,)), i8="read_free write_free blocks_seen is_open")
 # The first blocks head the lists of L2's sets. `head` is that of a block's set, plus one, or 0.
 # Its last fetch is `ready` at a point of HBM's service, and `arrives` at a time if HBM is idle.
 BLOCK = record(i8="resident dirty existing ready arrives", u4="older newer head")
@@ -69,19 +70,30 @@ class Memory(NamedTuple):
 def empty_memory(
     figures: Figures, storages: np.ndarray, copies: np.ndarray, block_count: int, cores: int
 ) -> Memory:
-    l2, blocks, hbm = np.zeros(1, L2), np.zeros(block_count, BLOCK), np.zeros(1, HBM)
-    l2["room"], hbm["next_end"] = figures.chip["l2_room"], NEVER
-    blocks["older"][:L2_SETS] = blocks["newer"][:L2_SETS] = range(L2_SETS)
-    flows, ports = np.zeros(2 * cores, FLOW), np.zeros(2 * cores, PORT)
-    marks, counters = empty_tournament(2 * cores), np.zeros(1, COUNTERS)
+    """It must be opened before its first use."""
     return Memory(
-        *figures, storages, copies, flows, ports, l2, blocks, hbm, marks, marks.copy(), counters
-    )
+        *figures, storages, copies, np.zeros(2 * cores, FLOW), np.zeros(2 * cores, PORT),
+        np.zeros(1, L2), np.zeros(block_count, BLOCK), np.zeros(1, HBM),
+        empty_tournament(2 * cores), empty_tournament(2 * cores), np.zeros(1, COUNTERS),
+    )  # fmt: skip
+
+
+@inlined
+def open_memory(memory: Memory) -> None:
+    """Nothing waits for HBM. The first time, L2 is empty too."""
+    clear(memory.marks)
+    clear(memory.leaving)
+    memory.hbm[0].next_end, l2 = NEVER, memory.l2[0]
+    for head in range(0 if l2.is_open else L2_SETS):
+        l2.room[head] = memory.figures[0].l2_room[head]
+        memory.blocks[head].older = memory.blocks[head].newer = head
+    l2.is_open = 1
 
 
 def restart(memory: Memory) -> None:
     """Set the clocks and counters back for another run, leaving what L2 holds."""
-    memory.flows[:] = memory.ports[:] = memory.counters[:] = memory.hbm[:] = 0
-    memory.hbm["next_end"], memory.blocks["ready"], memory.blocks["arrives"] = NEVER, 0, 0
+    for cleared in (memory.flows, memory.ports, memory.counters, memory.hbm):
+        cleared.view(np.uint8).fill(0)
+    memory.blocks["ready"] = memory.blocks["arrives"] = 0
     for name in ("read_free", "write_free", "blocks_seen"):
         memory.l2[name] = 0

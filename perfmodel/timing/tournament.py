@@ -7,9 +7,14 @@ from perfmodel.timing.records import NEVER
 
 
 def empty_tournament(leaves: int) -> np.ndarray:
-    tree = np.empty(2 << (leaves - 1).bit_length(), np.int64)
-    tree.fill(NEVER)
-    return tree
+    """It must be cleared before its first use."""
+    return np.empty(2 << (leaves - 1).bit_length(), np.int64)
+
+
+@inlined
+def clear(tree: np.ndarray) -> None:
+    for node in range(len(tree)):
+        tree[node] = NEVER
 
 
 @inlined

@@ -28,10 +28,10 @@ def in_ub(slots: int, rows: int, columns: int, dtype: DType) -> Allocation:
 class Context:
     """The kernel, its tensors and buffers by name, and the rings that must be opened."""
 
-    def __init__(self, kernel: Kernel, schedule: Schedule, buffers: Buffers, pass_rows: int):
+    def __init__(self, kernel: Kernel, schedule: Schedule, pass_rows: int) -> None:
         self.kernel, self.schedule, self.pass_rows = kernel, schedule, pass_rows
-        self.gm = {tensor.name: tensor for tensor in kernel.storages}
-        self.chip = {name: kernel.allocate(name, need) for name, need in buffers.items()}
+        self.gm = {s.name: s for s in kernel.storages if s.level == isa.GM}
+        self.chip = {s.name: s for s in kernel.storages if s.level != isa.GM}
         # Cores run bodies in the order in which they are opened, so the first are filled in last.
         self._cube_opening = kernel.cube()
         self._vector_opening: Body | None = None

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from perfmodel.arithmetic import ceil_div
+from perfmodel.compiled import compiled
 
 Tiles = tuple[np.ndarray, np.ndarray]
 
@@ -17,11 +18,22 @@ def bands(task: np.ndarray, rows: Any, columns: Any, width: int, absorb: bool) -
     With `absorb` the leftover rows join the last band (Blaze); otherwise they form a short band
     of their own (CATLASS and HIVM).
     """
-    last = np.maximum(rows // width, 1) - 1 if absorb else (rows - 1) // width
-    band = np.minimum(task // (width * columns), last)
-    top = band * width
-    column, row = np.divmod(task - top * columns, np.where(band == last, rows - top, width))
-    return top + row, np.where(band & 1, columns - 1 - column, column)
+    places = np.empty((2, len(task)), np.int64)
+    places[0], places[1] = rows, columns
+    _walk_bands(task, width, absorb, places)
+    return places[0], places[1]
+
+
+@compiled
+def _walk_bands(task: np.ndarray, width: int, absorb: bool, places: np.ndarray) -> None:
+    """Replace the rows and columns of each task's grid by its own row and column."""
+    for at, number in enumerate(task):
+        rows, columns = places[0, at], places[1, at]
+        last = max(rows // width, 1) - 1 if absorb else (rows - 1) // width
+        band = min(number // (width * columns), last)
+        top = band * width
+        column, row = divmod(number - top * columns, rows - top if band == last else width)
+        places[0, at], places[1, at] = top + row, columns - 1 - column if band & 1 else column
 
 
 def locate(task: np.ndarray, rows: Any, columns: int, tiling: Any) -> Tiles:
