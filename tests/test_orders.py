@@ -10,7 +10,10 @@ from perfmodel.targets.default import tile
 
 def order(rows, columns, **fields):
     tiles = locate(
-        np.arange(rows * columns), rows, columns, Tiling(**{"swizzle_direction": 0} | fields)
+        np.arange(rows * columns),
+        rows,
+        columns,
+        Tiling(**{"swizzle_direction": 0, "slicing": "equal"} | fields),
     )
     return " ".join(f"{i}{j}" for i, j in zip(*tiles, strict=True))
 
