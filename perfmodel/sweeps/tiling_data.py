@@ -13,7 +13,7 @@ from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling, with_changes
 from perfmodel.targets.blaze.dumps import MEMBERS, collect
-from perfmodel.targets.blaze.entries import serving
+from perfmodel.targets.blaze.entries import is_served
 from perfmodel.targets.blaze.kernels import BLAZE
 from perfmodel.targets.blaze.operators import OPERATORS, operator_of
 from perfmodel.targets.blaze.quant_data import TYPE_NUMBERS
@@ -73,4 +73,4 @@ def kernel_of(
         fields = fields | dict.fromkeys(("dtype", "a_dtype", "b_dtype"), "hf32")
     problem = Matmul(**implied | fields)
     tiling = Tiling(**with_changes(tiling_of(members, problem, hw), changes.given()))
-    return problem, tiling, BLAZE.name if serving(family_of(problem, hw)) else None
+    return problem, tiling, BLAZE.name if is_served(family_of(problem, hw)) else None

@@ -66,22 +66,20 @@ def _propose(shape: Shape, given: Choice, tiler: Tiler) -> tuple[Choice, bool]:
             choice |= {"base_m": min(choice["l1_m"], 128), "base_n": min(choice["l1_n"], 256)}
         return choice, False
 
-    sides = {f"base_{a}": given.get(f"base_{a}") or given.get(f"l1_{a}") for a in "mn"}
-    if all(sides.values()):
-        return sides | tiler.order(shape, given), False
+    m, n = given.get("base_m") or given.get("l1_m"), given.get("base_n") or given.get("l1_n")
+    if m and n:
+        return {"base_m": m, "base_n": n} | tiler.order(shape, given), False
     choice = tiler.choose(shape, given)
     if "iter_batch_l1" in choice:
         return choice, False
-    rounded = {
-        "base_m": round_up(choice["base_m"], units.m),
-        "base_n": round_up(choice["base_n"], units.n),
-    }
-    adapted = any(choice[name] != side for name, side in rounded.items())
-    adapted = adapted or choice.get("l1_n", 0) % units.n != 0
-    if adapted or any(sides.values()):
+    own_m, own_n = choice["base_m"], choice["base_n"]
+    adapted = bool(own_m % units.m or own_n % units.n or choice.get("l1_n", 0) % units.n)
+    if adapted or m or n:
         layout = {name: choice[name] for name in ("scheduler",) if name in choice}
-        return layout | rounded | {name: side for name, side in sides.items() if side}, adapted
-    return _outdate(shape, choice, given), False
+        tile = {"base_m": m or round_up(own_m, units.m), "base_n": n or round_up(own_n, units.n)}
+        return layout | tile, adapted
+    stale = _cannot_run(shape, choice) | (_outdated(choice, given) if given else set())
+    return {k: v for k, v in choice.items() if k not in stale} if stale else choice, False
 
 
 def _fit_or_retile(shape: Shape, proposal: Choice, given: Choice) -> tuple[Plan, bool]:
@@ -104,9 +102,9 @@ def _fit_or_retile(shape: Shape, proposal: Choice, given: Choice) -> tuple[Plan,
         raise
 
 
-def _outdate(shape: Shape, choice: Choice, given: Choice) -> Choice:
-    """Drop the choices that were made for other values than the given ones, or cannot run."""
-    units, stale = shape.units, set[str]()
+def _outdated(choice: Choice, given: Choice) -> set[str]:
+    """The choices that were made for other values than the given ones."""
+    stale = set[str]()
     differs = {name for name, value in given.items() if choice.get(name) != value}
     if not differs.isdisjoint(DEPTHS):
         stale.update(DEPTHS)
@@ -120,26 +118,35 @@ def _outdate(shape: Shape, choice: Choice, given: Choice) -> Choice:
         stale.add("scheduler")
     if given.get("scheduler") in ("block", "streamk"):
         stale.update((*TAIL, "cores_used"))
-    if units.per_block and SCALE_BLOCK % choice.get("base_k", 1):
-        stale.update(DEPTHS)
-    problem = shape.problem
-    plain = (problem.epilogue, problem.descale, problem.c_dtype) == ("none", "none", "fp32")
     direct = (choice | given).get("output", "direct") == "direct"
     whole = given.get("split_k", 1) == given.get("epilogue_p_tiles", 1) == 1
-    if not (plain and direct and whole and given.get("full_load", "none") == "none"):
+    if not (direct and whole and given.get("full_load", "none") == "none"):
         stale.add("segment_k")
     if given.get("segment_k"):
         stale.update(("output", "split_k", "full_load", "l1_m", "l1_n"))
+    return stale
 
+
+def _cannot_run(shape: Shape, choice: Choice) -> set[str]:
+    """The choices of a tiler that was written for a plainer problem, or for other counts."""
+    units, problem, stale = shape.units, shape.problem, set[str]()
+    if units.per_block and SCALE_BLOCK % choice.get("base_k", 1):
+        stale.update(DEPTHS)
+    if "segment_k" in choice:
+        way = (problem.epilogue, problem.descale, problem.c_dtype, choice.get("output", "direct"))
+        if way != ("none", "none", "fp32", "direct"):
+            stale.add("segment_k")
+    pieces = choice.get("tail_m", 1) * choice.get("tail_n", 1) * choice.get("split_k", 1)
+    if pieces == 1 and "split_k" not in choice:
+        return stale
     tiles = units.tile_count(
         choice.get("l1_m") or choice["base_m"], choice.get("l1_n") or choice["base_n"]
     )
     if "cores_used" in choice:  # planned for one batch
         tiles //= problem.batch
-    last_wave = tiles % choice.get("cores_used", shape.cores)
-    pieces = choice.get("tail_m", 1) * choice.get("tail_n", 1) * choice.get("split_k", 1)
-    if last_wave * pieces > choice.get("cores_used", shape.cores):
+    cores = choice.get("cores_used", shape.cores)
+    if tiles % cores * pieces > cores:
         stale.update((*TAIL, "split_k", "cores_used"))
-    if not last_wave or choice.get("split_k", 1) > ceil_div(units.k_max, units.k):
+    if not tiles % cores or choice.get("split_k", 1) > ceil_div(units.k_max, units.k):
         stale.add("split_k")
-    return {name: value for name, value in choice.items() if name not in stale}
+    return stale

@@ -24,18 +24,20 @@ def shortlist(problem: Matmul) -> tuple[LibraryKernel, ...]:
     return UNFUSED if problem.epilogue == "none" else FUSED
 
 
-def serving(units: Family) -> list[Serving]:
-    """The kernels that take a problem, each with the values that its fields may have."""
-    return [(k, k.choices(units)) for k in shortlist(units.problem) if not k.unmet_need(units)]
+def is_served(units: Family) -> bool:
+    return not all(kernel.unmet_need(units) for kernel in shortlist(units.problem))
 
 
-def kernel_for(kernels: list[Serving], choice: Choice, given: Choice) -> Serving | None:
-    """The first that is of the kind of a partial tiling, and can have the given fields."""
+def kernel_for(units: Family, choice: Choice, given: Choice) -> Serving | None:
+    """The first kernel for a problem that is of the kind of a partial tiling, and can have the
+    given fields; and the values that its fields may have."""
     streamk, runs = choice.get("scheduler") == "streamk", choice.get("iter_batch_l1", 1) > 1
     wanted = {"full_load": choice.get("full_load", "none")} | given
-    for kernel, choices in kernels:
+    for kernel in shortlist(units.problem):
+        if kernel.unmet_need(units):
+            continue
+        choices = kernel.choices(units)
         kind = "streamk" in choices["scheduler"], "iter_batch_l1" not in choices
-        has_values = all(value in choices.get(name, (value,)) for name, value in wanted.items())
-        if kind == (streamk, runs) and has_values:
+        if kind == (streamk, runs) and all(v in choices.get(n, (v,)) for n, v in wanted.items()):
             return kernel, choices
     return None

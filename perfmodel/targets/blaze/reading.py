@@ -13,7 +13,7 @@ from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.targets.blaze import structs
 from perfmodel.targets.blaze.dumps import MEMBERS, Dump, dumps_in
-from perfmodel.targets.blaze.entries import kernel_for, serving
+from perfmodel.targets.blaze.entries import kernel_for
 from perfmodel.targets.blaze.float_data import BYPASSES
 from perfmodel.targets.blaze.grouped_data import GROUP_TYPES
 from perfmodel.targets.blaze.operators import BATCH, MATMUL, KeyParts, operator_of
@@ -223,7 +223,7 @@ def _fit_to_problem(fields: Choice, units: Family) -> None:
 def _as_run(fields: Choice, units: Family, counts_buffers: bool) -> Choice:
     """With the kernel's own values in place of the members that it does not read."""
     kind = {name: fields[name] for name in ("full_load", "output") if name in fields}
-    found = kernel_for(serving(units), fields, kind)
+    found = kernel_for(units, fields, kind)
     if found is None:
         return fields
     kernel, choices = found

@@ -8,7 +8,7 @@ from typing import Any
 
 from perfmodel.arithmetic import round_up
 from perfmodel.kernels.plan import Plan
-from perfmodel.targets.blaze.entries import kernel_for, serving
+from perfmodel.targets.blaze.entries import is_served, kernel_for
 from perfmodel.targets.blaze.operators import MATMUL, operator_of
 from perfmodel.targets.blaze.quant_conditions import bypasses_b, weights_in_lines
 from perfmodel.targets.blaze.tiler import batches, matmul, quant
@@ -51,12 +51,12 @@ def _as_run(kernel: LibraryKernel, choices: Choices, choice: Choice, shape: Shap
     if own["base_n"] % units.n:  # an MX result is cut in whole blocks of its scales
         own = {name: own[name] for name in ("base_m", "full_load") if name in own}
         own |= {"base_n": round_up(choice["base_n"], units.n), "tail_m": 1, "tail_n": 1}
-    for name in choices.keys() & _PIPELINE:
-        values = choices[name]
-        if len(values) == 1 or own.get(name, values[0]) not in values:
+    for name in _PIPELINE:
+        values = choices.get(name)
+        if values and (len(values) == 1 or own.get(name, values[0]) not in values):
             own[name] = values[0]
     if not kernel.evens_edges:
-        own |= {"even_m": 1, "even_n": 1}
+        own["even_m"] = own["even_n"] = 1
     if choices["l2_bypass"] == ("none", "b") and not shape.problem.groups:
         own_weights = shape.problem.batch_b == shape.problem.batch and weights_in_lines(units)
         own["l2_bypass"] = "b" if own_weights and bypasses_b(own, units) else "none"
@@ -69,11 +69,13 @@ def _as_run(kernel: LibraryKernel, choices: Choices, choice: Choice, shape: Shap
 def _choose(shape: Shape, given: Choice) -> Choice:
     proposals = _proposals(shape, given)
     first = next(proposals)
-    # MatMulV3's kernels run whatever its tiler writes.
-    kernels = [] if operator_of(shape.problem) is MATMUL else serving(shape.units)
-    for choice in chain([first], proposals) if kernels else ():
-        if found := kernel_for(kernels, choice, given):
+    if operator_of(shape.problem) is MATMUL:  # its kernels run whatever its tiler writes
+        return first
+    for choice in chain([first], proposals):
+        if found := kernel_for(shape.units, choice, given):
             return _as_run(*found, choice, shape)
+        if choice is first and not is_served(shape.units):
+            break
     return first
 
 
