@@ -24,6 +24,9 @@ class Validation(Viewable, Record):
 
     view = "accuracy.validation_view"
 
+    def families_of(self, group: Record) -> list[Record]:
+        return [family for family in self.families if group_of(family) == group_of(group)]
+
 
 def validate(
     *files: PathLike,

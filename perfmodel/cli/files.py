@@ -40,7 +40,7 @@ def cases(
     """Run, verify and time each row of a vendor case file."""
     from perfmodel.cases.runner import COLUMNS, CaseFile
     from perfmodel.formats.tables import write_table
-    from perfmodel.views.console import table
+    from perfmodel.terminal.console import table
 
     if out:
         check_output(out, file)

@@ -155,7 +155,7 @@ def show(result: Any, as_json: bool, **extra: Any) -> None:
         document = plain(result)
         click.echo(json.dumps(document | extra if extra else document, indent=2, allow_nan=False))
         return
-    from perfmodel.views.console import as_text, console
+    from perfmodel.terminal.console import as_text, console
 
     out = console()
     for index, item in enumerate(result if isinstance(result, list) else [result]):

@@ -215,7 +215,7 @@ def hardware(name: str | None, soc: str | None, settings: tuple[str, ...], as_js
 
     from perfmodel.machine.loader import chip_names, load_hardware, skus
     from perfmodel.machine.spec import nest
-    from perfmodel.views.console import size, table
+    from perfmodel.terminal.console import size, table
 
     if name or soc or settings:
         hw = load_hardware(name or soc, options.assignments(settings))

@@ -111,7 +111,7 @@ def sweep(
 
 
 def _print_rows(inputs: list[str], rows: list[Any]) -> None:
-    from perfmodel.views.console import table, word
+    from perfmodel.terminal.console import table, word
 
     varied = [name for name in inputs if len({str(row.get(name)) for row in rows}) > 1]
     names = list(

@@ -43,17 +43,17 @@ class Record(dict[str, Any]):
 class Viewable:
     """Shows itself as a table in a terminal and in a notebook."""
 
-    view = ""  # the module of `perfmodel.views` and its function that lay it out
+    view = ""  # the module of `perfmodel.terminal` and its function that lay it out
 
     def __rich__(self) -> Any:
         module, function = self.view.split(".")
-        return getattr(import_module(f"perfmodel.views.{module}"), function)(self)
+        return getattr(import_module(f"perfmodel.terminal.{module}"), function)(self)
 
     def __repr__(self) -> str:
-        return import_module("perfmodel.views.console").as_text(self)
+        return import_module("perfmodel.terminal.console").as_text(self)
 
     def _repr_html_(self) -> str:
-        return import_module("perfmodel.views.console").as_html(self)
+        return import_module("perfmodel.terminal.console").as_html(self)
 
     def to_dict(self) -> dict[str, Any]:
         """Its JSON."""
@@ -177,6 +177,19 @@ class Report(Viewable):
         return Record((name, int(busy) / timing.end) for name, busy in ticks.items())
 
     @cached_property
+    def waiting(self) -> Record:
+        """The share of the time for which each pipe is in an instruction, but not at work, on the
+        core where it works most."""
+        cores = self.timing.cores
+        busiest = cores["work"].argmax(axis=0), range(len(isa.PIPES))
+        ticks = np.maximum(cores["busy"][busiest] - cores["work"][busiest], 0)
+        return Record(zip(isa.PIPES, (ticks / self.timing.end).tolist(), strict=True))
+
+    @property
+    def written_back_bytes(self) -> int:
+        return int(self.timing.counters["evicted_bits"]) // 8
+
+    @cached_property
     def bound(self) -> str:
         pressure = self.pressure
         name = max(pressure, key=pressure.__getitem__)
@@ -267,7 +280,15 @@ class Report(Viewable):
     def keys(self) -> Iterator[str]:
         yield from ("problem", "tiling", "machine", "spec_values", *SCALARS)
         yield from OF_A_COLLECTIVE if self.problem and self.problem.ranks > 1 else ()
-        yield from ("pipes", "pressure", "buffers", "cores", "unvalidated")
+        yield from (
+            "written_back_bytes",
+            "pipes",
+            "pressure",
+            "waiting",
+            "buffers",
+            "cores",
+            "unvalidated",
+        )
         yield from (name for name in ("operation", "verify", "explain") if getattr(self, name))
 
     def __getitem__(self, key: str) -> Any:

@@ -16,6 +16,7 @@ from perfmodel.machine.loader import load_hardware
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Machine, Tiling, with_changes
+from perfmodel.run.arguments import check_arguments
 from perfmodel.run.report import Report
 from perfmodel.targets.default import tile
 from perfmodel.tiler.complete import Tiled
@@ -24,13 +25,6 @@ from perfmodel.timing.clock import time_program
 # Once glibc has freed a block this large, it keeps as much for reuse. Otherwise it may hand a
 # simulation's tables back to the system each time, and faulting them in doubles a small one's cost.
 np.empty(1 << 23, np.uint8)
-
-
-def check_arguments(problem: Any, tiling: Any) -> None:
-    if not isinstance(problem, Matmul):
-        raise InputError(f"problem = {problem!r}: must be a Matmul")
-    if tiling is not None and not isinstance(tiling, Tiling):
-        raise InputError(f"tiling = {tiling!r}: must be a Tiling or None; a chip goes in hw=")
 
 
 def resolve_machine(hw: Hardware | str | None, fields: dict[str, Any]) -> tuple[Hardware, Machine]:

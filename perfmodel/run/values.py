@@ -16,8 +16,8 @@ from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.rounding import widen
 from perfmodel.problem.tiling import Tiling
 from perfmodel.program.program import Program
+from perfmodel.run.arguments import check_arguments
 from perfmodel.run.arrays import expected_arrays, logical_arrays
-from perfmodel.run.simulate import check_arguments
 from perfmodel.targets.default import tile
 
 

@@ -13,8 +13,9 @@ from perfmodel.kernels.legality import check_fields
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Machine, Tiling
+from perfmodel.run.arguments import check_arguments
 from perfmodel.run.report import Record, Report, Viewable
-from perfmodel.run.simulate import check_arguments, resolve_machine, take_tiling_fields, time_plan
+from perfmodel.run.simulate import resolve_machine, take_tiling_fields, time_plan
 from perfmodel.targets.default import tile
 from perfmodel.targets.registry import target_for
 from perfmodel.tiler.shape import Choice
@@ -151,6 +152,7 @@ class Tuning:
             default=default,
             top=reports,
             speedup=default.time_us / best.time_us,
+            within_error=best.time_us < default.time_us <= best.time_high_us,
             speedups=[] if self.hurried else self._speedups(chosen, default),
             changed={name: value for name, value in best.tiling if value != default.tiling[name]},
             flags=choice.fewest_fields(best, self.given),

@@ -1,1 +1,1 @@
-"""Terminal tables and plots. They only lay out what has been worked out elsewhere."""
+"""Plots."""

@@ -127,6 +127,11 @@ def _draw_rows(
             ax.scatter(x, y, marker=marker, zorder=2.5, **hollow)
     colour_of = dict(zip(bounds, colours, strict=True))
     handles = [entry(f"bound: {bound}", color=colour) for bound, colour in colour_of.items()]
+    slowest, fastest = points[:, 1] * style.speed_range(rows)
+    if len(rows) <= _MOST_OUTLINED and np.isfinite(slowest).any():
+        ax.vlines(points[:, 0], slowest, fastest, colours, linewidth=1, zorder=2.8)
+        whisker = {"marker": "|", "markersize": 10, "color": style.GREY, "linestyle": ""}
+        handles.append(Line2D([], [], label=style.RANGE, **whisker))
     if tuned.any():
         joins = list(np.stack((defaults, points), axis=1)[tuned])
         ax.add_collection(LineCollection(joins, colors=style.GREY, lw=0.7, alpha=solid["alpha"]))

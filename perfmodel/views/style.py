@@ -9,6 +9,7 @@ from pathlib import Path
 from textwrap import fill
 from typing import Any
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -35,6 +36,7 @@ BOUND_COLOURS = {
     "latency": "#000000",
     "launch": GREY,
 }
+RANGE = "range on a card"  # in a legend
 _AXIS_INCHES = 0.48  # the height of the x axis's ticks and label
 _LEGEND_CHARACTERS = 110  # that fit across a plot
 _FORMATS = (".png", ".svg", ".pdf")
@@ -120,6 +122,13 @@ def usable_rows(rows: Any, *names: str) -> tuple[list[dict[str, Any]], str]:
     note = f"{len(given) - len(usable)} of {len(given)} rows failed or lack a value: not drawn"
     logging.getLogger("perfmodel").warning(f"{note}; row {number}: {reason}")
     return usable, note
+
+
+def speed_range(rows: Sequence[Mapping[str, Any]]) -> np.ndarray:
+    """Each row's least and most speed on a card, over the predicted one; NaN if it has no range."""
+    names = ("time_us", "time_high_us", "time_low_us")
+    times = np.array([[float(row.get(name, "nan")) for row in rows] for name in names])
+    return times[0] / times[1:]
 
 
 def check_picture(path: PathLike, *inputs: PathLike) -> None:

@@ -8,8 +8,10 @@ from pathlib import PurePath
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 from perfmodel.machine import units
@@ -35,6 +37,7 @@ _FOLLOWS = {
     "tp": ("dp",),
 }
 _MOST_MARKERS, _MOST_DOTTED = 40, 4
+_BAND = 0.18  # its opacity
 
 
 def plot_utilization(rows: Any, field: str, ax: Axes | None = None, by: str | None = None) -> Axes:
@@ -51,6 +54,7 @@ def plot_utilization(rows: Any, field: str, ax: Axes | None = None, by: str | No
     names = {line: _describe(rows[own[0]], [by] if by else keys) for line, own in lines.items()}
     colours = dict(zip(dict.fromkeys(names.values()), style.PALETTE, strict=False))
     coloured = len(set(names.values())) <= len(colours)
+    handles: list[Artist]
     if not coloured:
         palette = style.PALETTE if len(lines) <= labels.MOST_LABELS else style.PALETTE[:1]
         colours = dict(zip(names.values(), cycle(palette)))
@@ -68,8 +72,7 @@ def plot_utilization(rows: Any, field: str, ax: Axes | None = None, by: str | No
             for name, colour in colours.items()
         ]
     drawn = [(colours[names[line]], own) for line, own in lines.items()]
-    if _draw(ax, rows, positions, drawn):
-        handles.append(Line2D([], [], color=style.GREY, linestyle=":", label="core utilization"))
+    handles += _draw(ax, rows, positions, drawn)
 
     numeric = not isinstance(positions[0], str)
     if numeric and min(positions) > 0 and max(positions) > 4 * np.median(np.unique(positions)):
@@ -145,9 +148,10 @@ def _line_keys(rows: list[Row], field: str, keys: list[str], equal: list[str]) -
 
 def _draw(
     ax: Axes, rows: list[Row], positions: list[Any], lines: list[tuple[str, list[int]]]
-) -> bool:
-    """Each line is a colour and its rows' numbers. Returns whether core utilization is drawn."""
+) -> list[Artist]:
+    """Each line is a colour and its rows' numbers. Returns more entries for the legend."""
     mac, core = ([float(row[f"{name}_utilization"]) for row in rows] for name in ("mac", "core"))
+    least, most = mac * style.speed_range(rows)
     joined = [(colour, own) for colour, own in lines if len(own) > 1]
     if len(joined) > _MOST_MARKERS:
         joined = []
@@ -158,8 +162,13 @@ def _draw(
         ax.plot(x, [mac[n] for n in order], color=colour, marker=marker, markersize=4, lw=1.4)
         if len(joined) <= _MOST_DOTTED:
             ax.plot(x, [core[n] for n in order], ":", color=colour, linewidth=1)
+            ax.fill_between(x, least[order], most[order], color=colour, alpha=_BAND, linewidth=0)
     alone = [(colour, n) for colour, own in lines if len(own) == 1 or not joined for n in own]
     if alone:
         x, y = [positions[n] for _, n in alone], [mac[n] for _, n in alone]
         ax.scatter(x, y, c=[colour for colour, _ in alone], **style.marker_style(len(alone)))
-    return 0 < len(joined) <= _MOST_DOTTED
+    if not 0 < len(joined) <= _MOST_DOTTED:
+        return []
+    dotted = Line2D([], [], color=style.GREY, linestyle=":", label="core utilization")
+    band = Patch(color=style.GREY, alpha=2 * _BAND, linewidth=0, label=style.RANGE)
+    return [band, dotted] if np.isfinite(least).any() else [dotted]

@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from perfmodel.accuracy.validate import group_of
+from perfmodel.terminal.accuracy import chips_of
 from perfmodel.views import style
-from perfmodel.views.accuracy import chips_of
 
 
 def plot_validation(validation: Any, ax: Axes | None = None) -> Axes:

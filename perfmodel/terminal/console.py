@@ -47,9 +47,9 @@ def table(*headers: str, text_columns: int = 1) -> Table:
     return made
 
 
-def bar(share: float) -> str:
-    filled = round(min(max(share, 0.0), 1.0) * _BAR)
-    return "█" * filled + "·" * (_BAR - filled)
+def bar(share: float, pale_share: float = 0.0) -> str:
+    solid, whole = (round(min(max(s, 0.0), 1.0) * _BAR) for s in (share, share + pale_share))
+    return ("█" * solid).ljust(whole, "░").ljust(_BAR, "·")
 
 
 def time(microseconds: float) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Group
 from rich.text import Text
 
-from perfmodel.views.console import bar, table, time
+from perfmodel.terminal.console import bar, table, time
 
 
 def explanation_view(explain: Any) -> Group:

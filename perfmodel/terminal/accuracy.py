@@ -7,8 +7,7 @@ from typing import Any
 
 from rich.console import Group
 
-from perfmodel.accuracy.validate import group_of
-from perfmodel.views.console import table
+from perfmodel.terminal.console import table
 
 _ERRORS = ("rows", "mean", "median", "90th", "roofline")
 
@@ -35,9 +34,8 @@ def _failures(result: Any) -> list[str]:
 def validation_view(v: Any) -> Group:
     errors = table("chip", "tiling", "family", *_ERRORS, text_columns=3)
     for group in v.groups:
-        for family in v.families:
-            if group_of(family) == group_of(group):
-                errors.add_row(chips_of(family), _kind(family), family.family, *_errors(family))
+        for family in v.families_of(group):
+            errors.add_row(chips_of(family), _kind(family), family.family, *_errors(family))
         errors.add_row(
             chips_of(group),
             _kind(group),

@@ -8,8 +8,8 @@ from typing import Any
 
 from rich.console import Group
 
-from perfmodel.views.console import table
-from perfmodel.views.summary import describe_tiling
+from perfmodel.terminal.console import table
+from perfmodel.terminal.summary import describe_tiling
 
 
 def dispatch_view(result: Any) -> Group:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from perfmodel.run.report import Record, Report
-from perfmodel.views.console import bar, size, time
-from perfmodel.views.explanation import explanation_view
+from perfmodel.terminal.console import size, time
+from perfmodel.terminal.explanation import explanation_view
+from perfmodel.terminal.resources import resource_bars
+
+if TYPE_CHECKING:
+    from perfmodel.run.report import Record, Report
 
 _SOURCES = {
     "vendor": "the vendor's default",
@@ -21,6 +24,7 @@ _SOURCES = {
     "given": "as given",
     "tuned": "tuned",
 }
+_MUCH_WRITING_BACK = 0.001  # of the traffic through L2
 _BOUNDS = {
     "cores": "too few cores have work",
     "latency": "latency: no resource is saturated, so the pipes do not overlap enough",
@@ -64,6 +68,11 @@ def _lines(rows: dict[str, str]) -> Table:
 
 
 def report_view(r: Report) -> Group:
+    explanation = ("", explanation_view(r.explain)) if r.explain else ()
+    return Group(_lines(_head(r)), "", resource_bars(r), "", _lines(_foot(r)), *explanation)
+
+
+def _head(r: Report) -> dict[str, str]:
     chip = f"{r.hw.name}, {r.hw.cores.cube} cores at {r.hw.cores.clock:g} MHz"
     head = {}
     if r.operation:
@@ -83,18 +92,10 @@ def report_view(r: Report) -> Group:
     )
     share = r.pressure.get(r.bound)
     head["bound"] = _BOUNDS.get(r.bound) or f"{r.bound}, at work for {share:.0%} of the time"
+    return head
 
-    pipes = Table.grid(padding=(0, 2))
-    for justify in ("left", "left", "right", "right"):
-        pipes.add_column(justify=justify)
-    for name, pipe in r.pipes.items():
-        pipes.add_row(
-            Text(name, "dim"),
-            Text(bar(pipe.ratio), "cyan"),
-            f"{pipe.ratio:.1%}",
-            time(pipe.busy_us),
-        )
 
+def _foot(r: Report) -> dict[str, str]:
     finishes = [core.finish_us for core in r.cores]
     used = (
         f"{n.upper()} {b.used_bytes / 1024:.3g}/{b.capacity_bytes / 1024:.4g}"
@@ -111,20 +112,18 @@ def report_view(r: Report) -> Group:
             f"{min(finishes):.2f} to {time(max(finishes))}, mean {fmean(finishes):.2f}"
         ),
     }
+    if r.l2_state == "warm" and r.written_back_bytes > _MUCH_WRITING_BACK * r.l2_bytes:
+        foot["warm L2"] = (
+            f"the run before left dirty lines, so {size(r.written_back_bytes)} go back to HBM. "
+            "A cold L2 starts with none, and can be faster"
+        )
     if r.unvalidated:
         foot["note"] = f"no measurement on this chip has validated: {', '.join(r.unvalidated)}"
     if r.operation and r.operation.not_modelled:
         foot["left out"] = "; ".join(r.operation.not_modelled)
     if r.verify:
         foot["verify"] = describe_verdict(r.verify)
-    return Group(
-        _lines(head),
-        "",
-        pipes,
-        "",
-        _lines(foot),
-        *(("", explanation_view(r.explain)) if r.explain else ()),
-    )
+    return foot
 
 
 def describe_verdict(verify: Record) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.console import Group
 
-from perfmodel.views.console import table, word
+from perfmodel.terminal.console import table, word
 
 
 def comparison_view(comparison: Any) -> Group:

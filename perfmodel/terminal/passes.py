@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from rich.console import Group, RenderableType
 
-from perfmodel.sweeps.passes import PassTable
-from perfmodel.views.console import table, word
+from perfmodel.terminal.console import table, word
+
+if TYPE_CHECKING:
+    from perfmodel.sweeps.passes import PassTable
 
 _PASSES_ACROSS = 10
 

@@ -9,8 +9,8 @@ from rich.console import Group
 
 from perfmodel.problem.fields import as_flag
 from perfmodel.problem.tiling import FOLLOWS
-from perfmodel.views.console import table, time, word
-from perfmodel.views.summary import describe_tiling, describe_verdict
+from perfmodel.terminal.console import table, time, word
+from perfmodel.terminal.summary import describe_tiling, describe_verdict
 
 
 def tuned_view(tuned: Any) -> Group:
@@ -50,6 +50,12 @@ def _notes(tuned: Any) -> Iterator[str]:
     best = tuned.best
     if tuned.speedup < 1:
         yield f"The default is faster, but {tuned.target} cannot build it."
+    span = f"On a card the winner should take {time(best.time_low_us)} to {time(best.time_high_us)}"
+    if tuned.within_error:
+        gain = f"{tuned.speedup - 1:.1%}"
+        yield f"{span}, so its gain of {gain} is within the model's error: measure both."
+    else:
+        yield f"{span}."
     if tuned.target == "any":
         yield "This is for a kernel of your own: no library is known to build it."
     yield (

@@ -1,0 +1,1 @@
+"""Results laid out as tables, for a terminal or a notebook."""
