@@ -124,3 +124,11 @@ def test_an_objective_implies_tuning_in_a_sweep_and_is_checked():
     assert row.speedup > 1
     with pytest.raises(InputError, match="objective = 'quick': must be one of safe, fastest"):
         sweep([{"m": 16, "n": 16, "k": 16}], objective="quick")
+
+
+def test_a_gain_within_the_model_s_error_is_called_so(winners):
+    for tuned in winners:
+        inside = tuned.speedup > 1 and tuned.default.time_us <= tuned.best.time_high_us
+        assert tuned.within_error == inside == ("within the model's error" in repr(tuned))
+    assert any(tuned.within_error for tuned in winners)
+    assert not tune(Matmul(m=300, n=5120, k=1536), target="any", top=1).within_error

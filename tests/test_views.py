@@ -40,6 +40,42 @@ def test_the_timeline_the_trace_and_the_report_agree(problem, state, tmp_path):
         assert at_work[:, 1].sum() <= report.pressure[pipe] * report.time_us * (1 + 1e-9)
 
 
+def test_a_pipe_s_work_and_waiting_are_its_time_in_msprof():
+    report = simulate(Matmul(m=300, n=500, k=700), cores_used=1)
+    for name in ("mte2", "mte1", "cube", "fixpipe"):
+        share = report.pressure[name] + report.waiting[name]
+        assert share * report.time_us == pytest.approx(report.pipes[name].busy_us, rel=1e-3)
+
+
+@pytest.mark.parametrize("sides", [(300, 500, 700), (16, 7168, 2048), (4096, 4096, 4096)])
+def test_the_bound_has_the_longest_solid_bar(sides):
+    report = simulate(Matmul(**dict(zip("mnk", sides, strict=True))))
+    bars = [line for line in repr(report).splitlines() if "·" in line or "█" in line]
+    lines = {line.split()[0]: line for line in bars}
+    assert {"hbm", "l2", "mte2"} <= lines.keys()
+    assert lines[report.bound].endswith("← bound")
+    assert lines[report.bound].count("█") == max(line.count("█") for line in lines.values())
+
+
+def test_a_report_says_why_a_warm_l2_is_slower():
+    problem = Matmul(m=8192, n=7168, k=256, c_dtype="fp32")
+    cold, warm = (simulate(problem, l2_state=state) for state in ("cold", "warm"))
+    assert warm.time_us > 1.3 * cold.time_us
+    assert warm.written_back_bytes == pytest.approx(8192 * 7168 * 4, rel=0.01)
+    small = simulate(RAGGED[0], l2_state="warm")
+    assert ["dirty lines" in repr(report) for report in (warm, cold, small)] == [True, False, False]
+
+
+def test_plots_of_a_sweep_show_each_row_s_range():
+    rows = sweep(grid={"m": [64, 512]}, n=1024, k=1024)
+    factors = np.array([[r.time_us / r.time_high_us, r.time_us / r.time_low_us] for r in rows])
+    whiskers = perfmodel.plot_roofline(rows).collections[1].get_segments()
+    assert np.array(whiskers)[:, :, 1] == pytest.approx(factors * [[r.tflops] for r in rows])
+    band = perfmodel.plot_utilization(rows, "m").collections[0].get_paths()[0].vertices[:, 1]
+    ends = factors * [[row.mac_utilization] for row in rows]
+    assert np.unique(band) == pytest.approx(np.unique(ends))
+
+
 @pytest.mark.parametrize(("problem", "state"), [RAGGED, WARM_AND_WRITING])
 def test_the_bands_stay_under_the_peak_and_add_up_to_the_report_s_bytes(problem, state):
     report = simulate(problem, **state)

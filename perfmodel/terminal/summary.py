@@ -114,8 +114,8 @@ def _foot(r: Report) -> dict[str, str]:
     }
     if r.l2_state == "warm" and r.written_back_bytes > _MUCH_WRITING_BACK * r.l2_bytes:
         foot["warm L2"] = (
-            f"the run before left dirty lines, so {size(r.written_back_bytes)} go back to HBM. "
-            "A cold L2 starts with none, and can be faster"
+            f"with the last run's dirty lines, {size(r.written_back_bytes)} go back to HBM; "
+            "a cold L2 can be faster"
         )
     if r.unvalidated:
         foot["note"] = f"no measurement on this chip has validated: {', '.join(r.unvalidated)}"
