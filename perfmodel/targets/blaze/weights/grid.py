@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.tiler.shape import Choice, Shape
 
 
+def share(extent: int, parts: Any) -> Any:
+    """The rows or columns of C that one core of a grid has."""
+    return round_up(ceil_div(extent, parts), 16)
+
+
+def evened(extent: int, side: int) -> int:
+    """A core's last tile may be short in the vendor's kernels. Here its tiles are made alike."""
+    return share(extent, ceil_div(extent, side))
+
+
 def on_grid(shape: Shape, tile: tuple[int, int], grid: tuple[int, int]) -> Choice:
-    """Each row of the grid takes rows of C of its own, and its cores take the columns in turn."""
-    cores = min(grid[0] * grid[1] * shape.batch, shape.cores, shape.units.tile_count(*tile))
-    return {
-        "base_m": tile[0],
-        "base_n": tile[1],
-        "scheduler": "serpentine",
-        "swizzle_offset": grid[0],
-        "tail_m": 1,
-        "tail_n": 1,
-        "cores_used": cores,
-        "l1_buffers": 2,
-        "l2_bypass": "none",
-    }
+    """Batches and groups have no such grid, and go to all the cores in turn."""
+    choice = {"base_m": tile[0], "base_n": tile[1], "l1_buffers": 2, "l2_bypass": "none"}
+    if shape.problem.batch > 1 or shape.problem.groups:
+        return choice | {"scheduler": "serpentine", "tail_split": False}
+    dealing = {"scheduler": "block", "grid_m": grid[0], "cores_used": grid[0] * grid[1]}
+    return choice | dealing | {"unit_flag": False}

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from perfmodel.arithmetic import ceil_div, round_down, round_up
-from perfmodel.targets.blaze.weights.grid import on_grid
+from perfmodel.kernels.units import Units
+from perfmodel.targets.blaze.weights.grid import evened, on_grid, share
 from perfmodel.tiler.shape import Choice, Shape
 
 _CORES, _ENOUGH_CORES = 32, 28
@@ -38,10 +39,7 @@ class Tiles(NamedTuple):
 def _tiles(shape: Shape, grids: list[tuple[int, int]]) -> Tiles:
     """Every tile that L0C and a core's part of C hold, on each of the grids."""
     grid_m, grid_n = np.array(grids).reshape(-1, 2).T
-    core_m, core_n = (
-        round_up(ceil_div(shape.m, grid_m), 16),
-        round_up(ceil_div(shape.n, grid_n), 16),
-    )
+    core_m, core_n = share(shape.m, grid_m), share(shape.n, grid_n)
     m, n = _SIDES[shape.m + 16 > _SIDES][:, None], _SIDES[::-1]
     fits = (m <= core_m[:, None, None]) & (n <= core_n[:, None, None])
     grid, row, column = np.nonzero(fits & (m * n <= shape.units.l0c_elements))
@@ -52,7 +50,7 @@ def _busy_grids(shape: Shape, grids: Any) -> list[tuple[int, int]]:
     """Those in which every core has work."""
 
     def filled(extent: int, parts: int) -> bool:
-        return ceil_div(extent, round_up(ceil_div(extent, parts), 16)) == parts
+        return ceil_div(extent, share(extent, parts)) == parts
 
     return [(m, n) for m, n in grids if filled(shape.m, m) and filled(shape.n, n)]
 
@@ -98,31 +96,47 @@ def _base_k(shape: Shape, t: Tiles) -> Any:
     return np.array(options)[np.maximum(np.searchsorted(options, deepest, "right") - 1, 0)]
 
 
-def _l1_k(shape: Shape, t: Tiles, base_k: Any, row_bytes: int) -> Any:
-    """B's greatest depth, or 0. UB holds four half steps with their scales, and two results."""
-    p, half = shape.problem, t.n // 2
-    scales = 4 * 2 * (1 + p.antiquant_offset) * half  # bytes for each group
-    per_k = 4 * half * p.b_type.bits / 8 + 2 * 2 * (round_up(half, 16) + 1)
-    if p.trans_b:  # a row's scales take whole blocks of 16
-        in_ub = np.minimum(
-            shape.ub - 16 * scales, shape.ub * per_k / (per_k + scales / p.group_size)
-        )
-        whole_lines = shape.k * p.b_type.bits > row_bytes * 8 and _LINE % p.group_size == 0
-        unit = np.lcm(
-            base_k, lcm(p.group_size, row_bytes * 8 // p.b_type.bits if whole_lines else 1)
-        )
+def ub_bytes(n: Any, k: Any, units: Units) -> Any:
+    """UB holds four halves of a step with their scales, and two results."""
+    p = units.problem
+    line = 32 * 8 // p.b_type.bits
+    if p.trans_b:  # a row's scales take whole blocks
+        outer, inner = ceil_div(n, 2), round_up(k, line)
+        scales = outer * round_up(ceil_div(k, p.group_size), 16)
     else:
-        in_ub, unit = (
-            shape.ub * per_k / (per_k + scales / p.group_size),
-            np.lcm(base_k, 2 * p.group_size),
-        )
+        outer, inner = ceil_div(k, 2), round_up(n, line)
+        scales = ceil_div(outer, p.group_size) * n
+    loads = outer * inner * p.b_type.bits // 8 + 2 * (1 + p.antiquant_offset) * scales
+    return 4 * loads + 2 * 2 * (round_up(outer, 16) + 1) * inner
+
+
+def suits_groups(k: Any, units: Units) -> Any:
+    """A step is part of a group, or whole ones. Those that are cut in two come in pairs."""
+    group = units.problem.group_size
+    return (group % k == 0) | (k % (group * (2 - units.problem.trans_b)) == 0)
+
+
+def rows_are_whole_lines(n: Any, core_n: Any, units: Units) -> Any:
+    """Of [k,n] weights, unless one tile has all of a core's columns."""
+    return units.problem.trans_b | (n * units.problem.b_type.bits % (128 * 8) == 0) | (n >= core_n)
+
+
+def _l1_k(shape: Shape, t: Tiles, base_k: Any, row_bytes: int) -> Any:
+    """B's greatest depth, or 0. A row of [n,k] weights is a multiple of `row_bytes`."""
+    p, units = shape.problem, shape.units
+    row = row_bytes * 8 // p.b_type.bits
+    in_lines = p.trans_b and shape.k > row and _LINE % p.group_size == 0
+    unit = np.lcm(base_k, row if in_lines else p.group_size * (2 - p.trans_b))
     in_l1 = (shape.elements(shape.l1) // 2 - t.m * np.maximum(base_k, 128)) // t.n
-    most = np.minimum((in_ub / per_k).astype(int), in_l1)
-    depth = round_down(np.minimum(most, round_up(ceil_div(shape.k, 2), unit)), unit)
-    if p.trans_b:
-        return depth
-    in_lines = (t.n * p.b_type.bits % (128 * 8) == 0) | (t.n >= t.core_n)
-    return np.where(depth > 0, depth, base_k * (base_k <= most)) * in_lines
+    in_ub = shape.ub // (t.n * (8 + p.b_type.bits) // 4)  # but for scales and padding
+    most = np.minimum(np.minimum(in_l1, in_ub), round_up(ceil_div(shape.k, 2), unit))
+    depth = round_down(np.maximum(most, 0), unit)
+    while (over := (depth > 0) & (ub_bytes(t.n, depth, units) > shape.ub)).any():
+        depth -= over * np.maximum(unit, round_down(depth // 8, unit))
+    if not p.trans_b:
+        one_step = (base_k <= most) & (ub_bytes(t.n, base_k, units) <= shape.ub)
+        depth = np.where(depth > 0, depth, base_k * (one_step & suits_groups(base_k, units)))
+    return depth * rows_are_whole_lines(t.n, t.core_n, units)
 
 
 def _ranking(shape: Shape, t: Tiles, l1_k: Any) -> list[Any]:
@@ -136,9 +150,9 @@ def _ranking(shape: Shape, t: Tiles, l1_k: Any) -> list[Any]:
     return [in_lines, ((t.core_n - 1) % t.n + 1) * l1_k, supply]
 
 
-def _depth_of_a(shape: Shape, m: int, n: int, base_k: int, l1_k: int) -> Choice:
+def _depth_of_a(shape: Shape, m: int, n: int, base_k: int, l1_k: int, one_row: bool) -> Choice:
     room = shape.elements(shape.l1 - 2 * n * shape.bias_size) - 2 * n * l1_k
-    if m * round_up(shape.k, base_k) <= room and shape.batch == 1:
+    if one_row and shape.k > l1_k and m * round_up(shape.k, base_k) <= room:
         return {"full_load": "a", "l1_k": l1_k}
     most = min(room // (2 * m), round_up(ceil_div(shape.k, 2), base_k))
     depths = (
@@ -161,6 +175,7 @@ def choose(shape: Shape) -> Choice | None:
     if not l1_k.any():
         return None
     best = np.lexsort([-1.0 * key for key in (*keys[::-1], l1_k > 0)])[0]
-    grid_m, grid_n, _, _, m, n, base_k, l1_k = (int(x[best]) for x in (*t, base_k, l1_k))
+    grid_m, grid_n, core_m, core_n, m, n, base_k, l1_k = (int(x[best]) for x in (*t, base_k, l1_k))
+    m, n = evened(core_m, m), evened(core_n, n) if shape.trans_b else n
     choice = on_grid(shape, (m, n), (grid_m, grid_n)) | {"base_k": base_k}
-    return choice | _depth_of_a(shape, m, n, base_k, l1_k)
+    return choice | _depth_of_a(shape, m, n, base_k, l1_k, m >= core_m)

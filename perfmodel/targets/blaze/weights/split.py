@@ -4,8 +4,9 @@ int4 in fractals. The rules and constants are those of `*_adaptive_split_tiling.
 from __future__ import annotations
 
 from perfmodel.arithmetic import ceil_div, round_up
+from perfmodel.kernels.units import Units
 from perfmodel.problem.matmul import Matmul
-from perfmodel.targets.blaze.weights.grid import on_grid
+from perfmodel.targets.blaze.weights.grid import evened, on_grid, share
 from perfmodel.tiler.shape import Choice, Shape
 
 SIDE, SIDE_WITH_BIAS, L1_K = 256, 240, 256
@@ -13,7 +14,6 @@ _NZ_GROUPS = (32, 64, 128, 256)
 _MOST_GRID_ROWS = 4
 _NARROW = 128  # with fewer columns than this for each core, other grids are considered
 _BIAS_ROOM = 16 * 1024
-_WIDEST_IN_UB = 348  # columns of int8 whose loads fit
 
 
 def has_4_bit_fractals(p: Matmul) -> bool:
@@ -30,8 +30,28 @@ def is_fast_class(p: Matmul) -> bool:
     return (by_rows or has_4_bit_fractals(p)) and not p.trans_a and p.c_dtype != "int8"
 
 
-def room_for_a(shape: Shape) -> int:
-    return shape.l1 // 2 - _BIAS_ROOM * shape.problem.bias
+def usable_l1(units: Units) -> int:
+    """In elements."""
+    return (units.hw.buffers.l1 - _BIAS_ROOM * units.problem.bias) // 2
+
+
+def room_for_a(units: Units) -> int:
+    """In elements, beside two slots of weights of the usual size."""
+    return usable_l1(units) - 2 * SIDE * L1_K
+
+
+def widest(p: Matmul) -> int:
+    """The columns of a tile. One round of tiles may be wider than usual, if UB holds its loads."""
+    if not is_fast_class(p) or p.antiquant != "per_channel":
+        return SIDE
+    return 448 if has_4_bit_fractals(p) else 336 if p.b_dtype == "int8" else 496
+
+
+def l1_depths(p: Matmul) -> tuple[int, ...]:
+    """Those for which the kernel has a division of UB."""
+    if has_4_bit_fractals(p):
+        return (L1_K, 2 * L1_K) if p.antiquant in ("none", "per_group") else (L1_K,)
+    return (L1_K, 2 * L1_K, 4 * L1_K) if p.trans_b and p.antiquant != "per_tensor" else (L1_K,)
 
 
 def _fast_grid(shape: Shape, cores: int, height: int) -> tuple[int, int]:
@@ -39,7 +59,7 @@ def _fast_grid(shape: Shape, cores: int, height: int) -> tuple[int, int]:
 
     def across(rows: int) -> tuple[int, int]:
         most = cores // rows
-        return rows, min(ceil_div(n, round_up(ceil_div(n, most), 16)), most)
+        return rows, min(ceil_div(n, share(n, most)), most)
 
     if m > height:
         return across(min(cores, _MOST_GRID_ROWS, ceil_div(m, height)))
@@ -63,46 +83,37 @@ def _plain_grid(shape: Shape, cores: int) -> tuple[int, int]:
 
 def _depths(shape: Shape, m: int, n: int) -> tuple[int, int]:
     """base_k and l1_k."""
-    p = shape.problem
-    deepest, packed = shape.deepest_k(m, n), has_4_bit_fractals(p)
-    if packed and p.antiquant == "per_group":
+    p, deepest, room = shape.problem, shape.deepest_k(m, n), usable_l1(shape.units)
+    if p.antiquant == "per_group":
         base_k = next((k for k in (512, 256, 128) if k <= deepest), 64)
-        fits = 2 * shape.bytes((m + n) * 2 * L1_K) <= shape.l1 // 2 + room_for_a(shape)
-        return base_k, max(min(L1_K * (1 + fits), 4 * base_k), base_k)
-    deepest = min(deepest, shape.elements(room_for_a(shape)) // (2 * 4 * m))
-    options = (256, 128) if shape.trans_b and p.antiquant != "per_tensor" else ()
-    base_k = next(
-        (k for k in ((128,) if packed and p.b_type.is_mx else options) if k <= deepest), 64
-    )
-    return base_k, 4 * base_k
+        l1_k = L1_K * (1 + (2 * (m + n) * 2 * L1_K <= room))
+        return min(base_k, l1_k), min(l1_k, 4 * base_k)
+    deepest = min(deepest, room_for_a(shape.units) // (2 * 4 * m))
+    l1_k = max((k for k in l1_depths(p) if k <= 4 * deepest), default=L1_K)
+    return l1_k // 4, l1_k
 
 
 def _spread(shape: Shape, m: int, columns: int) -> int:
-    """The width at which `columns` cores have as much each. One round may be wider than usual."""
-    p, each = shape.problem, round_up(ceil_div(shape.n, columns), 16)
-    if SIDE < each < 2 * SIDE and p.antiquant in ("per_channel", "per_group"):
-        fits_ub = each * p.b_type.bits <= _WIDEST_IN_UB * 8
-        fits_l1 = 2 * shape.bytes((m + each) * L1_K) <= shape.l1 // 2 + room_for_a(shape)
-        if fits_ub and fits_l1 and m * each <= shape.units.l0c_elements:
-            return each
-    return round_up(ceil_div(shape.n, columns * ceil_div(each, SIDE)), 16)
+    """The width at which `columns` cores have as much each."""
+    each = share(shape.n, columns)
+    fits = 2 * (m + each) * L1_K <= usable_l1(shape.units) and m * each <= shape.units.l0c_elements
+    return each if fits and each <= widest(shape.problem) else evened(each, SIDE)
 
 
 def choose(shape: Shape) -> Choice:
     p, cores = shape.problem, max(shape.cores // shape.batch, 1)
     height, fast = SIDE_WITH_BIAS if p.bias else SIDE, is_fast_class(p)
     grid = _fast_grid(shape, cores, height) if fast else _plain_grid(shape, cores)
-    m = min(height, round_up(ceil_div(shape.m, grid[0]), 16))
-    n = min(SIDE, round_up(ceil_div(shape.n, grid[1]), 16))
+    m, n = evened(share(shape.m, grid[0]), height), min(SIDE, share(shape.n, grid[1]))
     base_k, l1_k = _depths(shape, m, n)
-    if fast or shape.trans_b:
-        n = _spread(shape, m, grid[1]) if shape.batch == 1 else n
+    if (fast or shape.trans_b) and shape.batch == 1:
+        n = _spread(shape, m, grid[1])
         base_k //= 1 + (n > SIDE)
     choice = on_grid(shape, (m, n), grid) | {"base_k": base_k, "l1_k": l1_k, "l0c_buffers": 1}
-    if shape.batch > 1:
-        choice["cores_used"] = min(shape.cores, shape.units.tile_count(m, n))
-    a_bytes, b_bytes = shape.bytes(m * round_up(shape.k, 16)), 2 * shape.bytes(n * l1_k)
-    if shape.batch == 1 and a_bytes <= room_for_a(shape) - max(b_bytes - shape.l1 // 2, 0):
+    # The kernel loads all of A anew for each tile, so that is a full load only with one tile each.
+    one_tile = "grid_m" in choice and m * grid[0] >= shape.m and n * grid[1] >= shape.n
+    room = usable_l1(shape.units) - 2 * max(n * l1_k, SIDE * L1_K)
+    if one_tile and shape.k > l1_k and m * round_up(shape.k, 16) <= room:
         choice["full_load"] = "a"
     if fast and shape.units.m_max <= m and shape.k * p.b_type.bits % (128 * 8) == 0:
         choice["l2_bypass"] = "b"

@@ -70,13 +70,21 @@ def _tile(shape: Shape) -> tuple[int, int, int]:
     return m, n, round_up(min(shape.k, _K), MX_PAIR)
 
 
+def scale_depth(fields: Choice, units: Units) -> int:
+    """The scales of as many steps as fit, or 0."""
+    t = SimpleNamespace(**fields)
+    steps = range(min(_MOST_STEPS, ceil_div(units.k_max, t.l1_k)), 0, -1)
+    return next((count * t.l1_k for count in steps if fits_l1(t, units, count * t.l1_k)), 0)
+
+
 def choose(shape: Shape) -> Choice:
     m, n, base_k = _tile(shape)
-    choice = {"base_m": m, "base_n": n, "base_k": base_k, "l1_buffers": 2, "l0c_buffers": 1}
+    choice = {"base_m": m, "base_n": n, "base_k": base_k, "l0c_buffers": 1}
     choice |= {"scheduler": "serpentine", "l2_bypass": "none"}
-    for steps in range(min(_MOST_STEPS, ceil_div(shape.k, base_k)), 0, -1):
-        t = SimpleNamespace(**choice, l1_k=steps * base_k)
-        for factor in range(min(_MOST_STEPS, ceil_div(shape.k, t.l1_k)), 0, -1):
-            if fits_ub(t, shape.units) and fits_l1(t, shape.units, factor * t.l1_k):
-                return vars(t) | {"scale_l1_k": factor * t.l1_k}
+    for buffers in (2, 4):
+        for steps in range(min(_MOST_STEPS, ceil_div(shape.k, base_k)), 0, -1):
+            fields = choice | {"l1_buffers": buffers, "l1_k": steps * base_k}
+            depth = scale_depth(fields, shape.units)
+            if depth and fits_ub(SimpleNamespace(**fields), shape.units):
+                return fields | {"scale_l1_k": depth}
     return choice

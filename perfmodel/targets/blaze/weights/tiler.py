@@ -5,6 +5,7 @@ from __future__ import annotations
 from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.kernels.plan import Plan
 from perfmodel.targets.blaze.weights import groups, split, swat
+from perfmodel.targets.blaze.weights.grid import evened, share
 from perfmodel.tiler.complete import Tiler
 from perfmodel.tiler.shape import Choice, Shape
 
@@ -12,8 +13,10 @@ from perfmodel.tiler.shape import Choice, Shape
 def _through_gm(shape: Shape) -> Choice:
     """Ours, since the vendor's is not published: a large tile, on a grid as wide as n allows."""
     m = min(128, round_up(shape.m, 16))
-    n = min(256, round_up(ceil_div(shape.n * shape.batch * ceil_div(shape.m, m), shape.cores), 16))
-    n = min(n, round_up(shape.n, 16))
+    n = evened(share(shape.n * shape.batch, shape.cores), 256)
+    if n < 128:  # rows of the grid then share the work, before the tiles get narrower
+        n = share(shape.n * shape.batch * ceil_div(shape.m, m), shape.cores)
+    n = min(n, 256, round_up(shape.n, 16))
     columns = ceil_div(shape.n, n) * shape.batch
     grid_m = min(max(shape.cores // columns, 1), ceil_div(shape.m, m))
     order = {"scheduler": "column_major", "grid_m": grid_m, "l2_bypass": "none"}
@@ -26,7 +29,7 @@ def _choose(shape: Shape) -> Choice:
         return _through_gm(shape)
     if problem.a_type.is_mx:
         return swat.choose(shape)
-    by_groups = shape.batch == 1 and not split.takes(problem) and groups.choose(shape)
+    by_groups = not (problem.groups or problem.batch > 1 or split.takes(problem)) and groups.choose(shape)
     return by_groups or split.choose(shape)
 
 
