@@ -20,7 +20,7 @@ from perfmodel.run.arguments import check_arguments
 from perfmodel.run.report import Report
 from perfmodel.targets.default import tile
 from perfmodel.tiler.complete import Tiled
-from perfmodel.timing.clock import time_program
+from perfmodel.timing.clock import Timing, time_program
 
 # Once glibc has freed a block this large, it keeps as much for reuse. Otherwise it may hand a
 # simulation's tables back to the system each time, and faulting them in doubles a small one's cost.
@@ -107,7 +107,10 @@ def tile_for(target: str | None, problem: Matmul, tiling: Tiling | None, hw: Har
 
 
 def time_plan(problem: Matmul, plan: Plan, machine: Machine, source: str) -> Report:
-    l2_state, launch = machine.l2_state, machine.launch
-    timing = time_program(build_program(plan), l2_state, launch)
-    family = problem.a_type.family
+    timing = time_program(build_program(plan), machine.l2_state, machine.launch)
+    return report_of(problem, plan, timing, machine, source)
+
+
+def report_of(problem: Matmul, plan: Plan, timing: Timing, machine: Machine, source: str) -> Report:
+    family, l2_state, launch = problem.a_type.family, machine.l2_state, machine.launch
     return Report(timing, problem.flops, family, l2_state, launch, problem, plan.tiling, source)

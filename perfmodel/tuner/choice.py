@@ -11,14 +11,13 @@ from perfmodel.problem.tiling import Tiling
 from perfmodel.run.report import Report
 from perfmodel.targets.default import tile
 from perfmodel.tiler.shape import Choice
-from perfmodel.tuner.trials import Trial, Trials
-
-_NEAR_TIE = 1.001
+from perfmodel.tuner.safety import ALLOWED_LOSS, Scenario
+from perfmodel.tuner.trials import NEAR_TIE, Trial, Trials
 
 
 def winner(trials: Trials, fastest: Trial, default: Tiling | None) -> Trial:
     """Among near ties: the default, or else the safe tiling with the fewest special features."""
-    ties = takewhile(lambda trial: trial.ticks <= _NEAR_TIE * fastest.ticks, trials.ranked())
+    ties = takewhile(lambda trial: trial.ticks <= NEAR_TIE * fastest.ticks, trials.ranked())
 
     def preference(trial: Trial) -> tuple[bool, int, int]:
         return trial.plan.tiling != default, _special_features(trial.plan.tiling), trial.ticks
@@ -41,6 +40,9 @@ def _special_features(t: Any) -> int:
 def runners_up(trials: Trials, best: Trial, count: int) -> list[Trial]:
     """The best safe trials of other tiles, rather than the winner over again in other orders."""
     ranked, leaders = trials.ranked(), dict[Any, Trial]()
+    if trials.guard:
+        slowest = ALLOWED_LOSS * trials.guard.baseline[Scenario(trials.guard.hw, trials.machine.l2_state)]
+        ranked = [trial for trial in ranked if trial.ticks <= slowest]
     for trial in (best, *ranked):
         t = trial.plan.tiling
         leaders.setdefault((t.base_m, t.base_n, t.split_k, t.full_load, t.iter_batch_l1), trial)

@@ -74,7 +74,7 @@ class Guard:
     """Holds programs against a baseline in some scenarios."""
 
     def __init__(self, baseline: Program, launch: str, cases: list[Scenario]) -> None:
-        self.launch, self.cases = launch, list(cases)
+        self.hw, self.launch, self.cases = baseline.hw, launch, list(cases)
         self.instructions = self.simulations = 0  # run so far
         self.baseline = self.runs(baseline)
 

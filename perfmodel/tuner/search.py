@@ -135,12 +135,12 @@ class Search:
         """Climb from each shape's best trial in turn, one option at a time."""
         for trial in self._leaders().values():
             start = None
-            while trial is not start and self.trials.is_safe(trial):
+            while trial is not start and self.trials.may_lead(trial):
                 start = trial
                 for group in self.space.options(trial.candidate, trial.plan):
                     for option in group:
                         other = self.trials.attempt(trial.candidate.changed(option), trial.shape)
-                        if other and other.ticks < trial.ticks and self.trials.is_safe(other):
+                        if other and other.ticks < trial.ticks and self.trials.may_lead(other):
                             trial = other
                         yield other
 

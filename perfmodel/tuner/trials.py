@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any
 
 from perfmodel.errors import InputError
 from perfmodel.kernels.build import build_program
 from perfmodel.kernels.plan import Plan
 from perfmodel.problem.tiling import Machine, Tiling
-from perfmodel.timing.clock import time_program
-from perfmodel.tuner.safety import Guard, Runs
+from perfmodel.timing.clock import Timing, time_program
+from perfmodel.tuner.safety import Guard, Runs, Scenario
 from perfmodel.tuner.space import Candidate, Unbuildable
 
 # What the steps cost, in seconds on a typical laptop. Counting effort this way and not by the
 # clock makes a search give the same result on every machine.
 _PER_TRIAL, _PER_PROGRAM, _PER_RUN, _PER_INSTRUCTION = 6e-5, 2.3e-4, 7e-5, 7e-9
+_TIMINGS_KEPT = 64
+NEAR_TIE = 1.001
 
 
 class OutOfTime(Exception):
@@ -52,6 +55,8 @@ class Trials:
         self._ahead: list[Trial] = []  # faster than `best`, and not yet checked
         self.longest = 0  # the most instructions in a trial
         self._effort = 0.0
+        # A large kernel has few trials, and none of them need run again to be reported.
+        self.timing = lru_cache(maxsize=_TIMINGS_KEPT)(partial(_time, machine))
 
     @property
     def effort(self) -> float:
@@ -77,8 +82,8 @@ class Trials:
 
     def run(self, plan: Plan, candidate: Candidate, shape: int = -1) -> Trial:
         if plan.tiling not in self.by_tiling:
-            program = build_program(plan)
-            timing = time_program(program, self.machine.l2_state, self.machine.launch)
+            timing = self.timing(plan)
+            program = timing.program
             runs = 2 if self.machine.l2_state == "warm" else 1
             self.longest = max(self.longest, program.instruction_count)
             kinds_of_core = 1 + (program.core_count > program.cube_cores)
@@ -97,9 +102,9 @@ class Trials:
             trial.excess = self.guard.excess(self.runs(trial, self.guard)) if self.guard else 1.0
         return trial.excess == 1
 
-    @staticmethod
-    def runs(trial: Trial, guard: Guard) -> Runs:
-        trial.runs = trial.runs or guard.runs(build_program(trial.plan))
+    def runs(self, trial: Trial, guard: Guard) -> Runs:
+        trial.runs = trial.runs or guard.runs(self.timing(trial.plan).program)
+        trial.runs.ticks[Scenario(guard.hw, self.machine.l2_state)] = trial.ticks
         return trial.runs
 
     def settle(self) -> None:
@@ -108,10 +113,21 @@ class Trials:
         self.best = next(filter(self.is_safe, ahead), self.best)
         self._ahead.clear()
 
+    def may_lead(self, trial: Trial) -> bool:
+        """False if a trial is unsafe. Only one that is clearly the fastest is checked now."""
+        if self.best and NEAR_TIE * trial.ticks >= self.best.ticks:
+            return trial.excess in (None, 1)
+        self.settle()
+        return self.is_safe(trial)
+
     def ranked(self) -> list[Trial]:
         """The trials that are not known to be unsafe, the fastest first."""
         hopeful = (trial for trial in self.by_tiling.values() if trial.excess in (None, 1))
         return sorted(hopeful, key=lambda trial: trial.ticks)
+
+
+def _time(machine: Machine, plan: Plan) -> Timing:
+    return time_program(build_program(plan), machine.l2_state, machine.launch)
 
 
 def _constraint(error: InputError) -> str:

@@ -10,12 +10,13 @@ from perfmodel.errors import InputError
 from perfmodel.kernels.build import build_program
 from perfmodel.kernels.catalogue import family_of
 from perfmodel.kernels.legality import check_fields
+from perfmodel.kernels.plan import Plan
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Machine, Tiling
 from perfmodel.run.arguments import check_arguments
 from perfmodel.run.report import Record, Report, Viewable
-from perfmodel.run.simulate import resolve_machine, take_tiling_fields, time_plan
+from perfmodel.run.simulate import report_of, resolve_machine, take_tiling_fields
 from perfmodel.targets.default import tile
 from perfmodel.targets.registry import target_for
 from perfmodel.tiler.shape import Choice
@@ -113,7 +114,10 @@ class Tuning:
         trials, default = self.trials, self.start and self.start.plan.tiling
         if self.start:
             first = trials.run(self.start.plan, Candidate(self.start.plan.tiling.given()))
-            first.excess, first.runs = 1.0, trials.guard.baseline if trials.guard else None
+            first.excess = 1.0
+            if trials.guard:
+                first.runs = trials.guard.baseline
+                trials.runs(first, trials.guard)
             trials.settle()
         try:
             if exhaustive:
@@ -143,7 +147,7 @@ class Tuning:
             self.best,
             *choice.runners_up(self.trials, self.best, (top - 1) * (not self.hurried)),
         ]
-        reports = [time_plan(self.problem, trial.plan, self.machine, "tuned") for trial in chosen]
+        reports = [self._report(trial.plan, "tuned") for trial in chosen]
         for report in reports:
             report.given, report.target = report.tiling, self.target.name
         best, default = reports[0], self._default() or reports[0]
@@ -168,9 +172,11 @@ class Tuning:
 
     def _default(self) -> Report | None:
         with suppress(InputError):
-            plan, source = self.start or tile(self.problem, None, self.hw)
-            return time_plan(self.problem, plan, self.machine, source)
+            return self._report(*self.start or tile(self.problem, None, self.hw))
         return None
+
+    def _report(self, plan: Plan, source: str) -> Report:
+        return report_of(self.problem, plan, self.trials.timing(plan), self.machine, source)
 
     def _speedups(self, chosen: list[Trial], default: Report) -> list[Record]:
         """Over the default, when both start with L2 cold, and when both start with it warm."""
