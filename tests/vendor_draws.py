@@ -47,3 +47,29 @@ def draw_problem(rng: random.Random, largest: int = 4096) -> Matmul:
         fields |= {"groups": [*sizes, 64], "group_axis": axis, "trans_a": axis == "k"}
         fields |= {"trans_b": False, "bias": False, "b_format": "ND"} if axis == "k" else {}
     return Matmul(**fields | rng.choice(TYPES))
+
+
+FIELDS = {
+    **dict.fromkeys(("base_m", "base_n", "l1_m", "l1_n"), (16, 32, 64, 96, 128, 256)),
+    **dict.fromkeys(("base_k", "segment_k"), (32, 64, 128, 256)),
+    **dict.fromkeys(("l1_k", "l1_k_a", "l1_k_b", "scale_l1_k"), (64, 128, 256, 384, 1024)),
+    **dict.fromkeys(("l0_buffers", "l0c_buffers", "ub_buffers", "epilogue_p_tiles"), (1, 2)),
+    **dict.fromkeys(("tail_m", "tail_n", "even_m", "even_n", "split_k", "grid_m"), (1, 2, 3)),
+    **dict.fromkeys(("l1_buffers", "iter_batch_l1", "iter_batch_l0"), (1, 2, 3, 4)),
+    **dict.fromkeys(("unit_flag", "k_shuffle", "tail_split", "fold_batch"), (False, True)),
+    "scheduler": ("swizzle", "serpentine", "per_batch", "streamk", "streamk", "block"),
+    "swizzle_offset": (2, 4),
+    "swizzle_direction": (0, 1),
+    "dealing": ("round_robin", "contiguous"),
+    "preload": ("none", "step"),
+    "slicing": ("equal", "steps"),
+    "full_load": ("none", "a", "b"),
+    "output": ("direct", "ub", "gm"),
+    "l2_bypass": ("none", "a", "b", "both"),
+    "cores_used": (1, 7, 16, 32),
+}
+
+
+def draw_fields(rng: random.Random) -> dict:
+    """A few of a tiling's fields, whether or not the library has them."""
+    return {name: rng.choice(FIELDS[name]) for name in rng.sample(list(FIELDS), rng.randrange(4))}
