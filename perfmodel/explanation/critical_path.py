@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from perfmodel.arithmetic import round_up
+from perfmodel.explanation.rounds import back_through_rounds
 from perfmodel.program import isa
 from perfmodel.program.storage import fractal_columns
 from perfmodel.run.report import Record
@@ -24,16 +25,18 @@ def critical_path(timing: Timing) -> Record:
     """`timing` must have recorded every event. The shares sum to 1."""
     events = timing.events
     ticks = dict.fromkeys(CAUSES, 0) | {"launch": timing.launch}
+    if len(timing.rounds):
+        ticks["link"] = 0
     operations = timing.operations[events["operation"]]
     mmads = events[(operations["pipe"] == isa.CUBE) & (operations["occupancy"] > 0)]
     first, last = (mmads["start"].min(), mmads["end"].max()) if len(mmads) else (0, timing.end)
     barriers = events["reached"][operations["kind"] == records.BARRIER]
-    after = "reduction" if len(barriers) else "drain"
-    for cause, start, end in _Walk(timing, operations).segments() if len(events) else ():
+    after = "reduction" if len(barriers) and not len(timing.rounds) else "drain"
+    for cause, start, end in _Walk(timing, operations).segments():
         # Before any MMAD and after all of them the pipeline is filling or draining, whichever
-        # pipe is at work. Time lost to the shared memory keeps its own name.
+        # pipe is at work. Time lost to the shared memory or the links keeps its own name.
         early, late = max(min(end, first) - start, 0), max(end - max(start, last), 0)
-        if cause in ("hbm", "l2"):
+        if cause in ("hbm", "l2", "link"):
             early = late = 0
         ticks["fill"] += early
         ticks[after] += late
@@ -60,7 +63,9 @@ class _Walk:
 
     def segments(self) -> Iterator[Segment]:
         events, now = self.events, self.timing.end
-        at = int(events["done"].argmax())
+        at, rounds = int(events["done"].argmax()) if len(events) else -1, self.timing.rounds
+        if len(rounds) and rounds["end"][-1] == now:
+            at, now = yield from back_through_rounds(self.timing, len(rounds) - 1)
         while at >= 0 and now > self.timing.launch:
             event, operation = events[at], self.operations[at]
             before, start = self.previous(at), int(event["start"])
@@ -81,6 +86,9 @@ class _Walk:
                 continue
             yield from self._work(event, operation, now)
             now = min(now, start)
+            if operation["kind"] == records.WAIT_ROUND and start > event["reached"]:
+                at, now = yield from back_through_rounds(self.timing, int(operation["detail"]))
+                continue
             at, cause, then = self._held_by(at, event, operation, before)
             yield cause, min(then, now), now
             now = min(then, now)
@@ -132,7 +140,7 @@ class _Walk:
                 latest = max(earlier, key=lambda other: events["done"][other] if other >= 0 else 0)
                 return (
                     latest,
-                    "reduction",
+                    "flags" if len(self.timing.rounds) else "reduction",
                     int(events["done"][latest]) if latest >= 0 else self.timing.launch,
                 )
             setter = int(event["setter"])

@@ -34,6 +34,7 @@ _RESOURCES = {
     "scalar": ("", "scalar.issue scalar.call flags.latency"),
     "launch": ("", "launch."),
 }
+_LINK = ("links.mesh.rate links.switch.rate", "links.ccu. links.ai_cpu.")
 
 
 class Explanation(Viewable, Record):
@@ -47,15 +48,14 @@ def explain(report: Report) -> Explanation:
     """Work out `report.explain`, and return it."""
     timing = time_program(report.program, report.l2_state, report.launch, record=(0, NEVER))
     work = timing.cores["work"][: report.program.cube_cores].max(axis=1)
+    resources = _RESOURCES | ({"link": _LINK} if len(timing.rounds) else {})
     explanation = report.explain = Explanation(
         time_us=report.time_us,
         bound=report.bound,
         critical_path=critical_path(timing),
         # The share of the chip that waits while the busiest core works.
         idle_core_loss=float(1 - work.sum() / (max(work.max(), 1) * report.hw.cores.cube)),
-        if_twice_as_fast=Record(
-            (name, _faster(report, *keys)) for name, keys in _RESOURCES.items()
-        ),
+        if_twice_as_fast=Record((name, _faster(report, *keys)) for name, keys in resources.items()),
         suggestions=suggestions(report) if report.problem else [],
     )
     explanation.has_tiling = bool(report.problem)

@@ -12,6 +12,9 @@ from perfmodel.errors import InputError
 from perfmodel.run.report import Report
 from perfmodel.timing.clock import Timing, time_program
 
+# The beginning alone says little of how rounds overlap, so such kernels get more instructions.
+_WHOLE_WITH_ROUNDS = 20
+
 
 class Recording(NamedTuple):
     timing: Timing  # its events are those of every core within the window
@@ -60,6 +63,8 @@ def record(
         0.0,
         report.launch_us + (total - report.launch_us) * min(budget / max(each * len(chosen), 1), 1),
     )
+    if window is None and program.ranks > 1 and each * len(chosen) <= _WHOLE_WITH_ROUNDS * budget:
+        end = total
     if not 0 <= start < min(end, total):
         raise InputError(
             f"window = {start:g}:{end:g}: must be start:end within the kernel's {total:.2f} us"

@@ -15,9 +15,10 @@ from perfmodel.run.report import Record, Report
 from perfmodel.run.simulate import simulate
 from perfmodel.targets.default import tile
 from perfmodel.targets.registry import libraries_that_build
+from perfmodel.tuner.cuts import likeliest_cuts
 from perfmodel.tuner.safety import Guard, scenarios
 
-_SUGGESTIONS, _LEAST_GAIN = 3, 1.005
+_SUGGESTIONS, _LEAST_GAIN, _CUTS_TRIED = 3, 1.005, 6
 
 
 def suggestions(report: Report) -> list[Record]:
@@ -91,4 +92,6 @@ def _changes(report: Report) -> Iterator[tuple[str, Any]]:
         "l2_bypass": ("none", "a", "b"),
         "cores_used": (report.hw.cores.cube,),
     }
+    if report.problem.ranks > 1:
+        options["comm_blocks"] = likeliest_cuts(report.problem, report.hw, _CUTS_TRIED)
     yield from ((name, value) for name, values in options.items() for value in values)

@@ -11,6 +11,7 @@ import numpy as np
 
 from perfmodel.errors import InputError
 from perfmodel.explanation.recording import Recording, busy_spans, record
+from perfmodel.explanation.rounds import last_commit, rounds_within
 from perfmodel.files import PathLike, check_output, whole_file
 from perfmodel.program import isa
 from perfmodel.program.listing import describe_instruction
@@ -28,6 +29,7 @@ _COLOURS = (
     "rail_load",
 )
 _NS_IN_US = 1000
+_FIRST_ROUND = -2  # rounds are setters too, numbered down from here
 _DEFAULT_INSTRUCTIONS, MAX_TRACED = 40_000, 10**6
 
 
@@ -50,7 +52,7 @@ def write_trace(
         # Insight looks for profilingType before the first bracket.
         file.write('{"displayTimeUnit": "ns", "profilingType": "op", "schemaVersion": 2, ')
         separator = '"traceEvents": [\n'
-        for part in chain(parts, [tracer.arrows()]):
+        for part in chain(parts, [tracer.link(), tracer.arrows()]):
             if events := list(part):
                 file.write(separator + json.dumps(events)[1:-1])
                 separator = ",\n"
@@ -98,6 +100,25 @@ class _Tracer:
         for pipe in range(isa.PIPE_COUNT):
             yield from self._lane(pid, pipe, self.recording.lane(core, pipe))
 
+    def link(self) -> Iterator[Event]:
+        """The rounds, each with arrows from its last commit and to the waits for it."""
+        rounds, where = self.timing.rounds, {"pid": "link", "tid": "LINK"}
+        if not len(rounds):
+            return
+        process, last = {"ph": "M", "pid": "link"}, len(self.recording.cores)
+        yield process | {"name": "process_name", "args": {"name": "link"}}
+        yield process | {"name": "process_sort_index", "args": {"sort_index": last}}
+        yield process | where | {"name": "thread_name", "args": {"name": "LINK"}}
+        starts, ends = self._ns(rounds["start"]), self._ns(rounds["end"])
+        for number in rounds_within(self.timing, self.recording.window):
+            round, key = self.program.rounds[number], _FIRST_ROUND - number
+            wire_us = self.timing.microseconds(int(rounds["wire"][number]))
+            args = {"pc_addr": "", "code": round.line, "detail": f"round {number}: {round}"}
+            details = {"cname": "good", "args": args | {"work_us": float(np.round(wire_us, 6))}}
+            yield _complete(where, round.kind.upper(), starts[number], ends[number]) | details
+            self.sets[key] = where, ends[number] - 2
+            self.waits.append((last_commit(self.timing, number), where, starts[number] + 1))
+
     def _lane(self, pid: str, pipe: int, numbers: np.ndarray) -> Iterator[Event]:
         """Work takes the spans that the report counts, and flags the gaps between them.
 
@@ -117,9 +138,10 @@ class _Tracer:
                 rows[:2] = rows[1], rows[0]
             for row in rows:
                 op = int(self.program.instructions[row, isa.OP])
+                is_set = isa.is_set(op) or op == isa.COMMIT
                 if isa.is_work(op):
                     start, end = begins[index], dones[index]
-                elif isa.is_set(op) or operation["unit"]:
+                elif is_set or operation["unit"]:
                     start = end = dones[index]
                 else:
                     end = min(started[index], next_work[index])
@@ -128,15 +150,20 @@ class _Tracer:
                 cursor = max(end, start + 1)
                 name = isa.MNEMONICS[op].upper()
                 details = self._work(pipe, row, event) if isa.is_work(op) else self._flag(row)
-                if isa.is_set(op):
+                if is_set:
                     self.sets[number] = where, start
-                elif isa.is_wait(op):
+                elif isa.is_wait(op) or op == isa.WAIT_ROUND:
                     # Perfetto points an arrow at the slice that began last, so the stall, which
                     # began before the set, is a slice apart.
                     if start < cursor - 1:
                         yield _complete(where, name, start, cursor - 1) | details
                     start = cursor - 1
-                    self.waits.append((int(event["setter"]), where, start))
+                    setter = (
+                        _FIRST_ROUND - int(operation["detail"])
+                        if op == isa.WAIT_ROUND
+                        else int(event["setter"])
+                    )
+                    self.waits.append((setter, where, start))
                 yield _complete(where, name, start, cursor) | details
 
     def _text(self, row: int) -> str:

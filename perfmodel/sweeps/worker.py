@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from perfmodel.errors import InputError
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.vocabulary import FIELDS, split_fields
-from perfmodel.run.report import PIPES, SCALARS, Report
+from perfmodel.run.report import OF_A_COLLECTIVE, PIPES, SCALARS, Report
 from perfmodel.run.simulate import resolve_machine, simulate
 from perfmodel.sweeps.tiling_data import kernel_of
 
-RESULTS = (*SCALARS, *(f"{pipe}_ratio" for pipe in PIPES), "unvalidated")
+RESULTS = (*SCALARS, *(f"{pipe}_ratio" for pipe in PIPES), "unvalidated", *OF_A_COLLECTIVE)
 _OF_DEFAULT = ("time_us", "tflops", "hbm_bytes", "l2_bytes")
 TUNED_RESULTS = (*(f"default_{name}" for name in _OF_DEFAULT), "speedup")
 RESOLVED = tuple(FIELDS)
@@ -66,7 +66,7 @@ def _run(work: Work, tuning: dict[str, Any] | None) -> dict[str, Any]:
 
 def _flat(report: Report) -> dict[str, Any]:
     row = vars(report.problem) | vars(report.tiling) | report.machine
-    row |= {name: getattr(report, name) for name in SCALARS}
+    row |= {name: getattr(report, name) for name in (*SCALARS, *OF_A_COLLECTIVE)}
     return (
         row
         | {f"{name}_ratio": pipe["ratio"] for name, pipe in report.pipes.items()}

@@ -48,6 +48,7 @@ def describe_tiling(t: Any) -> str:
         "batch folded": t.fold_batch,
         f"through {t.output.upper()}": t.output != "direct",
         f"bypass {t.l2_bypass}": t.l2_bypass != "none",
+        f"blocks {t.comm_blocks}": t.comm_blocks != "none",
     }
     words = (
         f"L0 {t.base_m}×{t.base_n}×{t.base_k}",
@@ -86,6 +87,11 @@ def _head(r: Report) -> dict[str, str]:
         f"{time(r.time_us)}, {r.cycles:,} cycles, of which the launch is {time(r.launch_us)}"
     )
     head["range"] = f"{time(r.time_low_us)} to {time(r.time_high_us)} on a card, four times in five"
+    if r.collective_us is not None:
+        head["links"] = (
+            f"the collective adds {time(r.exposed_us or 0)} to the matmul; alone it takes "
+            f"{time(r.collective_us)}, and the two unfused {time(r.unfused_us or 0)}"
+        )
     head["rate"] = (
         f"{r.tflops:.1f} TFLOPS, MAC utilization {r.mac_utilization:.1%}, "
         f"core utilization {r.core_utilization:.1%}"

@@ -41,7 +41,9 @@ def runners_up(trials: Trials, best: Trial, count: int) -> list[Trial]:
     """The best safe trials of other tiles, rather than the winner over again in other orders."""
     ranked, leaders = trials.ranked(), dict[Any, Trial]()
     if trials.guard:
-        slowest = ALLOWED_LOSS * trials.guard.baseline[Scenario(trials.guard.hw, trials.machine.l2_state)]
+        slowest = (
+            ALLOWED_LOSS * trials.guard.baseline[Scenario(trials.guard.hw, trials.machine.l2_state)]
+        )
         ranked = [trial for trial in ranked if trial.ticks <= slowest]
     for trial in (best, *ranked):
         t = trial.plan.tiling

@@ -7,18 +7,20 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
 
 from perfmodel.arithmetic import ceil_div, round_down, round_up
+from perfmodel.kernels.catalogue import family_of
 from perfmodel.kernels.collectives.fused import Fused
 from perfmodel.kernels.plan import Plan
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.collectives import cut_rows
 from perfmodel.problem.matmul import Matmul, list_text
 from perfmodel.targets.fused import block_plan, cut_family
+from perfmodel.targets.registry import target_for
 from perfmodel.targets.target import Target
 from perfmodel.tiler.shape import Choice
 from perfmodel.timing.records import TICKS
@@ -171,3 +173,10 @@ class CutSpace:
         """Raises InputError if the candidate is illegal, or the target cannot build it."""
         given = {k: v for k, v in self.given.items() if (k, v) != ("comm_blocks", "none")}
         return self.target.complete(self.problem, candidate.fields | given, self.hw).plan
+
+
+def likeliest_cuts(problem: Matmul, hw: Hardware, count: int) -> list[str]:
+    """Values of `comm_blocks` to try first, of those that the chip's library takes."""
+    space = CutSpace(problem, {}, hw, target_for(None, family_of(problem, hw)))
+    cuts = (seed.fields["comm_blocks"] for seed in space.seeds() if len(seed.fields) == 1)
+    return list(islice(cuts, count))

@@ -11,7 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from perfmodel.explanation.recording import Recording, busy_spans, record
+from perfmodel.explanation.rounds import rounds_within
 from perfmodel.program import isa
+from perfmodel.program.rounds import Round
 from perfmodel.run.report import Report
 from perfmodel.views import style
 
@@ -36,12 +38,14 @@ def plot_timeline(
         for pipe in range(isa.PIPE_COUNT)
         if recording.timing.cores["work"][core, pipe]
     ]
-    ax = style.axes(ax, (11, min(2.4 + 0.27 * len(lanes), 60)))
-    ax.grid(False, axis="y")
-    floor = -len(lanes) - _TRAFFIC_ROWS
-    handles = [*_draw_lanes(ax, recording, lanes), *_draw_traffic(ax, recording, floor)]
     names = [_lane_name(report, core, pipe) for core, pipe in lanes]
-    ticks = [*range(0, -len(lanes), -1), floor + _BAND_ROWS, floor]
+    names += ["LINK"] * (report.program.ranks > 1)
+    ax = style.axes(ax, (11, min(2.4 + 0.27 * len(names), 60)))
+    ax.grid(False, axis="y")
+    floor = -len(names) - _TRAFFIC_ROWS
+    handles = [*_draw_lanes(ax, recording, lanes), *_draw_rounds(ax, recording, -len(lanes))]
+    handles += _draw_traffic(ax, recording, floor)
+    ticks = [*range(0, -len(names), -1), floor + _BAND_ROWS, floor]
     ax.set_yticks(ticks, [*names, "chip traffic 100%", "0%"], fontsize=8)
     ax.set(xlim=recording.window, ylim=(floor, 0.7), xlabel="time from the start of the task (us)")
     subject = report.problem.describe() if report.problem else "kernel"
@@ -75,15 +79,45 @@ def _draw_lanes(ax: Axes, recording: Recording, lanes: list[tuple[int, int]]) ->
     return [launch, *solid, pale]
 
 
+def _draw_rounds(ax: Axes, recording: Recording, height: int) -> list[Artist]:
+    """A round's fixed cost is pale. Returns the legend's entries."""
+    timing = recording.timing
+    rounds = timing.rounds[rounds_within(timing, recording.window)]
+    if not len(rounds):
+        return []
+    sending = rounds["start"] + rounds["fixed"]
+    bars = (
+        (rounds["start"], sending, _PALE, "round, fixed cost"),
+        (sending, rounds["end"], 1, "round, sending"),
+    )
+    handles: list[Artist] = []
+    for begin, end, alpha, label in bars:
+        spans = np.stack((begin, end - begin), axis=1) * timing.microseconds(1)
+        look: dict[str, Any] = {"facecolor": style.PALETTE[4], "alpha": alpha, "linewidth": 0}
+        ax.broken_barh(spans.tolist(), (height - 0.38, 0.76), **look)
+        handles.append(Patch(label=label, **look))
+    return handles
+
+
 def _draw_traffic(ax: Axes, recording: Recording, floor: float) -> list[Artist]:
     """L2 has one bandwidth for reads and another for writes. Returns the legend's entries."""
     events, hw = recording.timing.events, recording.timing.hw
     writes = np.isin(recording.timing.operations["pipe"][events["operation"]], _STORING_PIPES)
+    rounds = recording.timing.rounds
+    read = np.array([_share_read(round) for round in recording.timing.program.rounds])
+    reads = np.append(events["l2_bits"] * ~writes, rounds["l2_bits"] * read)
+    written = np.append(events["l2_bits"] * writes, rounds["l2_bits"] * (1 - read))
     filled: dict[str, Any] = {"fill": True, "alpha": 0.4}
     bands: tuple[tuple[str, np.ndarray, float, str, dict[str, Any]], ...] = (
-        ("L2 reads", events["l2_bits"] * ~writes, hw.l2.read_bandwidth, style.GREY, filled),
-        ("L2 writes", events["l2_bits"] * writes, hw.l2.write_bandwidth, "black", {"lw": 0.7}),
-        ("HBM", events["hbm_bits"], hw.hbm.bandwidth, style.PALETTE[5], {}),
+        ("L2 reads", reads, hw.l2.read_bandwidth, style.GREY, filled),
+        ("L2 writes", written, hw.l2.write_bandwidth, "black", {"lw": 0.7}),
+        (
+            "HBM",
+            np.append(events["hbm_bits"], rounds["hbm_bits"]),
+            hw.hbm.bandwidth,
+            style.PALETTE[5],
+            {},
+        ),
     )
     edges, handles = np.linspace(*recording.window, _BINS + 1), list[Artist]()
     for name, bits, peak, colour, look in bands:
@@ -91,6 +125,10 @@ def _draw_traffic(ax: Axes, recording: Recording, floor: float) -> list[Artist]:
         label = f"{name}, of {peak / 1e12:.3g} TB/s"
         handles.append(ax.stairs(heights, edges, baseline=floor, color=colour, label=label, **look))
     return handles
+
+
+def _share_read(round: Round) -> float:
+    return round.source.count / (round.source.count + round.destination.count - round.first_written)
 
 
 def _slots(recording: Recording, events: np.ndarray) -> np.ndarray:
@@ -103,12 +141,14 @@ def _slots(recording: Recording, events: np.ndarray) -> np.ndarray:
 
 
 def _shares(recording: Recording, bits: np.ndarray, peak: float, edges: np.ndarray) -> np.ndarray:
-    """The share of `peak` bytes a second that each bin uses, where each event moves its `bits`."""
+    """The share of `peak` bytes a second that each bin uses. `bits` are each event's, and then
+    each round's."""
     timing = recording.timing
-    events, us = timing.events[bits > 0], timing.microseconds(1)
-    if not len(events):
+    events, rounds, us = timing.events, timing.rounds, timing.microseconds(1)
+    if not bits.any():
         return np.zeros(_BINS)
-    start, end = events["start"] * us, events["end"] * us
+    start = np.append(events["start"], rounds["start"] + rounds["fixed"])[bits > 0] * us
+    end = np.append(events["end"], rounds["end"])[bits > 0] * us
     at_peak_us = bits[bits > 0] / 8 / peak * 1e6
     shares, times = at_peak_us / (end - start), np.concatenate((start, end))
     order = np.argsort(times)
