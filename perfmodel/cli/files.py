@@ -78,6 +78,9 @@ def cases(
 @click.option("-n", "--n", metavar="N", help="n, where it is dynamic")
 @click.option("-k", "--k", metavar="N", help="k, where it is dynamic")
 @click.option("--groups", metavar="LIST", help="the tokens of each expert [default: even]")
+@click.option("--collective", metavar="NAME", help="what a mix_matmul's comm_params stands for")
+@click.option("--ranks", metavar="N", help="the chips in that collective")
+@click.option("--comm-blocks", metavar="LIST", help="its rounds' rows [default: the vendor's]")
 @options.verification
 @options.as_json
 @options.machine

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from perfmodel.sweeps.sweep import Sweep
 
 _LISTS = ("tokens", "tp", "ep", "dp")
-_OTHERS = ("model_type", "routing", "quant_dtype", "passes", "plot")
+_OTHERS = ("model_type", "routing", "quant_dtype", "collectives", "passes", "plot")
 flags = options.several(
     click.option("--model", metavar="config.json", help="sweep a Hugging Face model's matmuls"),
     click.option("--model-type", metavar="NAME", help="read the model as this architecture"),
@@ -33,6 +33,12 @@ flags = options.several(
         "--routing", metavar="random|even", help="how tokens fall on experts [default: random]"
     ),
     click.option("--quant-dtype", metavar="TYPE", help="the type of the model's quantised layers"),
+    click.option(
+        "--collectives",
+        is_flag=True,
+        default=None,
+        help="fuse each tensor-parallel sum with its matmul",
+    ),
     click.option("--passes", metavar="F.csv", help="write the model's table of pass times"),
     click.option("--plot", metavar="F.png", help="draw the model's passes as stacked bars"),
 )

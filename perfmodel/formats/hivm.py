@@ -21,6 +21,7 @@ TILING_CLAUSES = {
     "swizzle_direction": ("swizzle_direction",),
     "epilogue_p_tiles": ("epilogue_p_tiles",),
 }
+OF_A_COLLECTIVE = ("collective", "ranks", "comm_blocks")
 _MIXED_CLAUSES = {
     "matmul": (),
     "mix_matmul": ("post_vector_func_ins", "workspace_ins", "comm_params"),
@@ -53,6 +54,7 @@ class Described:
     operation: Operation
     fields: dict[str, Any] = field(default_factory=dict)
     not_modelled: list[str] = field(default_factory=list)
+    hands_over: bool = False  # it names a function for the vector cores
 
     def fail(self, clause: str, message: str) -> InputError:
         clauses = self.operation.clauses
@@ -78,7 +80,7 @@ class Described:
 
 
 def describe(operation: Operation, module: Module, supplied: dict[str, Any]) -> Described:
-    """`supplied` has m, n, k and groups, for what the text leaves dynamic."""
+    """`supplied` has m, n, k, groups and the collective, for what the text leaves open."""
     d, clauses = Described(operation), operation.clauses
     grouped = operation.name == "mix_group_matmul"
     for name, count in (("ins", 2 + grouped), ("outs", 1)):
@@ -90,6 +92,7 @@ def describe(operation: Operation, module: Module, supplied: dict[str, Any]) -> 
     _shapes(d, grouped, supplied)
     _bias_and_descale(d)
     _tiling(d)
+    _collective(d, supplied)
     _epilogue(d, module)
     return d
 
@@ -201,15 +204,27 @@ def _tiling(d: Described) -> None:
         d.fields["scheduler"] = "swizzle"
 
 
+def _collective(d: Described, supplied: dict[str, Any]) -> None:
+    """`comm_params` is opaque, so what it stands for has to be supplied."""
+    if "comm_params" not in d.operation.clauses:
+        return
+    if stated := {
+        name: supplied[name] for name in OF_A_COLLECTIVE if supplied.get(name) is not None
+    }:
+        d.fields |= stated
+    elif d.operation.name == "mix_matmul":
+        d.not_modelled.append("the fused communication, unless --collective and --ranks name it")
+    else:
+        d.not_modelled.append("the fused communication")
+
+
 def _epilogue(d: Described, module: Module) -> None:
     operation = d.operation
-    if "comm_params" in operation.clauses:
-        d.not_modelled.append("the fused communication")
     named = re.search(r'post_vector_func\s*=\s*[@"]*([\w$.\-]+)', operation.attributes)
     inputs = operation.clauses.get("post_vector_func_ins")
     if not named and not inputs:
         return
-    name = named[1] if named else "(unnamed)"
+    name, d.hands_over = named[1] if named else "(unnamed)", True
     moves = ("load", "store", "copy", "vcast")
     steps = tuple(step for step in module.functions.get(name, ()) if step not in moves)
     epilogue = _EPILOGUES.get(steps)

@@ -7,7 +7,7 @@ from typing import Any
 
 from perfmodel.errors import InputError
 from perfmodel.files import MIB, PathLike, read_text
-from perfmodel.formats.hivm import Described, describe
+from perfmodel.formats.hivm import OF_A_COLLECTIVE, Described, describe
 from perfmodel.formats.hivm_syntax import parse_module
 from perfmodel.kernels.catalogue import family_of
 from perfmodel.machine.spec import Hardware
@@ -31,15 +31,22 @@ def simulate_ir(
     **options: Any,
 ) -> list[Report]:
     """A report for each matmul operation, whose `operation` says where it is and what of it is not
-    modelled. `m`, `n` and `k` supply dynamic extents; the other options are those of `simulate`."""
+    modelled. `m`, `n` and `k` supply dynamic extents; `collective`, `ranks` and `comm_blocks` say
+    what `comm_params` stands for. The other options are those of `simulate`."""
     sizes = Matmul(m=1 if m is None else m, n=1 if n is None else n, k=1 if k is None else k)
     supplied = {
         name: sizes[name] for name, x in zip("mnk", (m, n, k), strict=True) if x is not None
     }
+    collective = {name: options.pop(name) for name in OF_A_COLLECTIVE if name in options}
+    supplied |= collective
     chip, _ = resolve_machine(hw, {key: v for key, v in options.items() if key not in _RUN_OPTIONS})
     text = read_text(path, MAX_IR_BYTES)
     try:
         module = parse_module(text)
+        if any(collective.values()) and not any(
+            "comm_params" in op.clauses for op in module.matmuls
+        ):
+            raise InputError(f"{', '.join(collective)}: no operation has comm_params")
         described = [describe(op, module, supplied | {"groups": groups}) for op in module.matmuls]
         reports = [_simulate(item, chip, options) for item in described]
     except InputError as error:
@@ -63,7 +70,9 @@ def _simulate(item: Described, hw: Hardware, options: dict[str, Any]) -> Report:
     operation = item.operation
     try:
         problem, tiling, _ = split_fields(item.fields)
-        if operation.name == "matmul" and family_of(problem, hw).fixpipe_finishes:
+        # Where the links take C, they stand in for the vector cores of a mixed kernel.
+        is_direct = operation.name == "matmul" or (problem.ranks > 1 and not item.hands_over)
+        if is_direct and family_of(problem, hw).fixpipe_finishes:
             outputs = ["direct"] if tiling.epilogue_p_tiles else [None]
         else:  # tiles that do not fit UB go through GM
             outputs = ["ub", "gm"] if hw.paths.l0c_to_ub else ["gm"]

@@ -8,13 +8,14 @@ from typing import Any
 from perfmodel.formats.models.config import is_on
 from perfmodel.formats.models.layers import Degrees
 from perfmodel.formats.models.model import Model
+from perfmodel.sweeps.sums import EXPERT_SUM
 
 Rows = Sequence[Mapping[str, Any]]
 
 
 def assumptions(model: Model, rows: Rows) -> Iterator[str]:
     yield from _of_structure(model)
-    yield from _of_types(model, rows)
+    yield from _of_types(model, [row for row in rows if row["layer"] != EXPERT_SUM])
     yield from _of_experts([row for row in rows if "groups" in row])
     layouts = {"[N,K]" if is_on(row["trans_b"]) else "[K,N]" for row in rows}
     yield (
@@ -25,7 +26,12 @@ def assumptions(model: Model, rows: Rows) -> Iterator[str]:
         yield "kv_b runs as in prefill; in decode it is usually absorbed into batched matmuls"
     if model.has_head:
         yield "the head runs on every token; in prefill it usually runs on the last"
-    yield "left out: " + ", ".join(_left_out(model))
+    sums = any(row.get("collectives") for row in rows)
+    if sums:
+        yield "an all-reduce is fused with each matmul whose K is divided"
+    if any(row["layer"] == EXPERT_SUM for row in rows):
+        yield f"{EXPERT_SUM} is the all-reduce of the routed experts' combined results"
+    yield "left out: " + ", ".join(_left_out(model, sums))
 
 
 def _values(rows: Rows, name: str) -> str:
@@ -83,8 +89,11 @@ def _of_experts(rows: Rows) -> Iterator[str]:
         )
 
 
-def _left_out(model: Model) -> Iterator[str]:
-    yield from ("attention's own products", "biases", "norms", "activations", "communication")
+def _left_out(model: Model, sums: bool) -> Iterator[str]:
+    yield from ("attention's own products", "biases", "norms", "activations")
+    yield from (
+        ("the gather of the logits", "tokens' way to their experts") if sums else ("communication",)
+    )
     if model.config.is_wrapped or model.config.has_vision:
         yield "all but the text model"
     if model.predicts_further_tokens:

@@ -8,6 +8,8 @@ from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
+from pydantic import TypeAdapter
+
 from perfmodel.errors import InputError
 from perfmodel.files import PathLike
 from perfmodel.formats.models.config import whole_number, word
@@ -16,14 +18,16 @@ from perfmodel.formats.models.model import Model, Projection, Retyping, usual_ty
 from perfmodel.formats.models.routing import ROUTINGS, expert_rows
 from perfmodel.formats.tables import fold
 from perfmodel.problem.dtypes import MX_BLOCK, dtype_named
+from perfmodel.problem.fields import Switch
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Machine
 from perfmodel.problem.vocabulary import overridden
 from perfmodel.sweeps.assumptions import assumptions
 from perfmodel.sweeps.rows import field_named
+from perfmodel.sweeps.sums import with_sums
 
 MAX_PASSES = 10_000
-OWN = ("tokens", "tp", "ep", "dp", "routing", "quant_dtype")
+OWN = ("tokens", "tp", "ep", "dp", "routing", "quant_dtype", "collectives")
 # Inside a model, kernels come from the operator library, and each reads what the last one wrote.
 _DEFAULTS = {"tokens": 1, "tp": 1, "ep": 1, "routing": "random"}
 _IN_EVERY_ROW = {"trans_b": True, "launch": "library", "l2_state": "a_warm"}
@@ -77,8 +81,8 @@ def model_rows(
 ) -> ModelRows:
     """One device's matmuls of a Hugging Face model, with its degrees of parallelism.
 
-    `fields` are `routing`, `quant_dtype`, `launch`, `l2_state` and those of a `Matmul` but its
-    shape. A list, for any of them, gives the rows of each value.
+    `fields` are `routing`, `quant_dtype`, `collectives`, `launch`, `l2_state` and those of a
+    `Matmul` but its shape. A list, for any of them, gives the rows of each value.
     """
     fields |= {"tokens": tokens, "tp": tp, "ep": ep, "dp": dp}
     axes = take_axes({}, fields)
@@ -98,6 +102,10 @@ def take_axes(grid: dict[str, Any], fields: dict[str, Any]) -> dict[str, list[An
                 continue
             if name in axes:
                 raise InputError(f"{name}: given both as one value and as a grid")
+            if name in ("collective", "ranks"):
+                raise InputError(
+                    f"{name}: the model sets each layer's; give collectives and tp instead"
+                )
             if name in _SHAPE:
                 raise InputError(f"{name}: the model sets the shapes; give tokens instead")
             axes[name] = _distinct(name, values)
@@ -127,9 +135,18 @@ def _checked(name: str, value: Any) -> Any:
         if word(value) not in ROUTINGS:
             raise InputError(f"routing = {value!r}: must be {' or '.join(ROUTINGS)}")
         return word(value)
+    if name == "collectives":
+        return _switch(name, value)
     if name in Machine.model_fields:
         return Machine(**{name: value})[name]
     return dtype_named(value).name if name.endswith("dtype") else value
+
+
+def _switch(name: str, value: Any) -> bool:
+    try:
+        return bool(TypeAdapter(Switch).validate_python(value))
+    except ValueError:
+        raise InputError(f"{name} = {value!r}: must be true or false") from None
 
 
 def rows_over(config: PathLike, model_type: str | None, axes: dict[str, list[Any]]) -> ModelRows:
@@ -161,6 +178,8 @@ def _passes(model: Model, axes: dict[str, list[Any]]) -> Iterator[Pass]:
             now = settings | {"tokens": tokens}
             rows = list(_rows(model, projections, now))
             weights = model.embedding_bytes(degrees) + sum(map(_weight_bytes, rows))
+            if now.get("collectives"):
+                rows = with_sums(model, projections, rows, degrees)
             yield Pass(now, rows, weights)
 
 

@@ -144,8 +144,8 @@ def sweep_model(
 ) -> PassTable:
     """The matmul time of a model's pass at each point of `grid`, with each layer's share.
 
-    `grid` and `fields` take `tokens`, `tp`, `ep`, `dp`, `routing` and `quant_dtype`. Other
-    keywords are those of `sweep`, whose result is kept as `rows`.
+    `grid` and `fields` take `tokens`, `tp`, `ep`, `dp`, `routing`, `quant_dtype` and `collectives`.
+    Other keywords are those of `sweep`, whose result is kept as `rows`.
     """
     tuning = tuning_options(*(fields.pop(name, None) for name in ("tune", "target", "objective")))
     out, values = fields.pop("out", None), fields.pop("values", None)
