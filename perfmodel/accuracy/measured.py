@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from perfmodel.accuracy.harness import fit_harnesses
 from perfmodel.errors import InputError
 from perfmodel.files import PathLike
 from perfmodel.formats.measurements import Measurement, published_files, read_measurements
@@ -28,6 +29,7 @@ class Measured:
 
     measurement: Measurement
     report: Report
+    harness_us: float = 0.0  # what its timer adds to a collective
 
     @property
     def generation(self) -> str:
@@ -57,14 +59,14 @@ class Measured:
     def predicted_us(self) -> float:
         """What this row's timer should show. Kernels start no faster than a host queues them."""
         interval = self.report.hw.launch.host_interval
-        return max(self.report.time_us, interval * self.measurement.from_host)
+        return max(self.report.time_us + self.harness_us, interval * self.measurement.from_host)
 
     def retimed(self, values: Mapping[str, Any]) -> Measured:
         """The same program on a chip with other speeds."""
         old = self.report
         timing = time_program(old.program, old.l2_state, old.launch, hw=old.hw.with_values(values))
         kernel = (old.problem.a_type.family, old.l2_state, old.launch, old.problem, old.tiling)
-        return Measured(self.measurement, Report(timing, old.flops, *kernel))
+        return Measured(self.measurement, Report(timing, old.flops, *kernel), self.harness_us)
 
 
 def predict_files(
@@ -98,6 +100,7 @@ def predict_files(
                 failed.append(row)
     if not measured:
         raise InputError(f"no row could be predicted; {failed[0].id}: {failed[0].error}")
+    fit_harnesses(measured)
     return measured, failed, skipped
 
 

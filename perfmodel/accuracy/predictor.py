@@ -35,7 +35,7 @@ def _stand_in(row: Measured) -> Measured:
     problem, tiling = report.problem, report.tiling
     tile_rows = problem.m // tiling.l1_m
     kept = _LEAST_TILE_ROWS * max(tile_rows * _CHEAP // _cost(row) // _LEAST_TILE_ROWS, 1)
-    if 2 * kept > tile_rows or problem.groups:
+    if 2 * kept > tile_rows or problem.groups or problem.ranks > 1:
         return row
     machine = {"l2_state": report.l2_state, "launch": report.launch}
     try:

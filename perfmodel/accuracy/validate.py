@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from perfmodel.accuracy.harness import by_harness
 from perfmodel.accuracy.measured import Measured, predict_files
 from perfmodel.files import PathLike
 from perfmodel.machine.spec import Hardware
@@ -20,7 +21,7 @@ LADDER_SPREAD = 1.1  # a ladder tests the ranking only if its times differ by mo
 
 class Validation(Viewable, Record):
     """Errors in all, by `groups` and `families`, for `pipes` and `ladders`, and of all `rows`;
-    and how well the `ranges` hold."""
+    how well the `ranges` hold; and what each of the `harnesses` adds to a collective."""
 
     view = "accuracy.validation_view"
 
@@ -60,6 +61,10 @@ def summarise(measured: Sequence[Measured]) -> Validation:
             for (_, kind, known, name), group in families.items()
         ],
         ranges=[_ranges(group) for group in kinds.values()],
+        harnesses=[
+            Record(chip=chip, harness=name, count=len(group), added_us=group[0].harness_us)
+            for (chip, name), group in by_harness(measured).items()
+        ],
         pipes=_pipe_errors(rows),
         ladders=_ladders(rows),
         worst=sorted(rows, key=lambda row: -abs(row.error))[:5],
@@ -97,10 +102,11 @@ def _row(measured: Measured) -> Record:
         tiling_known=measured.tiling_known,
         measured_us=row.duration_us,
         predicted_us=predicted,
+        harness_us=measured.harness_us,
         time_low_us=predicted - (ran.time_us - ran.time_low_us),
         time_high_us=predicted + (ran.time_high_us - ran.time_us),
         error=predicted / row.duration_us - 1,
-        roofline_error=roofline_us(ran) / row.duration_us - 1,
+        roofline_error=(roofline_us(ran) + measured.harness_us) / row.duration_us - 1,
         pipe_errors={p: ran.pipes[p].busy_us / time - 1 for p, time in row.pipes_us.items()},
     )
 

@@ -28,7 +28,7 @@ _PIPE_COLUMNS = {
     "scalar": ("scalar_us", "aic_scalar_time(us)", "scalar_time(us)"),
 }
 _NAMES = ("name", "op name", "casename")
-_OWN_COLUMNS = ("id", "family", "ladder", "timer", *_NAMES, *_DURATION)
+_OWN_COLUMNS = ("id", "family", "ladder", "timer", "harness", *_NAMES, *_DURATION)
 
 
 @dataclass
@@ -40,6 +40,7 @@ class Measurement:
     duration_us: float = 0.0
     pipes_us: dict[str, float] = field(default_factory=dict)
     from_host: bool = False  # timed around a queue of launches, not by the profiler
+    harness: str = ""  # its name, if the host's own clock timed the row
     error: str = ""
     assumed: list[str] = field(default_factory=list)  # what the file does not record
     soc_guessed_from: str = ""  # where `fields` has a chip that the file does not name
@@ -132,6 +133,8 @@ class _File:
         label = cell(row, "id") or f"{cell(row, *_NAMES) or self.name}:{row.line}"
         measurement = Measurement(label, cell(row, "family") or self.name, cell(row, "ladder"))
         measurement.from_host = cell(row, "timer").lower() in ("event", "host")
+        if cell(row, "timer").lower() == "host":
+            measurement.harness = cell(row, "harness") or self.name
         try:
             yield measurement
             self._read_times(row, measurement)

@@ -64,6 +64,11 @@ def validation_view(v: Any) -> Group:
             f"whose median width is {r.median_width:.1%} of the time."
             for r in v.ranges
         ),
+        *(
+            f"{h.chip}, {h.harness}: {h.added_us:.0f} us of the host's are added to each of "
+            f"{h.count} collectives, as fitted to them."
+            for h in v.harnesses
+        ),
         "",
         worst,
     ]

@@ -6,7 +6,6 @@ ranks every depth of A; here A takes the room that B leaves. The constants are t
 
 from __future__ import annotations
 
-from math import lcm
 from typing import Any, NamedTuple
 
 import numpy as np

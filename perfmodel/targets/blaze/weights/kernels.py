@@ -33,7 +33,9 @@ _WEIGHT_ONLY: common.Needs = _ONE_PRODUCT | {
     ),
 }
 _ON_A_GRID: Choices = {
-    name: values for name, values in common.PLAIN.items() if name not in ("grid_m", "swizzle_offset")
+    name: values
+    for name, values in common.PLAIN.items()
+    if name not in ("grid_m", "swizzle_offset")
 }
 _ON_A_GRID |= common.WHOLE_TILES | {
     "scheduler": ("block",),
@@ -132,9 +134,9 @@ GROUPS = LibraryKernel(
     | {
         "has tiles of up to 512": lambda t, u: (t.base_m <= 512) & (t.base_n <= 512),
         "needs base_k to divide a group, or to be whole groups": lambda t, u: (
-            (u.problem.group_size % t.base_k == 0) | (t.base_k % u.problem.group_size == 0)
-        )
-        & (t.base_k % 32 == 0),
+            ((u.problem.group_size % t.base_k == 0) | (t.base_k % u.problem.group_size == 0))
+            & (t.base_k % 32 == 0)
+        ),
         "needs B's L1 depth to divide a group, or to be whole groups (pairs for [k,n])": (
             lambda t, u: groups.suits_groups(_depth_of_b(t), u)
         ),
