@@ -27,6 +27,11 @@ ON_950: Needs = {
 NO_GROUPS: Needs = {"takes no groups": lambda u: not u.problem.groups}
 NO_EPILOGUE: Needs = {"has no epilogue": lambda u: u.problem.epilogue == "none"}
 NO_BATCH: Needs = {"takes no batch": lambda u: u.problem.batch == 1}
+DENSE_BATCHES: Needs = {
+    "takes no trans_batch_a or trans_batch_c": lambda u: (
+        not (u.problem.trans_batch_a or u.problem.trans_batch_c)
+    )
+}
 
 # The plainest kernel. An entry states how it differs.
 PLAIN: Choices = {

@@ -21,6 +21,7 @@ _NAMES = {
     "n": "",
     "k": "Ka",
     "batch": "b batchDimAll cBatchDimAll batchC",
+    "baseM": "baseBlock",
     "isBias": "hasBias",
     "mmadParam": "isHf32",
     "l1BufferNum": "nBufferNum nBuffer l1BufferStage",
@@ -30,9 +31,9 @@ _NAMES = {
     "nTailCnt": "nTailTile",
 } | dict.fromkeys(
     (
-        *("baseM", "baseN", "baseK", "mL1", "nL1", "kL1", "kAL1", "kBL1", "singleCoreK"),
+        *("baseN", "baseK", "mL1", "nL1", "kL1", "kAL1", "kBL1", "singleCoreK"),
         *("stepM", "stepN", "stepKa", "stepKb", "depthB1", "l0cDB", "dbL0C", "ubDB"),
-        *("mBaseTailSplitCnt", "nBaseTailSplitCnt", "iterBatchL1", "iterBatchL0"),
+        *("mBaseTailSplitCnt", "nBaseTailSplitCnt", "iterBatchL1", "iterBatchL0", "mxTypePara"),
         *("l2CacheDisable", "weightMustHitL2", "weightNoL2Cache", "groupNum", "groupType"),
     ),
     "",
@@ -46,7 +47,7 @@ MEMBERS = {
 _OWN_FIELDS = {fold(name) for name in Tiling.model_fields}
 _WORDS = {"false": 0, "true": 1, "l2cachedefault": 0}
 _WORDS |= {"al2cachedisable": 1, "bl2cachedisable": 2, "alll2cachedisable": 3}
-_FEWEST_WORDS = 14  # of the smallest struct
+_FEWEST_WORDS = 14  # that are taken for a struct without a key
 
 _TITLE = re.compile(r"\b(tiling[ _]?key|block[ _]?dim)\b[\"' \t:=]*(0x[\da-f]+|\d+)", re.IGNORECASE)
 _PAIR = re.compile(
@@ -85,7 +86,7 @@ def dumps_in(text: str) -> list[Dump]:
     names = {fold(name) for name, _ in pairs}
     # A list of this tool's own fields also has base_m, and is not TilingData.
     vendors = any(name.lower() == "basem" for name, _ in pairs) or names - _OWN_FIELDS - set("mnk")
-    if "basem" not in names or not vendors or names - MEMBERS.keys():
+    if names.isdisjoint(("basem", "baseblock")) or not vendors or names - MEMBERS.keys():
         return []
     return [Dump(collect(pairs) | title)]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from perfmodel.kernels.family import Family
 from perfmodel.problem.matmul import Matmul
+from perfmodel.targets.blaze import in_place, syrk, transposed
 from perfmodel.targets.blaze.floats import FUSED, UNFUSED
 from perfmodel.targets.blaze.grouped import GROUPED
 from perfmodel.targets.blaze.quantised import QUANTISED
@@ -12,11 +13,20 @@ from perfmodel.tiler.shape import Choice
 
 Serving = tuple[LibraryKernel, Choices]
 
-KERNELS = (*FUSED, *UNFUSED, *QUANTISED, *GROUPED)
+KERNELS = (
+    *(*FUSED, *UNFUSED, *QUANTISED, *GROUPED),
+    *(syrk.KERNEL, *in_place.KERNELS, *transposed.KERNELS),
+)
 
 
 def shortlist(problem: Matmul) -> tuple[LibraryKernel, ...]:
     """The list in which a problem's kernels are, if it has any."""
+    if problem.syrk:
+        return (syrk.KERNEL,)
+    if problem.accumulate:
+        return in_place.KERNELS
+    if problem.trans_batch_a or problem.trans_batch_c:
+        return transposed.KERNELS
     if problem.groups:
         return GROUPED
     if problem.a_type.bits <= 8:

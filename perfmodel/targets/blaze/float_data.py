@@ -104,10 +104,10 @@ def iterbatch(plan: Plan) -> str:
     return _export(plan, structs.ITERBATCH, key, values)
 
 
-def _broadcast_values(plan: Plan) -> Values:
+def batch_values(plan: Plan) -> Values:
     """The batch is the last of four axes. An operand's broadcast axis is 4 if it has none."""
     problem, last = plan.problem, _BATCH_AXES - 1
-    values = cube_tiling(plan) | _pipeline(plan) | _runs(plan)
+    values = _common(plan) | cube_tiling(plan) | _pipeline(plan) | _runs(plan)
     values |= {"kTailCnt": 1, "aswWindowLen": WINDOW, "biasBatchDimAll": 1}
     for operand, count in zip("abc", problem.planes, strict=True):
         values |= {f"{operand}BatchDim{axis}": 1 for axis in range(last)}
@@ -121,8 +121,8 @@ def broadcast(plan: Plan) -> str:
     shared = "a" if plan.problem.batch_a == 1 else "b"
     batches = f"iterbatch_shared_{shared}" if plan.iterbatch else "broadcast"
     key = {"level": "tensor", "batches": batches}
-    return _export(plan, structs.BROADCAST, key, _broadcast_values(plan))
+    return _export(plan, structs.BROADCAST, key, batch_values(plan))
 
 
 def broadcast_by_api(plan: Plan) -> str:
-    return _export(plan, structs.BROADCAST, {"level": "high"}, _broadcast_values(plan))
+    return _export(plan, structs.BROADCAST, {"level": "high"}, batch_values(plan))

@@ -30,12 +30,12 @@ def _layout(units: Family) -> bool:
     return problem.trans_a and not problem.trans_b and problem.b_format == "ND" and not problem.bias
 
 
-_GROUPS: common.Needs = {
+GROUPS: common.Needs = {
     "is for groups": lambda u: bool(u.problem.groups),
     f"takes up to {_MOST_GROUPS} groups": lambda u: len(u.problem.group_sizes) <= _MOST_GROUPS,
     "splits M of an untransposed A, or K with trans_a, a plain ND B and no bias": _layout,
 }
-_FLOATS = floats.FLOATS | _GROUPS
+_FLOATS = floats.FLOATS | GROUPS
 _FLOATS |= {"writes C in A's type, and has no hf32": lambda u: u.problem.c_dtype == u.a_type.name}
 _ON_M: common.Needs = {"is for groups along M": lambda u: u.problem.group_axis == "m"}
 _FP8_ON_K: common.Needs = {
@@ -129,7 +129,7 @@ GELU = replace(
 CUBE = LibraryKernel(
     name="the grouped cube kernel",
     source=f"{_QUANT}/gqmm_cube_tensor_api_kernel.h",
-    needs=quant.descaled("none", "per_tensor", "per_channel") | _GROUPS | _ON_M,
+    needs=quant.descaled("none", "per_tensor", "per_channel") | GROUPS | _ON_M,
     choices=lambda u: common.PLAIN,
     own_depths=lambda u: True,
     settle=own_pieces,
@@ -144,7 +144,7 @@ CUBE_ON_K = replace(
     source=f"{_QUANT}/gqmm_cube_on_the_fly.h",
     needs=quant.descaled("none", "per_tensor", "per_channel")
     | {"takes descale = per_tensor": lambda u: u.problem.descale == "per_tensor"}
-    | _GROUPS
+    | GROUPS
     | _FP8_ON_K
     | {"is for groups along K": lambda u: u.problem.group_axis == "k"},
     limits=quant.PACKED,
@@ -155,7 +155,7 @@ MIX = replace(
     CUBE_ON_K,
     name="the grouped per-token kernel",
     source=f"{_QUANT}/gqmm_mix_online_dynamic.h",
-    needs=quant.descaled("per_token") | _GROUPS | _FP8_ON_K,
+    needs=quant.descaled("per_token") | GROUPS | _FP8_ON_K,
     choices=lambda u: common.PLAIN | common.TO_VECTOR_CORES,
     limits=quant.PACKED | quant.FITS_UB,
 )
@@ -164,7 +164,7 @@ PER_BLOCK = replace(
     name="the grouped per-block kernel",
     source=f"{_QUANT}/gqmm_cgmct_pertile_kernel.h",
     needs=quant.descaled("per_block")
-    | _GROUPS
+    | GROUPS
     | {
         "takes ND fp8 or hif8 with 1×128 scales, and no bias": lambda u: (
             u.problem.a_dtype != "int8"
@@ -178,7 +178,7 @@ MX = replace(
     CUBE,
     name="the grouped MX kernel",
     source=f"{_QUANT}/gqmm_tensor_api_mx_kernel.h",
-    needs=quant.MX | _GROUPS,
+    needs=quant.MX | GROUPS,
     choices=lambda u: (
         common.PLAIN | quant.BYPASS_B | {"l1_buffers": (2,) if u.problem.trans_a else (2, 3)}
     ),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from perfmodel.kernels.plan import Plan
-from perfmodel.problem.matmul import group_numbers
+from perfmodel.problem.matmul import Matmul, group_numbers
 from perfmodel.targets.blaze import structs
 from perfmodel.targets.blaze.operators import KeyParts, operator_of
 from perfmodel.targets.blaze.quant_data import quant_modes, scale_notes
@@ -16,9 +16,8 @@ _ACTIVATIONS = {"none": 0, "gelu": 2}  # GMMActType
 _FROM_GROUP_LIST = -1
 
 
-def _export(plan: Plan, struct: Struct, key: KeyParts, values: Values) -> str:
-    problem = plan.problem
-    groups = {
+def group_values(problem: Matmul) -> Values:
+    return {
         "groupNum": len(problem.group_sizes),
         "groupType": GROUP_TYPES[problem.group_axis],
         "groupListType": _LIST_TYPES.index(problem.group_list),
@@ -30,10 +29,18 @@ def _export(plan: Plan, struct: Struct, key: KeyParts, values: Values) -> str:
         "isBias": problem.bias,
         "activeType": _ACTIVATIONS[problem.epilogue],
     }
+
+
+def group_list_note(problem: Matmul) -> str:
     listed = ", ".join(map(str, group_numbers(problem.groups or "")))
-    notes = [f"the input groupList is {{{listed}}}"]
+    return f"the input groupList is {{{listed}}}"
+
+
+def _export(plan: Plan, struct: Struct, key: KeyParts, values: Values) -> str:
+    problem = plan.problem
+    notes = [group_list_note(problem)]
     notes += scale_notes(problem) if plan.units.a_type.bits <= 8 else []
-    return operator_of(problem).export(plan, struct, key, groups | values, *notes)
+    return operator_of(problem).export(plan, struct, key, group_values(problem) | values, *notes)
 
 
 def floats(plan: Plan) -> str:

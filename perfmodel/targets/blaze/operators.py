@@ -39,7 +39,7 @@ class Operator(NamedTuple):
         return parts
 
     def export(
-        self, plan: Plan, struct: Struct, key: KeyParts, values: Mapping[str, int], *notes: str
+        self, plan: Plan, struct: Struct, key: KeyParts, values: Mapping[str, float], *notes: str
     ) -> str:
         problem, t = plan.problem, plan.tiling
         number = self.pack({"trans_a": problem.trans_a, "trans_b": problem.trans_b} | key)
@@ -116,11 +116,39 @@ GROUPED_QUANT = Operator(
     (structs.GROUPED_MX, structs.GROUPED_CUBE, structs.GROUPED_QUANT),
 )
 OPERATORS = (MATMUL, BATCH, FUSED, QUANT, QUANT_V4, ACTIVATION, GROUPED, GROUPED_QUANT)
+SYRK = Operator("GemmSyrk", {"kernel": (4, ("basic",)), "trans_a": (1, _SWITCH)}, (structs.SYRK,))
+_PERMUTED = {"trans_batch_a": (4, _SWITCH), "trans_b": (4, _SWITCH)}
+TRANSPOSED = Operator(
+    "TransposeBatchMatMul",
+    _PERMUTED | {"splits_batches": (4, _SWITCH), "level": (4, _LEVELS)},
+    (structs.BROADCAST,),
+)
+TRANSPOSED_QUANT = Operator(
+    "TransposeQuantBatchMatMul",
+    _PERMUTED | {"splits_batches": (2, _SWITCH), "scales": (4, ("per_token", "mx", "per_channel"))},
+    (structs.BROADCAST,),
+)
+ADD = Operator(
+    "QuantBatchMatmulInplaceAdd",
+    _TRANSPOSES | {"kernel": (4, ("cube", "cube_full_load", "unbatched", "unbatched_full_load"))},
+    (structs.ADD, structs.QUANT_UNBATCHED),
+)
+GROUPED_ADD = Operator(
+    "QuantGroupedMatmulInplaceAdd",
+    _GROUPED_TRANSPOSES | {"kernel": (4, ("cube", "mix", "per_block", "added_in_ub"))},
+    (structs.GROUPED_ADD, structs.GROUPED_ADD_PER_TENSOR),
+)
 
 
 def operator_of(problem: Matmul) -> Operator:
     """The operator that a problem goes to. Its kernels say whether they take it."""
     quantised = problem.a_type.bits <= 8
+    if problem.syrk:
+        return SYRK
+    if problem.accumulate:
+        return GROUPED_ADD if problem.groups else ADD
+    if problem.trans_batch_a or problem.trans_batch_c:
+        return TRANSPOSED_QUANT if quantised else TRANSPOSED
     if problem.groups:
         return GROUPED_QUANT if quantised else GROUPED
     if not quantised:

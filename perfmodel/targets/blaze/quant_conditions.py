@@ -10,6 +10,7 @@ from perfmodel.kernels.plan import Plan
 from perfmodel.problem.dtypes import DTYPES, MX_BLOCK, MX_PAIR, SCALE_BLOCK
 from perfmodel.targets.blaze import conditions as common
 from perfmodel.targets.blaze.conditions import ACCUMULATOR_BYTES, Limits, Needs, Rules, size
+from perfmodel.targets.blaze.values import MOST_SCALE_STEPS
 from perfmodel.targets.target import Choices
 from perfmodel.tiler.shape import Choice
 
@@ -212,4 +213,9 @@ MX_SCALES: Rules = {
     "has no room in its halves of L1 for scale_l1_k": lambda t, p: (
         _spare(t, p.units, t.scale_l1_k) >= 0
     ),
+}
+SCALES_IN_STEPS: Rules = {
+    f"loads scales every 1 to {MOST_SCALE_STEPS} whole L1 steps": lambda t, p: (
+        t.scale_l1_k % t.l1_k_a == 0 and t.scale_l1_k <= MOST_SCALE_STEPS * t.l1_k_a
+    )
 }

@@ -44,7 +44,7 @@ def _scale_block(problem: Matmul) -> tuple[int, int, int]:
     return (1, 1, MX_BLOCK) if problem.a_type.is_mx else (0, 0, 0)
 
 
-def _values(plan: Plan) -> Values:
+def values_of(plan: Plan) -> Values:
     problem, t = plan.problem, plan.tiling
     values = shape_and_tile(plan) | edges(plan)
     for operand, count in zip("ABC", problem.planes, strict=True):
@@ -68,7 +68,7 @@ def _values(plan: Plan) -> Values:
 
 
 def _export(plan: Plan, struct: Struct, key: KeyParts, more: Values | None = None) -> str:
-    values, notes = _values(plan) | (more or {}), scale_notes(plan.problem)
+    values, notes = values_of(plan) | (more or {}), scale_notes(plan.problem)
     return operator_of(plan.problem).export(plan, struct, key, values, *notes)
 
 

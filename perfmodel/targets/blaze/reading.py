@@ -19,6 +19,7 @@ from perfmodel.targets.blaze.grouped_data import GROUP_TYPES
 from perfmodel.targets.blaze.operators import BATCH, MATMUL, KeyParts, operator_of
 from perfmodel.targets.blaze.quant_conditions import bypasses_b
 from perfmodel.targets.blaze.structs import Values
+from perfmodel.targets.blaze.values import MOST_SCALE_STEPS
 from perfmodel.tiler.shape import Choice
 from perfmodel.tiler.usual import kept_pieces
 
@@ -47,7 +48,7 @@ _EARLIER_SIZES = (72, 76, 88)  # of MatMulV3BasicTilingData, in bytes
 _PADDING = 8  # a log may round a struct's size up to this
 _UNMODELLED = (
     *("to_mul", "to_multi_mul", "merged", "k_equal_zero"),
-    *("both_loaded", "b_loaded", "iterbatch_unbatched_c"),
+    *("both_loaded", "b_loaded", "iterbatch_unbatched_c", "added_in_ub"),
 )
 
 
@@ -126,7 +127,7 @@ def _check_problem(values: Values, key: KeyParts, problem: Matmul) -> None:
     own = {name: problem[name] for name in ("m", "n", "k", "batch")}
     own |= {"isBias": problem.bias, "groupNum": len(problem.group_sizes)}
     own |= {"mmadParam": problem.a_dtype == "hf32", "groupType": GROUP_TYPES[problem.group_axis]}
-    own |= {name: problem[name] for name in ("trans_a", "trans_b", "epilogue")}
+    own |= {name: problem[name] for name in ("trans_a", "trans_b", "trans_batch_a", "epilogue")}
     stated = key | values
     differs = [name for name, value in own.items() if stated.get(name, value) != value]
     if differs:
@@ -141,7 +142,7 @@ def _warn_of_stand_in(values: Values, key: KeyParts, problem: Matmul) -> None:
     kernel, note = key.get("kernel", ""), ""
     if "ping_pong" in kernel:
         note = "the MX kernel that halves a tile between L0C buffers; it is timed as the plain one"
-    elif kernel.startswith("mix") and problem.descale != "per_token":
+    elif kernel.startswith("mix") and problem.descale != "per_token" and not problem.accumulate:
         note = "a kernel whose vector cores apply the scale; it is timed as if FixPipe did"
     if note:
         logging.getLogger("perfmodel").warning(f"tiling key {values['key']} is {note}")
@@ -156,6 +157,7 @@ def _depths(values: Values) -> Choice:
     for side in "ab":
         steps = values.get(f"stepK{side}", 0) * values.get("baseK", 0)
         fields[f"l1_k_{side}"] = values.get("kL1") or values.get(f"k{side.upper()}L1") or steps
+    fields["scale_l1_k"] = fields["l1_k_a"] * (values.get("mxTypePara", 0) & MOST_SCALE_STEPS)
     if values.get("stepKb") and "l1BufferNum" not in values:
         fields["l1_buffers"] = values.get("depthB1", 0) // values["stepKb"]
     return {name: value for name, value in fields.items() if value}

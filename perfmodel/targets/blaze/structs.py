@@ -39,7 +39,7 @@ class Struct(NamedTuple):
             values.setdefault(member.name, unpack_from("<" + member.code, data, start)[0])
         return values
 
-    def assignments(self, values: Mapping[str, int]) -> Iterator[str]:
+    def assignments(self, values: Mapping[str, float]) -> Iterator[str]:
         """A line for each member that has a value, under the name of the part that holds it."""
         part = ""
         for member in self.members:
@@ -47,7 +47,8 @@ class Struct(NamedTuple):
                 if member.part != part:
                     part = member.part
                     yield f"// in {part or self.name}:"
-                yield f"{member.name} = {int(values[member.name])};"
+                value = values[member.name]
+                yield f"{member.name} = {f'{value}f' if member.code == 'f' else int(value)};"
 
 
 def members(names: str, code: str = "I") -> tuple[Member, ...]:
@@ -185,4 +186,30 @@ GROUPED_MX = Struct("GMMQuantBasicApiTilingData", _GROUP_PARAMS + _GROUP_TILE)
 GROUPED_CUBE = Struct("GMMQuantCubeBasicApiTilingData", _GROUP_PARAMS + _GROUP_TILE + _GROUP_SHAPES)
 GROUPED_QUANT = Struct(
     "GMMQuantTilingData", _GROUP_PARAMS + _GROUP_SHAPES + within("mmTilingData", CUBE_TILING)
+)
+
+# ops-nn: matmul/gemm_syrk and matmul/quant_batch_matmul_inplace_add
+SYRK = Struct(
+    "GemmSyrkTilingData",
+    members("m n k batch baseBlock baseK kL1 usedCoreNum") + members("alpha beta", "f"),
+)
+ADD = QUANT._replace(name="QuantBatchMatmulInplaceAddTilingData")
+
+# ops-transformer: gmm/quant_grouped_matmul_inplace_add
+_LIST_TYPE = members("groupListType reserved1", "B") + members("reserved2", "H")
+GROUPED_ADD = Struct(
+    "QGmmInplaceAddTilingDataParams",
+    within("quantGmmInplaceAddParams", members("groupNum") + _LIST_TYPE)
+    + within("mmTilingData", CUBE_TILING),
+)
+GROUPED_ADD_PER_TENSOR = Struct(
+    "QGmmInplaceAddBasicApiTilingData",
+    within("gmmQuantParams", members("groupNum aQuantMode bQuantMode") + _LIST_TYPE)
+    + within(
+        "mmTilingData",
+        members("m n k baseM baseN baseK kAL1 kBL1 scaleKAL1 scaleKBL1")
+        + members("dbL0C reserved1", "B")
+        + members("reserved2", "H")
+        + members("reserved3"),
+    ),
 )

@@ -7,6 +7,8 @@ from perfmodel.kernels.parts.dealing import evened
 from perfmodel.kernels.plan import Plan
 from perfmodel.targets.blaze.structs import Values
 
+MOST_SCALE_STEPS = 127
+
 
 def edges(plan: Plan) -> Values:
     """How many of the last tiles along each axis are evened out, and their side if any are."""
@@ -54,3 +56,12 @@ def cube_tiling(plan: Plan) -> Values:
         "isBias": problem.bias,
         "iterateOrder": 0,
     }
+
+
+def scale_steps(plan: Plan) -> Values:
+    """A TCubeTiling has a byte each for the L1 steps in a load of A's and of B's MX scales, and
+    one each for their tiles along M and N."""
+    if not plan.units.mx:
+        return {}
+    steps = plan.tiling.scale_l1_k // plan.tiling.l1_k_a
+    return {"mxTypePara": int.from_bytes((steps, steps, 1, 1), "little")}

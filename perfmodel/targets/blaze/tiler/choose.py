@@ -11,7 +11,7 @@ from perfmodel.kernels.plan import Plan
 from perfmodel.targets.blaze.entries import is_served, kernel_for
 from perfmodel.targets.blaze.operators import MATMUL, operator_of
 from perfmodel.targets.blaze.quant_conditions import bypasses_b, weights_in_lines
-from perfmodel.targets.blaze.tiler import batches, matmul, quant
+from perfmodel.targets.blaze.tiler import batches, matmul, quant, syrk, transposed
 from perfmodel.targets.target import Choices, LibraryKernel
 from perfmodel.tiler.complete import DEPTHS, TAIL, TILE, Tiler
 from perfmodel.tiler.shape import Choice, QuantShape, Shape
@@ -27,6 +27,11 @@ _PIPELINE = (
 
 def _proposals(shape: Shape, given: Choice) -> Iterator[Choice]:
     """What the tilers would choose, best first. The last suits any problem."""
+    if shape.problem.syrk:
+        yield syrk.choose(shape)
+        return
+    if shape.problem.trans_batch_c and given.keys().isdisjoint(_DEALING) and is_served(shape.units):
+        yield transposed.choose(shape)
     rules: Any = quant if isinstance(shape, QuantShape) else matmul
     may_split = given.keys().isdisjoint(_ORDER) and not given.get("segment_k")
     may_split = may_split and given.get("full_load", "none") == "none"
@@ -82,6 +87,9 @@ def _choose(shape: Shape, given: Choice) -> Choice:
 def _published(plan: Plan) -> bool:
     """Fused and grouped problems go to operators whose own tilers are not followed."""
     problem = plan.problem
+    if problem.syrk or problem.trans_batch_a or problem.trans_batch_c or problem.accumulate:
+        own_tiler = problem.syrk or (not problem.accumulate and transposed.is_followed(problem))
+        return own_tiler and is_served(plan.units)
     return problem.function.exact and not (plan.units.mx_out or problem.groups)
 
 
