@@ -23,6 +23,8 @@ def draw_problem_for(rng, kernel, largest=3000):
         fields |= {"dtype": rng.choice(entry.inputs), "c_dtype": rng.choice(output.c_dtypes)}
         fields |= {"descale": rng.choice(output.descales), "bias": rng.choice(entry.bias)}
         fields |= {"epilogue": rng.choice(output.epilogues)}
+        if entry.kernel == "SmallMatmul":
+            fields |= {name: fields[name] % 400 + 1 for name in "mnk"}
         fields["b_format"] = rng.choice(["ND", "ND", "NZ"])
         if "groups" in entry.takes and rng.random() < 0.8:
             axis = entry.takes[-1]

@@ -45,12 +45,11 @@ def _stock_fields(entry: Entry, stock: Stock, given: Choice, units: Family) -> C
         "l1_buffers": 2,
         "l0_buffers": 2,
         "l0c_buffers": 1,
-        "ub_buffers": entry.output.ub_buffers[0],
         "unit_flag": given.get("l0c_buffers", 1) == 1 and not integers_on_a2,
         "k_shuffle": stock.k_shuffle,
         "swizzle_offset": stock.offset,
         "swizzle_direction": direction,
-    }
+    } | ({} if entry.output.way == "direct" else {"ub_buffers": entry.output.ub_buffers[0]})
 
 
 def _shrink(entry: Entry, t: SimpleNamespace, given: Choice, units: Family) -> None:
