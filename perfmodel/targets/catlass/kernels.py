@@ -27,6 +27,9 @@ from perfmodel.targets.target import LibraryKernel, Target, describe_choice
 from perfmodel.tiler.complete import Tiled, complete
 from perfmodel.tiler.shape import Choice
 
+# With these, nothing is left for a stock example to fill in.
+_DECLARED = {"base_m", "base_n", "base_k", "l1_k", "l1_buffers", "unit_flag", "swizzle_offset"}
+
 
 def as_kernel(entry: Entry) -> LibraryKernel:
     scheduler = entry.scheduler
@@ -73,16 +76,17 @@ class Catlass(Target):
     def complete(self, problem: Matmul, given: Choice, hw: Hardware) -> Tiled:
         """CATLASS has no tiler, so its stock examples complete a tiling. On a chip whose own
         library it is, the chip's default comes first, or at least that one's tile."""
+        source = "given" if given.keys() >= _DECLARED else "completed"
         if hw.library.target == self.name:
             with suppress(InputError):
                 default = complete(problem, given, hw, TILER)
                 with suppress(InputError):
                     self.kernel_of(default.plan)
-                    return default
+                    return Tiled(default.plan, source) if given else default
                 tile = {name: default.plan.tiling[name] for name in ("base_m", "base_n")}
                 plan = self._from_stock(problem, tile | given, hw)
-                return Tiled(plan, "completed" if given else "ours")
-        return Tiled(self._from_stock(problem, given, hw), "completed" if given else "stock")
+                return Tiled(plan, source if given else "ours")
+        return Tiled(self._from_stock(problem, given, hw), source if given else "stock")
 
     def _from_stock(self, problem: Matmul, given: Choice, hw: Hardware) -> Plan:
         """The stock example of the first kernel that can have the given fields."""

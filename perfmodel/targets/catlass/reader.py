@@ -108,7 +108,7 @@ def _entries_named(declared: Declared) -> list[Entry]:
     name = declared.kernel.name
     entries = [entry for entry in ENTRIES if name in ("", entry.kernel, *entry.alike)]
     if not entries:
-        raise InputError(f"the kernel {name} is not modelled; docs/targets.md lists those that are")
+        raise InputError(f"the kernel {name} is not modelled; docs/catlass.md lists those that are")
     if declared.policy.name not in policies.POLICIES:
         found = declared.policy.name or "of the block"
         raise InputError(f"the policy {found} is not one of {', '.join(policies.POLICIES)}")

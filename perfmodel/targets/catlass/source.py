@@ -117,7 +117,9 @@ def _excerpts(aliases: list[Alias]) -> Iterator[Declared]:
         yield Declared(block.line, _NOTHING, as_type(block.value), order, block.scope)
     elif stated := [part for part in parts if part]:
         if len(stated) < len(parts):
-            raise InputError("CATLASS's lines must give L1TileShape, L0TileShape and a policy")
+            raise InputError(
+                "declares no matmul: its lines must give L1TileShape, L0TileShape and a policy"
+            )
         made = Type("", tuple(part.value for part in stated))
         yield Declared(stated[0].line, _NOTHING, made, order, stated[0].scope)
 
