@@ -1,10 +1,11 @@
 """Reading the vendor's TilingData: dumps in files, and a sweep's columns."""
 
+import json
 import re
 
 import pytest
 
-from perfmodel import Matmul, Tiling, export, simulate, sweep
+from perfmodel import InputError, Matmul, Tiling, export, simulate, sweep
 
 DEEP = Matmul(m=16, n=512, k=8192, dtype="bf16", trans_b=True)
 
@@ -59,3 +60,49 @@ def test_a_row_s_key_gives_its_layout_and_must_not_contradict_it():
     row = row_of(simulate(DEEP))
     assert sweep([row | {"trans_b": None}])[0].trans_b
     assert "TilingData is for trans_b = true" in sweep([row | {"trans_b": False}])[0].error
+
+
+# DEEP's kernel as the library logs it: each member a word, but for four bytes in the 18th.
+WORDS = [32, 16, 512, 8192, 16, 256, 256, 16, 256, 64, 512, 1, 1, 1, 1, 0, 0, 0x01010200, 0]
+WORDS += [16, 1, 8192, 0]
+LISTED = ",".join(map(str, WORDS))
+PAIRS = {"usedCoreNum": "32", "baseM": "16", "baseN": "256", "baseK": "64", "kL1": "256"}
+PAIRS |= {"skSingleCoreK": "512", "l1BufferNum": "2"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "tiling key 4162\n" + " ".join(map(str, WORDS)),
+        "tiling key 4162\n" + " ".join(map(str, [*WORDS, 0])),  # padded to 8 bytes
+        " ".join(map(str, WORDS[:19])),  # as an earlier release has it
+        f"[INFO] OP(1): tilingKey: 4162, tiling data size: 92, content:{LISTED},\n[INFO] done\n",
+        "".join(f"tilingData.set_{name}({value}U);\n" for name, value in PAIRS.items()),
+        "".join(f"  {name}: {value}\r\n" for name, value in PAIRS.items()),
+        json.dumps({name: int(value) for name, value in PAIRS.items()}),
+        ",".join(PAIRS) + "\n" + ",".join(PAIRS.values()),
+    ],
+)
+def test_a_dump_in_any_layout_is_its_kernel(text, tmp_path):
+    (tmp_path / "dump.txt").write_text(text)
+    report = simulate(DEEP, tmp_path / "dump.txt")
+    assert (report.tiling.split_k, report.cycles) == (16, simulate(DEEP).cycles)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (LISTED.replace("512,8192", "640,8192"), "is for n = 640, and the problem has n = 512"),
+        (f"tiling key 4098\n{LISTED}", "is for trans_b = false"),
+        ("tiling key 12353\n1 2 3", "not modelled: to_mul"),
+        (f"tiling key 15\n{LISTED}", "not one of MatMulV3's"),
+        (LISTED + ",0,0,0,0,0,0", "holds 116 bytes"),
+        (f"tilingKey: 4162, tiling data size: 92, content:{LISTED[:20]}", "cut short"),
+        ("baseM = 16; baseM = 32;", "as 16 and as 32"),
+        ("baseM = 16; baseN = wide;", "baseN = wide: must be a whole number"),
+    ],
+)
+def test_a_dump_that_will_not_do_is_refused_with_the_cause(text, message, tmp_path):
+    (tmp_path / "dump.txt").write_text(text)
+    with pytest.raises(InputError, match=message):
+        simulate(DEEP, tmp_path / "dump.txt")

@@ -3,8 +3,9 @@ tuner's space and exports all read that. Conditions are named, so that a refusal
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from perfmodel.arithmetic import round_up
@@ -52,6 +53,17 @@ class LibraryKernel:
             return "multiplies only operands of one type"
         return next((need for need, holds in self.needs.items() if not holds(units)), None)
 
+    def takes(self, units: Family) -> bool:
+        for holds in self._needs_by_use:
+            if not holds(units):
+                return False
+        return self.converts_weights or not units.problem.converts_weights
+
+    @cached_property
+    def _needs_by_use(self) -> list[Callable[[Family], bool]]:
+        """Every prediction asks, so those that tell it from its siblings come first."""
+        return [self.needs[n] for n in sorted(self.needs, key=lambda n: not n.startswith("is for"))]
+
     def distance(self, units: Family) -> tuple[int, int]:
         """How far it is from taking a problem."""
         unmet = [need for need, holds in self.needs.items() if not holds(units)]
@@ -59,15 +71,28 @@ class LibraryKernel:
 
     def broken_rules(self, plan: Plan) -> list[str]:
         """All that stands between a plan and this kernel, given that its needs are met."""
+        return list(self._broken_fields(plan)) or [
+            name for name, holds in self.rules.items() if not holds(plan.tiling, plan)
+        ]
+
+    def runs(self, plan: Plan) -> bool:
+        if not self.takes(plan.units) or next(self._broken_fields(plan), None):
+            return False
+        return all(holds(plan.tiling, plan) for holds in self.rules.values())
+
+    def _broken_fields(self, plan: Plan) -> Iterator[str]:
         t, units = plan.tiling, plan.units
-        broken = _refused_values(self.choices(units), vars(t))
+        yield from _refused_values(self.choices(units), vars(t))
         if t.l1_k_a != t.l1_k_b and not self.own_depths(units):
-            broken.append("has one L1 depth for A and B")
+            yield "has one L1 depth for A and B"
         if t.even_m * t.even_n > 1 and not self.evens_edges:
-            broken.append("does not even out its last tiles: even_m = even_n = 1")
-        broken += [name for name, holds in self.limits.items() if not holds(t, units)]
-        broken += [name for name, holds in self.cuts.items() if not holds(units)]
-        return broken or [name for name, holds in self.rules.items() if not holds(t, plan)]
+            yield "does not even out its last tiles: even_m = even_n = 1"
+        for name, holds in self.limits.items():
+            if not holds(t, units):
+                yield name
+        for name, cuts in self.cuts.items():
+            if not cuts(units):
+                yield name
 
     def conform(self, given: Choice, units: Family, tile: Callable[[Choice], Tiled]) -> Tiled:
         """Complete `given` with `tile`, steering the open fields to values that this kernel has."""
@@ -107,12 +132,10 @@ def describe_choice(name: str, values: tuple[Any, ...]) -> str:
     return f"takes {name} = {' or '.join(str(value).lower() for value in values)}"
 
 
-def _refused_values(choices: Choices, fields: Choice) -> list[str]:
-    return [
-        describe_choice(name, values)
-        for name, values in choices.items()
-        if name in fields and fields[name] not in values
-    ]
+def _refused_values(choices: Choices, fields: Choice) -> Iterator[str]:
+    for name, values in choices.items():
+        if name in fields and fields[name] not in values:
+            yield describe_choice(name, values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,25 +170,23 @@ class Target:
                 f"{self.name} has no form for a matmul fused with {units.problem.collective}. "
                 "Try another target; any is for a kernel of your own"
             )
-        unmet = {kernel: kernel.unmet_need(units) for kernel in kernels}
-        if serving := [kernel for kernel, need in unmet.items() if not need]:
+        if serving := [kernel for kernel in kernels if kernel.takes(units)]:
             return serving
-        nearest = min(unmet, key=lambda kernel: kernel.distance(units))
+        nearest = min(kernels, key=lambda kernel: kernel.distance(units))
         raise InputError(
             f"{self.name} has no kernel for {units.problem.describe()} on {units.hw.name}: "
-            f"{nearest.name} {unmet[nearest]}. Try another target; any is for a kernel of your own"
+            f"{nearest.name} {nearest.unmet_need(units)}. "
+            "Try another target; any is for a kernel of your own"
         )
 
     def kernel_of(self, plan: Plan) -> LibraryKernel:
         """The kernel that runs a plan. It is refused, with the nearest one's reasons, if none."""
-        reasons = {}
-        for kernel in self.kernels_for(plan.units):
-            reasons[kernel] = kernel.broken_rules(plan)
-            if not reasons[kernel]:
+        for kernel in self.worth_asking(plan.units.problem):
+            if kernel.runs(plan):
                 if plan.problem.ranks > 1:
                     self.kernel_of(block_plan(plan))
                 return kernel
-        raise self._refusal(reasons)
+        raise self._refusal({k: k.broken_rules(plan) for k in self.kernels_for(plan.units)})
 
     def complete(self, problem: Matmul, given: Choice, hw: Hardware) -> Tiled:
         """The tiling that the library would run: its tiler's, or else the first kernel's that
@@ -189,7 +210,7 @@ class Target:
         folded = given.get("fold_batch") and problem.foldable
         units, reasons = family_of(problem.folded() if folded else problem, hw), {}
         for kernel in self.kernels_for(units):
-            if not (broken := _refused_values(kernel.choices(units), given)):
+            if not (broken := list(_refused_values(kernel.choices(units), given))):
                 try:
                     plan = kernel.conform(given, units, tile).plan
                 except InputError as error:
