@@ -27,6 +27,7 @@ RARE = [
     {"dtype": "mxfp8"},
     {"descale": "per_tensor"} | INT8,
     {"m": 65536, "n": 128, "k": 512},
+    {"m": None, "groups": "4x128", "dtype": "fp8", "descale": "per_block"},
     {"m": 1024, "n": 4090, "k": 128},
     {"k": None, "groups": "4x128", "group_axis": "k", "trans_a": True}
     | {"dtype": "fp8", "descale": "per_tensor"},

@@ -35,7 +35,7 @@ def shortlist(problem: Matmul) -> tuple[LibraryKernel, ...]:
 
 
 def is_served(units: Family) -> bool:
-    return not all(kernel.unmet_need(units) for kernel in shortlist(units.problem))
+    return any(kernel.takes(units) for kernel in shortlist(units.problem))
 
 
 def kernel_for(units: Family, choice: Choice, given: Choice) -> Serving | None:
@@ -44,7 +44,7 @@ def kernel_for(units: Family, choice: Choice, given: Choice) -> Serving | None:
     streamk, runs = choice.get("scheduler") == "streamk", choice.get("iter_batch_l1", 1) > 1
     wanted = {"full_load": choice.get("full_load", "none")} | given
     for kernel in shortlist(units.problem):
-        if kernel.unmet_need(units):
+        if not kernel.takes(units):
             continue
         choices = kernel.choices(units)
         kind = "streamk" in choices["scheduler"], "iter_batch_l1" not in choices
