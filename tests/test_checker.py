@@ -244,3 +244,13 @@ def test_shapes_that_do_not_fit_together():
     tile = Tile().load().to_l0().multiply()
     half = tile.kernel.buffer("half", "UB", (8, 32), "fp32")
     assert "share out" in only_hazard(tile.store(half[0], second=half[0]), "shape")
+
+
+def test_cores_that_begin_alike_keep_their_own_marks():
+    tile = Tile(cores=3)
+    tile.core.copy(tile.l1_b[0], tile.b[0])
+    tile.core.barrier("mte2")
+    with tile.core.when(tile.core.argument([1, 1, 0])):
+        tile.core.copy(tile.l1_a[0], tile.a[0])
+    then(tile.core, "mte2", "mte1")
+    assert "core2" in only_hazard(tile.to_l0().kernel, "unwritten")

@@ -24,6 +24,7 @@ from perfmodel.program.tally import COLUMNS, ROWS
 
 # Where buffers overlap, marks are kept by address, with a further axis for an element's nibbles.
 Box = tuple[slice, ...] | np.ndarray
+Arrays = dict[tuple[int, int, int | None], np.ndarray]  # by member, level and storage
 _SETTLED = np.iinfo(np.int64).max
 _WRITTEN = np.ones((1, 1, 1), bool)  # what a tensor holds
 _HASH = np.random.default_rng(0).integers(1 << 62, size=64) * 2 + 1
@@ -40,18 +41,34 @@ class Marks:
         self.seen = np.zeros((program.cube_cores, members, self.likes.max(initial=0) + 1), np.int64)
         self.seen[..., 0] = _SETTLED
         self.versions = [1] * program.cube_cores  # each counts the changes to a cluster's marks
-        self.marks: dict[tuple[int, int, int | None], np.ndarray] = {}
+        self.marks: dict[int, Arrays] = {}  # by cluster
+        self.openings: dict[bytes, tuple[Arrays, np.ndarray, int]] = {}
         self.boxes: dict[tuple[int, int, bool], tuple[Storage, int, Box | None]] = {}
 
     def follow(self, cluster: int, steps: np.ndarray) -> Iterator[tuple[int, Storage, Hazard]]:
         """Each instruction at fault, with the buffer that it should not have read."""
+        if cluster in self.marks:
+            yield from self._follow(cluster, steps)
+            return
+        # Most clusters begin as another did, and so come to the same marks and the same faults.
+        members = steps["core"] // self.program.cube_cores
+        opening = (self.likes[steps["row"]] * len(self.seen[cluster]) + members).tobytes()
+        if opening not in self.openings:
+            self.marks[cluster] = {}
+            yield from self._follow(cluster, steps)
+            state = self.marks[cluster], self.seen[cluster].copy(), self.versions[cluster]
+            self.openings[opening] = state
+        arrays, self.seen[cluster], self.versions[cluster] = self.openings[opening]
+        self.marks[cluster] = {key: marks.copy() for key, marks in arrays.items()}
+
+    def _follow(self, cluster: int, steps: np.ndarray) -> Iterator[tuple[int, Storage, Hazard]]:
         at, seen, cubes = -1, self.seen[cluster], self.program.cube_cores
         while (
             at := _next_unseen(steps, at + 1, self.likes, seen, self.versions[cluster], cubes)
         ) >= 0:
             core, _, row, _, _ = steps[at].item()
             read, results = self._run(cluster, core, row)
-            whole = all(result.all() for result in results)
+            whole = all(result is _WRITTEN or result.all() for result in results)
             if not whole and self._is_at_fault(row, results):
                 yield row, *self._describe(steps[at], read)
                 results, whole = [_WRITTEN] * len(results), True  # one hazard for one cause
@@ -73,7 +90,7 @@ class Marks:
         if op == isa.MMAD and count % 2 == 0 and not value:  # the bias only starts a sum
             indices = [index for index in indices if index != count - 1]
         read = {index: self._read(cluster, core, row, index) for index in indices}
-        if all(marks.all() for marks in read.values()):
+        if all(marks is _WRITTEN or marks.all() for marks in read.values()):
             return read, [_WRITTEN] * writes
         if op == isa.MMAD:
             return read, [_multiply(read, has_scales=count >= 5)]
@@ -84,10 +101,12 @@ class Marks:
 
     def _is_at_fault(self, row: int, results: list[np.ndarray]) -> bool:
         """Nothing of its result is sound, or something unsound goes to a user's tensor."""
-        first = self.program.instructions[row, isa.FIRST]
-        to = self.program.storages[self.program.operands[first, isa.STORAGE]]
-        stored = self.program.storages[to.base].role in ("input", "output")
+        stored = self.program.storages[self._destination(row).base].role in ("input", "output")
         return stored or not any(result.any() for result in results)
+
+    def _destination(self, row: int) -> Storage:
+        first = self.program.instructions[row, isa.FIRST]
+        return self.program.storages[self.program.operands[first, isa.STORAGE]]
 
     def _describe(self, step: np.void, read: dict[int, np.ndarray]) -> tuple[Storage, Hazard]:
         program, index = self.program, min(read, key=lambda index: read[index].mean())
@@ -113,11 +132,11 @@ class Marks:
             return None
         memory, by_address = MEMORIES[storage.level], isinstance(box, np.ndarray)
         owner = owning_core(memory.owner, cluster, core, peer, program.cube_cores)
-        key = (owner, storage.level, None if by_address else storage.base)
-        if key not in self.marks:
+        key = (owner // program.cube_cores, storage.level, None if by_address else storage.base)
+        if key not in (arrays := self.marks[cluster]):
             shape = 8 * memory.capacity(program.hw) // NIBBLE if by_address else storage.shape
-            self.marks[key] = np.zeros(shape, bool)
-        return self.marks[key], box
+            arrays[key] = np.zeros(shape, bool)
+        return arrays[key], box
 
     def _box(self, row: int, index: int, pad: bool) -> tuple[Storage, int, Box | None]:
         """An operand's storage, the vector core that it names, and its index among the marks."""
@@ -143,18 +162,17 @@ class Marks:
 
     def _mark(self, cluster: int, core: int, row: int, index: int, result: np.ndarray) -> bool:
         """Returns whether anything changed. A copy into L1 fills the rest of its fractal rows."""
-        op, first = (
-            self.program.instructions[row, isa.OP],
-            self.program.instructions[row, isa.FIRST],
-        )
-        to = self.program.storages[self.program.operands[first, isa.STORAGE]]
-        pads = op == isa.COPY and to.level == isa.L1 and result is _WRITTEN
+        copies = self.program.instructions[row, isa.OP] == isa.COPY
+        pads = copies and result is _WRITTEN and self._destination(row).level == isa.L1
         if (found := self._find(cluster, core, row, index, pads)) is None:
             return False
         marks, box = found
         before = marks[box]
         if before.all():
             return False
+        if result is _WRITTEN:
+            marks[box] = True
+            return True
         after = before | (result[..., np.newaxis] if before.ndim == 4 else result)
         changed = np.count_nonzero(after) != np.count_nonzero(before)
         marks[box] = after
