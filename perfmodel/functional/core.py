@@ -11,7 +11,7 @@ from perfmodel.errors import InputError
 from perfmodel.functional.memory import Box, Fractals, Plain, blank
 from perfmodel.functional.overlap import Overlapping, blank_bytes
 from perfmodel.machine.topology import MEMORIES
-from perfmodel.problem.dtypes import MX_BLOCK
+from perfmodel.problem.mx import scale_up
 from perfmodel.problem.rounding import keep_mantissa, lane_type, narrow
 from perfmodel.program import isa
 from perfmodel.program.flags import owning_core
@@ -114,8 +114,7 @@ class Cluster:
         c, a, b, *others = tiles
         if len(others) > 1:
             a_scale, b_scale, *others = others
-            a = a * a_scale.repeat(MX_BLOCK, axis=1)[:, : a.shape[1]]
-            b = b * b_scale.repeat(MX_BLOCK, axis=0)[: len(b)]
+            a, b = scale_up(a, a_scale), scale_up(b.T, b_scale.T).T
         if instruction.value:
             c[...] = others[0] if others and others[0].size else 0
         if c.dtype == np.int32:

@@ -15,6 +15,7 @@ from perfmodel.kernels.schedule import Extents, Side, where
 from perfmodel.kernels.tensors import E8M0, Arrays, Tensor
 from perfmodel.problem.dtypes import MX_BLOCK, MX_PAIR
 from perfmodel.problem.matmul import Matmul
+from perfmodel.problem.mx import scale_up
 from perfmodel.problem.rounding import widen
 from perfmodel.program import isa
 from perfmodel.program.scalars import Span, Value, maximum
@@ -128,9 +129,10 @@ class Mx(Plain):
 
     def reference(self, arrays: Arrays, product: Product) -> tuple[np.ndarray, np.ndarray]:
         a, b = super().reference(arrays, product)
-        blocks = product.first_scale + np.arange(len(b)) // MX_BLOCK
-        a_scale = widen(arrays["a_scale"][product.a_plane, product.rows])[:, blocks]
-        return a * a_scale, b * widen(arrays["b_scale"][product.b_plane])[blocks]
+        blocks = slice(product.first_scale, product.first_scale + ceil_div(len(b), MX_BLOCK))
+        a_scale = widen(arrays["a_scale"][product.a_plane, product.rows, blocks])
+        b_scale = widen(arrays["b_scale"][product.b_plane, blocks])
+        return scale_up(a, a_scale), scale_up(b.T, b_scale.T).T
 
     def least_work(self) -> Work:
         return super().least_work()._replace(a_scale_bytes=1 / MX_BLOCK, b_scale_bytes=1 / MX_BLOCK)

@@ -35,6 +35,17 @@ def scale_down(values: np.ndarray, scales: np.ndarray, rule: str) -> np.ndarray:
     return values / spread
 
 
+def scale_up(elements: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """Each element of a float32 matrix times its block's scale, with the blocks along its rows."""
+    count = elements.shape[1]
+    # numpy is several times slower on two arrays that lie in different orders.
+    if elements.strides[0] < elements.strides[1]:
+        spread = scales.T.repeat(MX_BLOCK, axis=0)[:count].T
+    else:
+        spread = scales.repeat(MX_BLOCK, axis=1)[:, :count]
+    return np.multiply(elements, spread, out=spread)
+
+
 def quantize_mx(
     values: Any, dtype: Any = "mxfp8", axis: int = -1, rule: str = "ocp"
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -24,6 +24,7 @@ from perfmodel.run.values import compute
 
 _EPSILON = 2.0**-24
 _MANTISSA_BITS = {"fp16": 10, "bf16": 7, "fp32": 23}
+_EXPONENT_BITS = np.uint64(0x7FF << 52)  # of a float64
 _REFERENCE_COPIES = 12  # of the tensors, in float32: the reference and its bounds are float64
 
 
@@ -88,7 +89,7 @@ def verify(
 
 def _norms(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """At least |A|·|B|, which sets the size of a float32 sum's error."""
-    return np.outer(np.linalg.norm(a, axis=1), np.linalg.norm(b, axis=0))
+    return np.outer(np.einsum("mk,mk->m", a, a) ** 0.5, np.einsum("kn,kn->n", b, b) ** 0.5)
 
 
 def _compare(
@@ -154,4 +155,6 @@ def _spacing(size: np.ndarray, dtype: DType) -> np.ndarray:
         rungs = np.unique(np.abs(values[np.isfinite(values)]))
         return np.diff(rungs)[(np.searchsorted(rungs, size, "right") - 1).clip(0, len(rungs) - 2)]
     least = 2.0**-14 if dtype.name == "fp16" else 2.0**-126
-    return np.ldexp(1.0, np.frexp(np.maximum(size, least))[1] - 1 - _MANTISSA_BITS[dtype.name])
+    power = np.maximum(size, least, dtype=np.float64)
+    power.view(np.uint64)[...] &= _EXPONENT_BITS
+    return power * 2.0 ** -_MANTISSA_BITS[dtype.name]
