@@ -8,6 +8,7 @@ from perfmodel.problem.epilogues import EPILOGUES
 WIDE = ["fp16", "bf16", "fp32", "hf32", "int8"]
 NARROW = ["fp8_e4m3", "fp8_e5m2", "hif8", "mxfp8", "mxfp8_e5m2", "mxfp4", "mxfp4_e1m2"]
 SCHEDULERS = ["row_major", "column_major", "swizzle", "serpentine", "block", "streamk"]
+_FIXED_IN_SYRK = ("base_n", "scheduler", "tail_split")
 
 
 def draw_problem(rng: random.Random, soc: str = "950PR", largest: int = 330) -> Matmul:
@@ -65,6 +66,24 @@ def quantise_weights(rng: random.Random, problem: Matmul, soc: str = "950PR") ->
         return problem
 
 
+def other_operator(rng: random.Random, problem: Matmul, soc: str = "950PR") -> Matmul:
+    """The problem as syrk, with transposed batches, or adding to C; often as two of these."""
+    fields = {}
+    if "950" in soc and problem.a_type.bits >= 16 and rng.random() < 0.6:
+        kept = {name: problem[name] for name in ("m", "k", "batch", "trans_a")}
+        factors = {"syrk_beta": rng.choice([0, 1, rng.uniform(-3, 3)])}
+        factors["syrk_alpha"] = rng.choice([1, rng.uniform(-3, 3)])
+        types = {"dtype": problem.a_dtype, "c_dtype": rng.choice([None, None, "bf16", "fp32"])}
+        problem = Matmul(syrk=True, **kept | factors | types)
+    elif problem.groups or rng.random() < 0.5:
+        fields |= {"accumulate": True, "c_dtype": rng.choice([None, "fp32"])}
+    if not problem.groups and (rng.random() < 0.3 or not (fields or problem.syrk)):
+        fields["batch"] = problem.batch if problem.batch > 1 else rng.choice([1, 2, 3])
+        fields["trans_batch_a"] = rng.random() < 0.7
+        fields["trans_batch_c"] = rng.random() < 0.7 or not fields["trans_batch_a"]
+    return problem.replace(**fields)
+
+
 def draw_tiling(rng: random.Random, problem: Matmul) -> Tiling:
     """Some fields, each legal alone; together they may still be refused."""
     unit_k = 64 if problem.a_type.is_mx else 256 // problem.a_type.bits
@@ -101,6 +120,10 @@ def draw_tiling(rng: random.Random, problem: Matmul) -> Tiling:
         "segment_k": [2 * base_k] if problem.c_dtype in ("fp32", "int32") else [0],
         "iter_batch_l1": [2, 3] if problem.batch > 1 else [1],
     }
+    if problem.syrk:  # its tiles are square, and dealt in one way
+        choices = {name: choices[name] for name in choices if name not in _FIXED_IN_SYRK}
+        choices |= {"preload": ["none", "step", "tile"], "k_shuffle": [True, False]}
+        rare = {"ub_buffers": [2], "l2_bypass": ["a"]}
     share = rng.choice([0, 0.2, 0.6, 1])
     fields = {name: rng.choice(values) for name, values in choices.items() if rng.random() < share}
     fields |= {

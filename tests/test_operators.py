@@ -95,6 +95,12 @@ def test_the_in_place_add_keeps_all_of_a_factor_and_leaves_empty_groups_alone(ti
     assert (c == before).all()
 
 
+def test_an_empty_group_still_adds_its_bias():
+    a, b, c, bias = integers(8, 4), integers(8, 6), integers(2, 4, 6), integers(2, 6, seed=1)
+    problem = Matmul(**GROUPS | {"m": 4, "n": 6, "groups": "8,0", "bias": True})
+    assert (execute(problem, a=a, b=b, c=c, bias=bias)[1] == c[1] + bias[1]).all()
+
+
 def test_the_in_place_add_fetches_the_c_of_each_group_that_has_work():
     r = simulate(Matmul(**GROUPS), Tiling(base_m=64, base_n=128, tail_split=False))
     assert r.hbm_bytes == 2 * (320 + 512) * 1212 + 2 * 4 * 320 * 512

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from draws import draw_problem, draw_tiling, quantise_weights
+from draws import draw_problem, draw_tiling, other_operator, quantise_weights
 
 from perfmodel import InputError, Matmul, Tiling, explain, simulate
 from perfmodel.hazards.check import find_hazards
@@ -21,6 +21,8 @@ def drawn(seed, largest=330, **options):
     problem = draw_problem(rng, soc, largest)
     if seed % 4 == 3:
         problem = quantise_weights(rng, problem, soc)
+    if seed % 3 == 1:
+        problem = other_operator(rng, problem, soc)
     for _ in range(20):
         tiling = draw_tiling(rng, problem)
         try:
@@ -44,9 +46,12 @@ def test_timing_laws(seed):
     assert simulate(Matmul(**p), Tiling(**r.tiling), hw).cycles == r.cycles
 
     weights = sum(map(bool, p.group_sizes)) if p.split_on == "m" else p.batch_b
+    weights *= not p.syrk
     compulsory = (p.batch_a * p.m * p.a_type.bits + weights * p.n * p.b_type.bits) * p.k / 8
-    assert r.hbm_bytes >= compulsory
-    assert r.l2_bytes >= compulsory + p.planes[2] * p.m * p.c_columns * p.c_type.bits / 8
+    untouched = p.group_sizes.count(0) if p.accumulate and p.split_on == "k" else 0
+    c_bytes = (p.planes[2] - untouched) * p.m * p.c_columns * p.c_type.bits / 8
+    assert r.hbm_bytes >= compulsory + c_bytes * p.reads_c
+    assert r.l2_bytes >= compulsory + c_bytes
     assert r.time_us - r.launch_us >= p.flops / r.peak_tflops / 1e6
     assert r.time_us - r.launch_us >= r.hbm_bytes / hw.hbm.bandwidth * 1e6
     shares = (r.mac_utilization, r.core_utilization, r.l2_hit_rate)

@@ -67,6 +67,7 @@ def test_kept_and_fresh_drafts_give_the_same_program(soc):
         {"dtype": "mxfp8", "c_dtype": "mxfp8"},
         {"dtype": "fp8", "descale": "per_block"},
         {"dtype": "int8", "descale": "per_token", "epilogue": "swiglu"},
+        {"batch": 3, "trans_batch_a": True, "trans_batch_c": True, "accumulate": True},
     ],
 )
 @pytest.mark.parametrize("options", [{}, {"split_k": 2}, {"preload": "tile"}])
@@ -74,6 +75,14 @@ def test_one_draft_serves_other_extents_and_tiles(fields, options):
     def draft(m, k, base_m):
         tiling = Tiling(base_m=base_m, base_n=64, base_k=64, l1_k=128, tail_split=False, **options)
         return simulate(Matmul(m=m, n=2000, k=k, **fields), tiling).program.draft
+
+    assert draft(1000, 1024, 64) is draft(1111, 2048, 96)
+
+
+def test_one_draft_of_syrk_serves_other_extents_and_tiles():
+    def draft(m, k, side):
+        tiling = Tiling(base_m=side, base_k=64, l1_k=128, l0c_buffers=1)
+        return simulate(Matmul(m=m, k=k, syrk=True), tiling).program.draft
 
     assert draft(1000, 1024, 64) is draft(1111, 2048, 96)
 

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from draws import draw_problem, draw_tiling
+from draws import draw_problem, other_operator, draw_tiling
 
 from perfmodel import InputError, Matmul, Tiling, export, load_hardware, simulate, simulate_ir, tune
 from perfmodel.problem.tiling import Machine
@@ -23,6 +23,7 @@ def test_the_bound_is_below_the_simulated_time(seed):
         Machine(l2_state=rng.choice(["cold", "warm", "a_warm"])),
     )
     problem = draw_problem(rng, soc, rng.choice([100, 330, 2000]))
+    problem = other_operator(rng, problem, soc) if seed % 3 == 1 else problem
     space = Space(problem, {"fold_batch": False}, load_hardware(soc), ANY)
     trials, by_shape = (
         Trials(space, machine, np.inf, None),

@@ -76,8 +76,8 @@ def roofline_us(report: Report) -> float:
     """The textbook estimate: a launch, then the cube's peak or each byte once over HBM."""
     problem = report.problem
     (a, b, c), m, n, k = problem.planes, problem.m, problem.n, problem.k
-    bits = (a * m * problem.a_type.bits + b * n * problem.b_type.bits) * k
-    bits += c * m * problem.c_columns * problem.c_type.bits
+    bits = (a * m * problem.a_type.bits + b * n * problem.b_type.bits * (not problem.syrk)) * k
+    bits += c * m * problem.c_columns * problem.c_type.bits * (1 + problem.reads_c)
     compute, memory = report.flops / report.peak_tflops / 1e6, bits / 8e3 / report.hbm_peak_gbps
     return report.launch_us + max(compute, memory)
 

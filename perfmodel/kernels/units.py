@@ -41,7 +41,9 @@ class Units:
         self.k = max(self.c0, packed_k, self.k_padding)
         self.rows = problem.group_sizes if problem.split_on == "m" else (problem.m,)
         self.depths = problem.group_sizes if problem.split_on == "k" else (problem.k,)
-        if problem.accumulate:  # a group with no K adds nothing, so it has no tiles
+        # A group with no K has tiles only if they would change C.
+        self.skips_empty = problem.accumulate and not problem.bias and problem.epilogue == "none"
+        if self.skips_empty:
             self.depths = tuple(filter(None, self.depths))
         self.m_max, self.k_max = max(self.rows), max(self.depths)
         self.columns = problem.n // self.windows

@@ -104,6 +104,8 @@ class Bounds:
         b = weights * problem.n * problem.k * (work.b_bytes + work.b_scale_bytes)
         cold = {"cold": a + b, "a_warm": b, "warm": 0}[self.machine.l2_state]
         self.from_hbm = max(cold, a + b - self.chip["l2_room"].sum() / 8)
+        old_c = units.matrices * problem.m * problem.c_columns * problem.c_type.bits / 8
+        self.old_c_from_hbm = old_c * (problem.reads_c and self.machine.l2_state != "warm")
         converted = weights * problem.n * problem.k if work.converts_once else b_reads
         self.converting_total = self.converting(converted)
 
@@ -142,7 +144,9 @@ class Bounds:
     def lower_bound(self) -> np.ndarray:
         fill = self.load["latency"] + self.to_b["latency"] + 2 * self.chip["flag_latency"]
         tail = self.tail + self.all_sliced * self.reduction
-        return self.head + fill + np.maximum(self._one_task(), self._all_tasks()) + tail
+        through_cube = fill + np.maximum(self._one_task(), self._all_tasks()) + tail
+        all_reads = (self.from_hbm + self.old_c_from_hbm) * self.chip["hbm_read"]
+        return self.head + np.maximum(through_cube, all_reads)
 
     def _one_task(self) -> Any:
         """From the first load of the task that is certain to occur, to the end of its work."""

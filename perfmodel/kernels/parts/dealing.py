@@ -25,7 +25,7 @@ def matrices(s: Schedule) -> tuple[Tasks, int]:
         else:
             tasks.k_start, tasks.k, tasks.c_plane = starts, sizes, weights
             tasks.first_scale = s.units.first_scale(starts, weights)
-        if problem.accumulate:  # an empty group leaves its C alone
+        if s.units.skips_empty:
             return tasks.take(np.flatnonzero(sizes)), int(np.count_nonzero(sizes))
         return tasks, len(sizes)
     if problem.batch == 1:
