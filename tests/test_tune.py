@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from draws import draw_problem, other_operator, draw_tiling
+from draws import draw_problem, draw_tiling, other_operator
 
 from perfmodel import InputError, Matmul, Tiling, export, load_hardware, simulate, simulate_ir, tune
 from perfmodel.problem.tiling import Machine
