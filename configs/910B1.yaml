@@ -131,6 +131,7 @@ launch:
   first: {value: 13.18 us, start: 8 us, range: [0.3 us, 20 us], source: fitted}
   queued: {value: 4.695 us, start: 2.9 us, range: [1.3 us, 6 us], source: fitted}
   groups: {value: 2.4 us, range: [0 us, 8 us], source: "assumed: as the 950"}
+  conversion: {value: 0 us, range: [0 us, 8 us], source: "assumed: no short timing shows it"}
   core_start: {value: 2.7 us, range: [0 us, 10 us], source: "measured: TASKS, 0.9 us in all on one core"}
   vector_cores: {value: 1.315 us, start: 3 us, range: [1 us, 5 us], source: fitted}
   host_interval: {value: 10.53 us, start: 5 us, range: [0 us, 20 us], source: fitted}

@@ -100,6 +100,7 @@ paths:
     unaligned_efficiency: {value: 1.0, source: "measured: COPY"}
     in_flight: {value: 64 KiB, source: "documented: MAN"}
     request: {value: 256 B, source: "documented: MAN"}
+    request_rate: {value: 106 B/cycle, range: [80 B/cycle, 256 B/cycle], source: "documented: PROF"}
   ub_to_gm:
     rate: {value: 114.8 B/cycle, start: 86 B/cycle, range: [64 B/cycle, 128 B/cycle], source: fitted}
     latency: {value: 380 cycles, source: "assumed: OSIM"}
@@ -147,6 +148,7 @@ launch:
   library: {value: 1.864 us, start: 1.6 us, range: [0.3 us, 3.8 us], source: fitted}
   first: {value: 2.313 us, start: 2.0 us, range: [0.3 us, 6 us], source: fitted}
   groups: {value: 2.185 us, start: 1.0 us, range: [0 us, 4 us], source: fitted}
+  conversion: {value: 1.636 us, start: 1.0 us, range: [0 us, 4 us], source: "fitted: weight-only"}
   core_start: {value: 2.969 us, start: 1.0 us, range: [0 us, 3 us], source: fitted}
   vector_cores: {value: 0 us, start: 0 us, range: [0 us, 5 us], source: fitted}
   host_interval: {value: 0 us, range: [0 us, 20 us], source: "assumed: no timing from a host is published"}

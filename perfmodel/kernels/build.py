@@ -34,7 +34,7 @@ def deal(plan: Plan) -> Tasks:
 def write(plan: Plan, tasks: Tasks) -> Draft:
     family = plan.units
     kernel = Kernel(plan.hw, plan.tiling.cores_used, track_lines=False)
-    kernel.grouped = bool(plan.problem.groups)
+    kernel.set_up = ("groups",) * bool(plan.problem.groups) + settled(family.set_up)
     _declare_tensors(kernel, plan)
     _place_buffers(kernel, plan)
     context = Context(kernel, plan, plan.pass_rows)

@@ -13,6 +13,7 @@ from perfmodel.problem.matmul import Matmul
 
 class Converting(Plain):
     conversion: Conversion
+    set_up = ("conversion",)
 
     @classmethod
     def takes(cls, problem: Matmul) -> bool:

@@ -53,6 +53,7 @@ class Family(Units, ABC):
 
     accumulator_part = Accumulator
     equal_fields: tuple[tuple[str, ...], ...] = ()  # sets of a tiling's fields that have one value
+    set_up: tuple[str, ...] = ()  # the keys of `launch` that a library's launch adds for it
 
     def __init_subclass__(cls) -> None:
         FAMILIES.append(cls)

@@ -11,6 +11,7 @@ MAX_CUBE_CORES, MAX_FLAG_IDS, MAX_QUEUE_DEPTH = 512, 16, 64
 # Keys and sections that the first specs of format 1 lack. Such a spec takes them from its chip.
 LATER_KEYS = (
     "launch.groups",
+    "launch.conversion",
     "error.",
     "vector.rate.reduction",
     "vector.tanh",
@@ -200,6 +201,7 @@ class Launch(Section):
     first: Time | None = None
     queued: Time | None = None
     groups: Time
+    conversion: Time
     core_start: Time
     vector_cores: Time
     host_interval: Time

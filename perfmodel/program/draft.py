@@ -41,7 +41,7 @@ class Draft:
         self.hw, self.functions, self.declared = kernel.hw, kernel.functions, kernel.storages
         self.kinds_of_core = 1 + kernel.hw.cores.vector_per_cube * kernel.uses_vector_cores
         self.cube_types = tuple([s.dtype.family * (s.level == isa.L0A) for s in kernel.storages])
-        self.grouped = kernel.grouped
+        self.set_up = kernel.set_up
         self.slots = np.array([counter.slots for counter in kernel.counters], np.int64)
         self.registers = max([body.registers for body in kernel.bodies], default=0)
         self.arguments = max([len(body.arguments) for body in kernel.bodies], default=0)

@@ -32,7 +32,8 @@ class Kernel:
         if not 1 <= cores <= self.hw.cores.cube:
             raise InputError(f"cores = {cores}: {self.hw.name} has {self.hw.cores.cube} cube cores")
         self.cores, self.track_lines = cores, track_lines
-        self.uses_vector_cores = self.grouped = False
+        self.uses_vector_cores = False
+        self.set_up: tuple[str, ...] = ()
         self.storages: list[Storage] = []
         self.used = [0] * len(isa.LEVELS)
         self.bodies: list[Body] = []

@@ -58,7 +58,7 @@ class Program:
     core_calls: np.ndarray  # core c runs the calls from core_calls[c] up to core_calls[c + 1]
     instruction_count: int  # as run, flags included
     lines: dict[int, str]  # by an instruction's SOURCE
-    grouped: bool  # its tiles come from a list of groups, which a library reads as it sets up
+    set_up: tuple[str, ...]  # the keys of `launch` that a library's launch adds for it
     ranks: int  # the chips that run it: 1 unless it has rounds
 
     @cached_property
@@ -101,7 +101,7 @@ def link(draft: Draft, values: Sequence[Any] = ()) -> Program:
         draft.hw, cube_cores, cube_cores * draft.kinds_of_core, draft, tables, tables.storages,
         draft.functions, out.instructions[:rows], out.operands[:operands], out.shifts[:operands],
         out.routines[: routines + 1], calls.bodies, calls.arguments, calls.starts, total,
-        draft.lines, draft.grouped, draft.ranks,
+        draft.lines, draft.set_up, draft.ranks,
     )  # fmt: skip
 
 

@@ -66,7 +66,7 @@ def time_program(
     hw = hw or program.hw
     code, memory, sizes = _price(program, hw)
     uses_vector_cores = program.core_count > program.cube_cores
-    head = launch_us(hw, launch, program.cube_cores, uses_vector_cores, program.grouped)
+    head = launch_us(hw, launch, program.cube_cores, uses_vector_cores, program.set_up)
     if program.ranks > 1:
         head += wiring(hw, program.ranks).engine.kernel
     first_tick = max(round(head * hw.cores.clock * TICKS), _ORIGIN)

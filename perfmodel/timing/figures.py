@@ -103,7 +103,7 @@ def _paths(hw: Hardware) -> np.ndarray:
 
 
 def launch_us(
-    hw: Hardware, launch: str, cores: Any, uses_vector_cores: Any, grouped: bool = False
+    hw: Hardware, launch: str, cores: Any, uses_vector_cores: Any, extras: tuple[str, ...] = ()
 ) -> Any:
     """The time of a task before its first instruction, and after its last. Takes arrays too."""
     costs = hw.launch
@@ -112,6 +112,6 @@ def launch_us(
         set_up = costs.lean
     set_up = set_up - costs.core_start * (1 - cores / hw.cores.cube)
     set_up = set_up * (set_up > 0)
-    if grouped and launch == "library":
-        set_up = set_up + costs.groups
+    if launch == "library":
+        set_up = set_up + sum(getattr(costs, key) for key in extras)
     return costs.dispatch + set_up + costs.vector_cores * uses_vector_cores
