@@ -75,7 +75,10 @@ def _kernels(table: Any, timetable: Timetable) -> list[str]:
         problem = timetable.problem(entry.last)
         plan = timetable.target.complete(problem, dict(entry.tiling), timetable.hw).plan
         lines.append(f"// Entry {entry.entry}, as it is completed at {table.over} = {entry.last}")
-        lines += [timetable.target.kernel_of(plan).write(plan), ""]
+        text = timetable.target.kernel_of(plan).write(plan)
+        if timetable.target.form == "catlass":  # each entry declares the same names
+            text = f"namespace entry{entry.entry} {{\n{text}\n}}"
+        lines += [text, ""]
     return lines
 
 

@@ -22,5 +22,5 @@ def _other_fields() -> dict[str, Any]:
 
 def is_plain(problem: Matmul) -> bool:
     """Whether both operands are of one kind, and no other operator's field is set."""
-    unset = all(problem[name] == value for name, value in _other_fields().items())
+    unset = _other_fields().items() <= vars(problem).items()
     return unset and problem.a_type.family == problem.b_type.family
