@@ -20,6 +20,7 @@ _KERNELS = "ops-transformer/gmm/grouped_matmul/op_kernel/arch35"
 _QUANT = f"{_KERNELS}/quant_adaptive_sliding_window_templates"
 _MOST_GROUPS = 1024
 _MX_LINE = 256  # elements
+_LINE = 128  # elements. The kernels on the Matmul API cut a contiguous axis no finer
 _TAIL = ("tail_m", "tail_n")
 
 
@@ -51,9 +52,10 @@ def _float_choices(units: Family) -> Choices:
     return common.PLAIN | quant.BYPASS_B | ({} if one_group else common.WHOLE_TILES)
 
 
-def own_pieces(fields: Choice, units: Family) -> Choice:
+def own_pieces(fields: Choice, units: Family, contiguous: int = 0) -> Choice:
     """The quantised kernels cut up the last group's last wave themselves, as evenly as they can.
-    Where the wave holds another group's tile too, that stays whole and the pieces save nothing."""
+    Where the wave holds another group's tile too, that stays whole and the pieces save nothing.
+    `contiguous` is the least piece of an axis that is contiguous in memory."""
     if "base_m" not in fields or "base_n" not in fields:
         return {}
     height, width, n = fields["base_m"], fields["base_n"], units.problem.n
@@ -62,15 +64,21 @@ def own_pieces(fields: Choice, units: Family) -> Choice:
     if not 0 < last_wave <= ceil_div(rows, height) * ceil_div(n, width):
         return dict.fromkeys(_TAIL, 1)
     most = cores // last_wave
-    along_m = min(ceil_div(common.last_extent(rows, height), units.m), most)
-    along_n = min(ceil_div(common.last_extent(n, width), units.m), most)
+    least_m = max(units.m, contiguous * units.problem.trans_a)
+    least_n = max(units.m, contiguous * (not units.problem.trans_b))
+    along_m = min(ceil_div(common.last_extent(rows, height), least_m), most)
+    along_n = min(ceil_div(common.last_extent(n, width), least_n), most)
     while along_m * along_n > most:
         along_m, along_n = (along_m - 1, along_n) if along_m >= along_n else (along_m, along_n - 1)
     return {"tail_m": along_m, "tail_n": along_n}
 
 
-def _has_own_pieces(t: Any, plan: Plan) -> bool:
-    return own_pieces(vars(t), plan.units) == {name: t[name] for name in _TAIL}
+def _own_pieces_rules(contiguous: int) -> common.Rules:
+    def holds(t: Any, plan: Plan) -> bool:
+        return own_pieces(vars(t), plan.units, contiguous) == {name: t[name] for name in _TAIL}
+
+    name = "chooses the last wave's pieces itself; leave tail_m and tail_n open"
+    return quant.NESTED | {name: holds}
 
 
 def _mx_ways(fields: Choice, units: Family) -> Choice:
@@ -98,33 +106,19 @@ def _third_slot_fits(t: Any, plan: Plan) -> bool:
     return t.l1_buffers < 3 or half + max(a, b) <= plan.hw.buffers.l1 // 2
 
 
-_OWN_PIECES: common.Rules = quant.NESTED | {
-    "chooses the last wave's pieces itself; leave tail_m and tail_n open": _has_own_pieces
-}
-
 FLOATS = LibraryKernel(
     name="the grouped kernel",
     source=f"{_KERNELS}/non_quant/grouped_matmul_kernel_arch35.h",
-    needs=_FLOATS | {"fuses only gelu": lambda u: u.problem.epilogue == "none"},
+    needs=_FLOATS | common.NO_EPILOGUE,
     choices=_float_choices,
     limits=floats.STREAMS,
-    rules={
+    rules=common.WHOLE_STEPS
+    | {
         "reads B past L2 only where a tile spans a group": lambda t, p: (
             t.l2_bypass == "none" or t.base_m >= p.units.m_max
         )
     },
     write=data.floats,
-)
-GELU = replace(
-    FLOATS,
-    name="the grouped GELU kernel",
-    needs=_FLOATS
-    | {
-        "is for gelu, of a sum that is not rounded first": lambda u: (
-            u.problem.epilogue == "gelu" and not u.problem.round_first
-        )
-    },
-    choices=lambda u: _float_choices(u) | common.TO_VECTOR_CORES | {"l0c_buffers": (1,)},
 )
 CUBE = LibraryKernel(
     name="the grouped cube kernel",
@@ -135,8 +129,8 @@ CUBE = LibraryKernel(
     settle=own_pieces,
     left_to_library=frozenset(_TAIL),
     limits=quant.IN_HALVES,
-    rules=_OWN_PIECES,
-    write=data.blaze,
+    rules=_own_pieces_rules(0) | common.WHOLE_STEPS,
+    write=data.quantised,
 )
 CUBE_ON_K = replace(
     CUBE,
@@ -148,8 +142,8 @@ CUBE_ON_K = replace(
     | _FP8_ON_K
     | {"is for groups along K": lambda u: u.problem.group_axis == "k"},
     limits=quant.PACKED,
-    rules=_OWN_PIECES | common.WHOLE_STEPS,
-    write=data.by_api,
+    settle=lambda fields, u: own_pieces(fields, u, _LINE),
+    rules=_own_pieces_rules(_LINE) | common.WHOLE_STEPS,
 )
 MIX = replace(
     CUBE_ON_K,
@@ -187,7 +181,8 @@ MX = replace(
     settle=lambda fields, u: (
         own_pieces(fields, u) | _mx_ways(fields, u) | scales_that_fit(fields, u)
     ),
-    rules=_OWN_PIECES
+    write=data.mx,
+    rules=_own_pieces_rules(0)
     | quant.MX_SCALES
     | {
         "needs a third slot of A, and of B, to fit a half of L1": _third_slot_fits,
@@ -195,4 +190,4 @@ MX = replace(
     },
 )
 
-GROUPED = (FLOATS, GELU, CUBE, CUBE_ON_K, MIX, PER_BLOCK, MX)
+GROUPED = (FLOATS, CUBE, CUBE_ON_K, MIX, PER_BLOCK, MX)

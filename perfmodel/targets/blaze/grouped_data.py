@@ -12,7 +12,6 @@ from perfmodel.targets.blaze.values import cube_tiling, shape_and_tile
 
 GROUP_TYPES = {"m": 0, "k": 2}
 _LIST_TYPES = ("ends", "sizes", "pairs")
-_ACTIVATIONS = {"none": 0, "gelu": 2}  # GMMActType
 _FROM_GROUP_LIST = -1
 
 
@@ -27,7 +26,7 @@ def group_values(problem: Matmul) -> Values:
         "singleY": 1,
         "hasBias": problem.bias,
         "isBias": problem.bias,
-        "activeType": _ACTIVATIONS[problem.epilogue],
+        "activeType": 0,
     }
 
 
@@ -45,10 +44,10 @@ def _export(plan: Plan, struct: Struct, key: KeyParts, values: Values) -> str:
 
 def floats(plan: Plan) -> str:
     t = plan.tiling
-    values = cube_tiling(plan) | {"mL1": t.l1_m, "nL1": t.l1_n, "kL1": t.l1_k_a}
+    values = cube_tiling(plan)
     values |= {"coreNum": t.cores_used, "mTailCnt": t.tail_m, "nTailCnt": t.tail_n}
-    values |= {"weightNoL2Cache": t.l2_bypass == "b", "splitM": 1}
-    return _export(plan, structs.GROUPED, {"epilogue": plan.problem.epilogue}, values)
+    values |= {"weightNoL2Cache": t.l2_bypass == "b"}
+    return _export(plan, structs.GROUPED, {}, values)
 
 
 def _quantised(plan: Plan) -> Values:
@@ -58,16 +57,15 @@ def _quantised(plan: Plan) -> Values:
     return values | dict(zip(("aQuantMode", "bQuantMode"), quant_modes(problem), strict=True))
 
 
-def blaze(plan: Plan) -> str:
-    t, mx = plan.tiling, plan.units.mx
+def mx(plan: Plan) -> str:
+    t = plan.tiling
     values = _quantised(plan) | shape_and_tile(plan) | {"kAL1": t.l1_k_a, "kBL1": t.l1_k_b}
-    values |= dict.fromkeys(("scaleKAL1", "scaleKBL1"), t.scale_l1_k if mx else 0)
+    values |= dict.fromkeys(("scaleKAL1", "scaleKBL1"), t.scale_l1_k)
     values |= {"dbL0C": t.l0c_buffers, "l1BufferStage": t.l1_buffers}
-    struct = structs.GROUPED_MX if mx else structs.GROUPED_CUBE
-    return _export(plan, struct, {"kernel": "cube"}, values)
+    return _export(plan, structs.GROUPED_MX, {"kernel": "cube"}, values)
 
 
-def by_api(plan: Plan) -> str:
+def quantised(plan: Plan) -> str:
     """For the kernels that take a TCubeTiling."""
     kernel = {"per_token": "mix", "per_block": "per_block"}.get(plan.problem.descale, "cube")
     values = _quantised(plan) | cube_tiling(plan)

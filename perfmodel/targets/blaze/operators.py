@@ -107,13 +107,11 @@ ACTIVATION = Operator(
     (structs.ACTIVATION,),
 )
 _GROUPED_TRANSPOSES = {"trans_b": (2, _SWITCH), "trans_a": (2, _SWITCH)}
-GROUPED = Operator(
-    "GroupedMatmul", _GROUPED_TRANSPOSES | {"epilogue": (1, ("none", "gelu"))}, (structs.GROUPED,)
-)
+GROUPED = Operator("GroupedMatmul", _GROUPED_TRANSPOSES, (structs.GROUPED,))
 GROUPED_QUANT = Operator(
     "GroupedMatmul",
     _GROUPED_TRANSPOSES | {"kernel": (4, ("cube", "mix", "per_block"))},
-    (structs.GROUPED_MX, structs.GROUPED_CUBE, structs.GROUPED_QUANT),
+    (structs.GROUPED_MX, structs.GROUPED_QUANT),
 )
 OPERATORS = (MATMUL, BATCH, FUSED, QUANT, QUANT_V4, ACTIVATION, GROUPED, GROUPED_QUANT)
 SYRK = Operator("GemmSyrk", {"kernel": (4, ("basic",)), "trans_a": (1, _SWITCH)}, (structs.SYRK,))

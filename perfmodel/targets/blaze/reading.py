@@ -232,6 +232,8 @@ def _as_run(fields: Choice, units: Family, counts_buffers: bool) -> Choice:
     read_anyway = ("base_k", "l1_buffers") if counts_buffers else ("base_k",)
     fixed = {name: values[0] for name, values in choices.items() if len(values) == 1}
     own = fields | fixed | {name: fields[name] for name in read_anyway if name in fields}
+    if counts_buffers and "l1_k" in own and not kernel.own_depths(units):  # the lesser serves both
+        own["l1_k_a"] = own["l1_k_b"] = own["l1_k"]
     if len(choices["output"]) > 1:
         own.setdefault("output", "direct")
     if {"base_m", "base_n"} <= own.keys():

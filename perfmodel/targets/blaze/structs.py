@@ -157,15 +157,15 @@ ACTIVATION = Struct(
     + members("dstTypeMax"),
 )
 
-# ops-transformer: gmm/grouped_matmul/op_kernel/arch35/grouped_matmul_tiling_data_apt.h
+# ops-transformer afa32a0c: gmm/grouped_matmul/op_kernel/arch35/grouped_matmul_tiling_data_apt.h
 GROUPED = Struct(
     "GMMNoQuantTilingData",
     within(
         "gmmNoQuantParam",
         members("groupNum coreNum singleWeight singleX singleY groupType groupListType", "i")
-        + members("hasBias mTailCnt nTailCnt weightNoL2Cache activeType splitM placeHolder"),
+        + members("hasBias mTailCnt nTailCnt weightNoL2Cache placeHolder"),
     )
-    + within("mmTilingData", members("M N Ka mL1 nL1 kL1 baseM baseN baseK stepKa stepKb dbL0C")),
+    + within("mmTilingData", CUBE_TILING),
 )
 _GROUP_PARAMS = within(
     "gmmQuantParams",
@@ -183,7 +183,6 @@ _GROUP_SHAPES = within(
     "gmmArray", members(" ".join(f"{axis}List[{i}]" for axis in "mkn" for i in range(128)), "i")
 )
 GROUPED_MX = Struct("GMMQuantBasicApiTilingData", _GROUP_PARAMS + _GROUP_TILE)
-GROUPED_CUBE = Struct("GMMQuantCubeBasicApiTilingData", _GROUP_PARAMS + _GROUP_TILE + _GROUP_SHAPES)
 GROUPED_QUANT = Struct(
     "GMMQuantTilingData", _GROUP_PARAMS + _GROUP_SHAPES + within("mmTilingData", CUBE_TILING)
 )
