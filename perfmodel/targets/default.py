@@ -7,6 +7,7 @@ from functools import partial
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
+from perfmodel.targets.blaze.cuts.choose import CUTTER
 from perfmodel.targets.blaze.tiler.choose import TILER as VENDOR
 from perfmodel.targets.blaze.weights.tiler import with_weights
 from perfmodel.targets.catlass.square import TILER as SQUARE
@@ -31,5 +32,5 @@ def tiler_of(hw: Hardware) -> Tiler:
 def tile(problem: Matmul, tiling: Tiling | None, hw: Hardware) -> Tiled:
     given = tiling.given() if tiling else {}
     if problem.ranks > 1:
-        return complete_fused(problem, given, hw, partial(complete, tiler=tiler_of(hw)))
+        return complete_fused(problem, given, hw, CUTTER, partial(complete, tiler=tiler_of(hw)))
     return complete(problem, given, hw, tiler_of(hw))

@@ -10,6 +10,7 @@ from perfmodel.machine.spec import Hardware
 from perfmodel.problem.fields import as_flag
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
+from perfmodel.targets.blaze.cuts.choose import CUTTER
 from perfmodel.targets.default import tiler_of
 from perfmodel.targets.target import LibraryKernel, Target
 from perfmodel.tiler.shape import Choice
@@ -50,4 +51,6 @@ _OWN_KERNEL = LibraryKernel(
     evens_edges=True,
     converts_weights=True,
 )
-ANY = Target("any", "flags", (_OWN_KERNEL,), tiler_of, read=_read, fused=(_OWN_KERNEL,))
+ANY = Target(
+    "any", "flags", (_OWN_KERNEL,), tiler_of, read=_read, fused=(_OWN_KERNEL,), cutter=CUTTER
+)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from perfmodel.arithmetic import ceil_div, round_down, round_up
 from perfmodel.kernels.catalogue import family_of
@@ -13,19 +13,24 @@ from perfmodel.kernels.restrictions import check_restrictions, implied
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul, group_numbers, list_text
 from perfmodel.problem.tiling import Tiling
-from perfmodel.targets.blaze.cuts.choose import vendor_cut
-from perfmodel.targets.blaze.cuts.older import OLDER_TILE
-from perfmodel.tiler.complete import Tiled
+from perfmodel.tiler.complete import TILE, Tiled
 from perfmodel.tiler.shape import Choice
 
 Complete = Callable[[Matmul, Choice, Hardware], Tiled]  # a tiler of plain matmuls
 
 
-def cut_family(problem: Matmul, given: Choice, hw: Hardware) -> Fused:
-    """With the blocks that are given, or else the vendor's."""
+class Cutter(NamedTuple):
+    """A library's own way of cutting."""
+
+    blocks: Callable[[Matmul, Hardware], list[int]]  # the rows of each round
+    tile: Callable[[Fused], Choice]  # its fixed tile for those, where it has one
+
+
+def cut_family(problem: Matmul, given: Choice, hw: Hardware, cutter: Cutter) -> Fused:
+    """With the blocks that are given, or else the library's."""
     family, stated = family_of(problem, hw), given.get("comm_blocks", "none")
     assert isinstance(family, Fused)
-    return family.cut(vendor_cut(problem, hw) if stated == "none" else group_numbers(stated))
+    return family.cut(cutter.blocks(problem, hw) if stated == "none" else group_numbers(stated))
 
 
 def block_problem(family: Any) -> Matmul:
@@ -40,12 +45,17 @@ def block_plan(plan: Plan) -> Plan:
     return Plan(family_of(block_problem(plan.units), plan.hw), tiling)
 
 
-def complete_fused(problem: Matmul, given: Choice, hw: Hardware, complete: Complete) -> Tiled:
-    family = cut_family(problem, given, hw)
+def complete_fused(
+    problem: Matmul, given: Choice, hw: Hardware, cutter: Cutter, complete: Complete
+) -> Tiled:
+    family = cut_family(problem, given, hw, cutter)
     check_restrictions(family, given)
     block, own = block_problem(family), {k: v for k, v in given.items() if k != "comm_blocks"}
     plan, source = complete(block, own, hw)
-    if strays := _strays(plan, family, own) | _tile_for_slices(plan, family, own):
+    strays = _strays(plan, family, own)
+    if own.keys().isdisjoint(TILE):
+        strays |= cutter.tile(family) or _tile_for_slices(plan, family)
+    if strays:
         plan = complete(block, implied(family, own | strays), hw).plan
         source = source if own else "ours"
     fused = fuse(family, plan.tiling, own)
@@ -65,16 +75,9 @@ def _strays(plan: Plan, family: Fused, given: Choice) -> Choice:
     return {name: value for name, value in usual.items() if t[name] != value and name not in given}
 
 
-def _tile_for_slices(plan: Plan, family: Fused, given: Choice) -> Choice:
+def _tile_for_slices(plan: Plan, family: Fused) -> Choice:
     """The block's tiler saw one tall matrix, whose tiles may not suit its slices."""
     t: Any = plan.tiling
-    if not given.keys().isdisjoint(("base_m", "base_n", "l1_m", "l1_n")):
-        return {}
-    if (
-        not family.hw.library.vendor_rules
-        and family.tile_count(*OLDER_TILE) >= family.hw.cores.cube
-    ):
-        return dict(zip(("base_m", "base_n"), OLDER_TILE, strict=True))
     _, height, count, pitch = max(family.blocks(), key=lambda block: (block.count, block.height))
     if count == 1 or pitch == height or height % t.l1_m == 0:
         return {}

@@ -15,7 +15,7 @@ from perfmodel.kernels.family import Family
 from perfmodel.kernels.plan import Plan
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
-from perfmodel.targets.fused import block_plan, complete_fused
+from perfmodel.targets.fused import Cutter, block_plan, complete_fused
 from perfmodel.tiler.complete import Tiled, Tiler, complete
 from perfmodel.tiler.shape import Choice
 
@@ -153,6 +153,7 @@ class Target:
     shortlist: Callable[[Matmul], tuple[LibraryKernel, ...]] | None = None
     # Its operators with a collective. Each runs one of the `kernels` on block after block.
     fused: tuple[LibraryKernel, ...] = ()
+    cutter: Cutter | None = None
 
     def worth_asking(self, problem: Matmul) -> tuple[LibraryKernel, ...]:
         if problem.ranks > 1:
@@ -193,7 +194,8 @@ class Target:
         can have the given fields."""
         if problem.ranks > 1:
             self.kernels_for(family_of(problem, hw))
-            tiled = complete_fused(problem, given, hw, self.complete)
+            assert self.cutter
+            tiled = complete_fused(problem, given, hw, self.cutter, self.complete)
             self.kernel_of(tiled.plan)
             return tiled
         tiler = self.tiler(hw)

@@ -53,7 +53,8 @@ class CutSpace:
     def __init__(self, problem: Matmul, given: Choice, hw: Hardware, target: Target) -> None:
         self.problem, self.given, self.hw, self.target = problem, given, hw, target
         self.removed = Counter[str]()
-        self.units = units = cut_family(problem, given, hw)
+        assert target.cutter
+        self.units = units = cut_family(problem, given, hw, target.cutter)
         sizes = [tuple(rows.size for rows in units.cuts)]
         if given.get("comm_blocks", "none") == "none":
             sizes += _cuts(cut_rows(problem), units.m)

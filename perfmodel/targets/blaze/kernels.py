@@ -5,6 +5,7 @@ from __future__ import annotations
 from perfmodel.kernels.plan import Plan
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
+from perfmodel.targets.blaze.cuts.choose import CUTTER
 from perfmodel.targets.blaze.entries import KERNELS, shortlist
 from perfmodel.targets.blaze.mc2 import fused_kernel, read_cut
 from perfmodel.targets.blaze.reading import read
@@ -25,7 +26,7 @@ def _read(text: str, problem: Matmul, hw: Hardware) -> Choice | None:
     if problem.ranks == 1:
         return read(text, problem, hw)
     fields = {"comm_blocks": cut} if cut else {}
-    tile = read(text, block_problem(cut_family(problem, fields, hw)), hw)
+    tile = read(text, block_problem(cut_family(problem, fields, hw, CUTTER)), hw)
     return (tile or {}) | fields or None
 
 
@@ -37,4 +38,5 @@ BLAZE: Target = Target(
     read=_read,
     shortlist=shortlist,
     fused=(fused_kernel(_write_block),),
+    cutter=CUTTER,
 )
