@@ -23,7 +23,7 @@ from perfmodel.tuner.tune import Tuning
 
 Entry = tuple[tuple[str, Any], ...]  # the fields that a table states
 # These follow from the count of tiles, so a host works them out for each size.
-_BY_SIZE = ("cores_used", "tail_split", "tail_m", "tail_n", "grid_m", "l2_bypass")
+_BY_SIZE = ("cores_used", "tail_split", "tail_m", "tail_n", "grid_m", "l2_bypass", "comm_blocks")
 _RIVALS = 2  # runners-up of each tune, which may suit the sizes around it better
 
 

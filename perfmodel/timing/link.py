@@ -37,7 +37,7 @@ from perfmodel.timing.recorder import Recorder
 from perfmodel.timing.records import LAST_TICK, TICKS, ticks
 
 # The grain of the simulation: a step is short enough not to hold L2 for long.
-_STEP_BYTES, _MOST_STEPS, _MOST_CHANNELS = 1 << 19, 256, 8
+_STEP_BYTES, _MOST_STEPS, _MOST_CHANNELS = 1 << 21, 64, 8
 _TURNS_BETWEEN_INTERRUPTS = 1 << 10
 # `step` is -1 until the round begins. Its next step may start once the wire is free, and the
 # memory; `waiting` of its flows are still in HBM.
@@ -155,10 +155,13 @@ def _touch(
     and the point of HBM's service at which what the cores have asked for is there."""
     tensor, rows = memory.storages[box[TENSOR]], box[EXTENT + 1]
     top = rows * step // steps
-    extent = (box[EXTENT], rows * (step + 1) // steps - top, box[EXTENT + 2])
+    planes, first, count = box[EXTENT], box[FIRST], box[COUNT]
+    if first == 0 and box[STRIDE] == planes and box[STRIDE + 1] == box[STRIDE + 2] == 0:
+        planes, count = planes * count, 1  # parts in successive planes are one box
+    extent = (planes, rows * (step + 1) // steps - top, box[EXTENT + 2])
     fetch = (memory.hbm[0].served, now + memory.figures[0].hbm_latency)
     fetched = evicted = ready = 0
-    for part in range(box[FIRST], box[COUNT]):
+    for part in range(first, count):
         corner = (
             box[CORNER] + part * box[STRIDE],
             box[CORNER + 1] + part * box[STRIDE + 1] + top,
@@ -166,7 +169,7 @@ def _touch(
         )
         found = l2.touch(memory, tensor, corner, extent, (1, 1, 1), side == DESTINATION, fetch)
         fetched, evicted, ready = fetched + found[0], evicted + found[1], max(ready, found[2])
-    elements = (box[COUNT] - box[FIRST]) * extent[0] * extent[1] * extent[2]
+    elements = (count - first) * extent[0] * extent[1] * extent[2]
     return elements * tensor[isa.BITS], fetched, evicted, ready
 
 

@@ -24,8 +24,7 @@ _LEAST_PASS = 512  # bytes of one rank's part, for which UB must have room
 @replayed
 def _pass_bytes(s: Schedule, used: int) -> int:
     """Of each part in one pass: UB has two slots for all the parts, and two for their sum."""
-    room = min(s.hw.buffers.ub - used, s.hw.buffers.ub // 2)
-    return round_down(room // (2 * s.problem.ranks + 2), _LEAST_PASS)
+    return round_down((s.hw.buffers.ub - used) // (2 * s.problem.ranks + 2), _LEAST_PASS)
 
 
 @replayed
