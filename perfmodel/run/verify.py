@@ -13,14 +13,16 @@ from perfmodel.hazards.check import find_hazards
 from perfmodel.kernels.tensors import operand_type
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem import mx
+from perfmodel.problem.collectives import BEFORE, SUMMING
 from perfmodel.problem.dtypes import DTYPES, MX_BLOCK, DType
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.rounding import code_values, largest, narrow, widen
 from perfmodel.program.program import Program
 from perfmodel.run.arrays import expected_arrays
+from perfmodel.run.ranks import after_arrival, after_departure
 from perfmodel.run.reference import Arrays, apply_epilogue, scaled_sums, update_terms
 from perfmodel.run.report import Record
-from perfmodel.run.values import compute
+from perfmodel.run.values import compute, compute_ranks
 
 _EPSILON = 2.0**-24
 _MANTISSA_BITS = {"fp16": 10, "bf16": 7, "fp32": 23}
@@ -69,9 +71,12 @@ def verify(
             raise InputError(f"{name} = {value}: must be 0 or more")
     check_memory(program, _REFERENCE_COPIES)
     hazards = [str(hazard) for hazard in find_hazards(program)]
-    arrays = random_arrays(problem, seed)
-    results = compute(problem, program, arrays)
-    result, reference, allowed = _compare(problem, arrays, results, program.hw)
+    if problem.ranks > 1:
+        result, reference, allowed = _compare_ranks(problem, program, seed)
+    else:
+        arrays = random_arrays(problem, seed)
+        results = compute(problem, program, arrays)
+        result, reference, allowed = _compare(problem, arrays, results, program.hw)
     if rtol is not None or atol is not None:
         allowed = (atol or 0.0) + (rtol or 0.0) * np.abs(reference)
     with np.errstate(invalid="ignore"):
@@ -131,6 +136,27 @@ def _compare(
         reference = reference.clip(-limit - (c_type.name == "int8"), limit)
     rounding = _spacing((np.abs(reference) + slack) / scales, c_type) / 2 * scales
     return result * scales, reference, slack + rounding
+
+
+def _compare_ranks(problem: Matmul, program: Program, seed: int) -> tuple[np.ndarray, ...]:
+    """`_compare` for every rank. Each C may have its own error, and a sum one more rounding."""
+    ranks, alone, moves_a = range(problem.ranks), problem.alone(), problem.collective in BEFORE
+    held = [random_arrays(problem, seed * problem.ranks + rank) for rank in ranks]
+    results, each = compute_ranks(problem, program, held), []
+    for rank in ranks:
+        own = {name: c[rank : rank + 1] for name, c in results.items()}
+        own = own if moves_a else {"c": np.zeros(1)}
+        each.append(_compare(alone, after_arrival(problem, held, rank), own, program.hw))
+    result, reference, allowed = map(np.concatenate, zip(*each, strict=True))
+    if moves_a:
+        return result, reference, allowed
+    reference, allowed, sizes = (
+        after_departure(problem, x) for x in (reference, allowed, abs(reference))
+    )
+    if problem.collective in SUMMING and not problem.c_type.is_integer:
+        allowed = allowed + problem.ranks * _EPSILON * sizes
+        allowed += _spacing(np.abs(reference) + allowed, problem.c_type) / 2
+    return widen(results["c"]).astype(np.float64), reference, allowed
 
 
 def _checked_scales(
