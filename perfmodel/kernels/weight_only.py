@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,19 @@ def _group(problem: Matmul) -> int:
     return problem.group_size if problem.antiquant == "per_group" else 0
 
 
+Pairs = tuple[tuple[str, Any], ...]  # a dict's items, which can be a key
+
+
+@lru_cache(256)
+def _conversion(
+    factors: Pairs, group: int, by_column: bool, sum_type: DType | None, **counts: Pairs
+) -> Conversion:
+    apply = partial(dequantise, group=group, sum_type=sum_type)
+    operations: dict[str, Any] = {kind: dict(pairs) for kind, pairs in counts.items()}
+    function = VectorFunction("dequantise", apply, **operations, counts_casts=True)
+    return Conversion(function, dict(factors), group, by_column)
+
+
 class WeightOnly(Converting):
     def __init__(self, problem: Matmul, hw: Hardware) -> None:
         super().__init__(problem, hw)
@@ -63,14 +76,13 @@ class WeightOnly(Converting):
         self.operand_feeds = (FeedA, StripsB if self.through_gm else ConvertedB)
         # The kernel that goes through GM works out bf16 in fp32, and so rounds it only once.
         self.in_fp32 = self.through_gm and problem.a_dtype == "bf16"
-        group, sum_type = _group(problem), None if self.in_fp32 else self.a_type
-        apply = partial(dequantise, group=group, sum_type=sum_type)
         operations = self._in_ub() if self.through_gm else self._in_registers()
-        self.conversion = Conversion(
-            VectorFunction("dequantise", apply, **operations, counts_casts=True),
-            {name: tensor.dtype for name, tensor in self.scales(problem).items()},
-            group,
+        self.conversion = _conversion(
+            tuple((name, tensor.dtype) for name, tensor in self.scales(problem).items()),
+            _group(problem),
             by_column=problem.antiquant != "per_tensor",
+            sum_type=None if self.in_fp32 else self.a_type,
+            **{kind: tuple(counts.items()) for kind, counts in operations.items()},
         )
 
     @classmethod
@@ -119,13 +131,13 @@ class WeightOnly(Converting):
 
     def reference(self, arrays: Arrays, product: Product) -> tuple[np.ndarray, np.ndarray]:
         a, b = super().reference(arrays, product)
-        function, factors = self.conversion[:2]
+        function, factors = self.conversion.function, self.conversion.factors
         weights = function.apply(b, *(widen(arrays[name][product.b_plane]) for name in factors))
         return a, widen(narrow(weights, self.a_type, self.hw.fixpipe.saturate))
 
     def least_work(self) -> Work:
-        function, factors, group, _ = self.conversion
-        cycles = least_cycles(function, (self.problem.b_type, self.b_type), self.hw)
+        factors, group = self.conversion.factors, self.conversion.group
+        cycles = least_cycles(self.conversion.function, (self.problem.b_type, self.b_type), self.hw)
         if path := self.hw.paths.ub_to_l1:
             cycles = max(cycles, self.b_type.bits / 8 / path.rate)
         scale_bytes = sum(dtype.bits for dtype in factors.values()) / 8 / group if group else 0

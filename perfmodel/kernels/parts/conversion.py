@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -14,11 +15,16 @@ from perfmodel.program.body import Body
 from perfmodel.program.scalars import Span, Value, minimum
 from perfmodel.program.storage import Allocation, View
 from perfmodel.program.vector import VectorFunction
+from perfmodel.replay import replayed, settled
 
 _OUTPUT_SLOTS = 2
+_any = replayed(lambda column: bool(np.any(column)))
 
 
-class Conversion(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Conversion:
+    """Kernels share a draft only if they share this object."""
+
     function: VectorFunction  # of a block of weights, and then its factors
     factors: dict[str, Any]  # the type of each tensor of scales or offsets
     group: int = 0  # the K under one factor; 0 for all of it
@@ -27,7 +33,7 @@ class Conversion(NamedTuple):
 
 def conversion_of(extents: Extents) -> Conversion:
     """That of a family that extends `Converting`."""
-    return cast(Conversion, cast(Any, extents.units).conversion)
+    return cast(Conversion, settled(cast(Any, extents.units).conversion))
 
 
 class Blocks(NamedTuple):
@@ -84,7 +90,7 @@ class Converter:
         self.aligned = True  # every piece starts where a group does
         if group := self.conversion.group:
             self.first_group = body.argument(k_start // group)
-            if np.any(k_start % group):
+            if _any(k_start % group):
                 self.phase, self.aligned = body.argument(k_start % group), False
             self.aligned = self.aligned and not any(step % group for step in steps)
 
@@ -127,15 +133,16 @@ class Converter:
         self.outputs.release(body)
 
     def _convert(self, loaded: Loaded, k: Span, slot: Value, to: Value) -> None:
-        (function, factors, group, by_column), columns = self.conversion, loaded.columns
+        conversion, group, columns = self.conversion, self.conversion.group, loaded.columns
         groups = Span(0, 1)
         if group:
             groups = Span((loaded.phase + k.offset) // group, ceil_div(k.size, group))
         inputs = [
             self.chip[f"ub_{name}"][loaded.slot, groups, columns]
-            if by_column
+            if conversion.by_column
             else self.gm[name][self.plane, 0, 0]
-            for name in factors
+            for name in conversion.factors
         ]
         result = self.chip["ub_converted"][slot, Span(to, round_up(k.size, self.padding)), columns]
-        self.body.vector(function, result, self.chip["ub_b"][loaded.slot, k, columns], *inputs)
+        weights = self.chip["ub_b"][loaded.slot, k, columns]
+        self.body.vector(conversion.function, result, weights, *inputs)

@@ -21,6 +21,7 @@ from perfmodel.kernels.parts.feeds import FeedB
 from perfmodel.kernels.parts.tasks import Task
 from perfmodel.kernels.schedule import Extents, Schedule
 from perfmodel.program.scalars import Span, Value, maximum, minimum
+from perfmodel.replay import replayed
 
 # The vendor's kernels load rows of this many bytes of [n,k] weights, however short an L1 step is.
 _LONG_ROW = 512
@@ -31,6 +32,7 @@ def _half(size: Value, s: Schedule, unit: int) -> Value:
     return round_up(ceil_div(size, s.lanes), unit)
 
 
+@replayed
 def _blocks(s: Schedule) -> Blocks:
     """The vendor's division of UB: half for the loads, and two eighths for the results."""
     problem, units, depth = s.problem, s.units, s.b.depth

@@ -20,8 +20,9 @@ from perfmodel.kernels.parts.tasks import Column, Task, Tasks, rank_on_core, spr
 from perfmodel.kernels.schedule import Extents, Schedule
 from perfmodel.program import isa
 from perfmodel.program.body import Body
-from perfmodel.program.scalars import Span, Value
+from perfmodel.program.scalars import Span, Value, minimum
 from perfmodel.program.storage import Storage
+from perfmodel.replay import replayed
 
 # The vendor's choices.
 _SLOTS = 3
@@ -46,6 +47,9 @@ class Strips:
         self.of_task, self.column = np.divmod(rank * self.pitch + tasks.column, self.width)
 
 
+_strips = replayed(lambda tasks, s: Strips(tasks, s))
+
+
 def in_strips(tasks: Tasks, s: Schedule) -> Tasks:
     """Deal the tasks anew, strip after strip."""
     tasks = tasks.take(np.argsort(Strips(tasks, s).of_task, kind="stable"))
@@ -53,6 +57,7 @@ def in_strips(tasks: Tasks, s: Schedule) -> Tasks:
     return tasks
 
 
+@replayed
 def _blocks(s: Schedule) -> Blocks:
     """As many whole rows as the vendor's tiler finds room for in UB."""
     problem, group = s.problem, conversion_of(s).group
@@ -80,6 +85,7 @@ class Runs(Tasks):
     in_strip: Column = 0  # its first column there
 
 
+@replayed
 def _share_strips(strips: Strips, s: Schedule, blocks: Blocks) -> Runs:
     """Each vector core takes an equal run of a strip's blocks, which go down K and then across."""
     cores, n, k = s.tiling.cores_used * s.lanes, s.problem.n, s.problem.k
@@ -99,7 +105,7 @@ def _share_strips(strips: Strips, s: Schedule, blocks: Blocks) -> Runs:
     runs.core = first // each + number
     runs.k_start = np.maximum(runs.core * each - first, 0) * blocks.load_k
     runs.k = np.minimum(((runs.core + 1) * each - first) * blocks.load_k, k) - runs.k_start
-    return runs
+    return _with_ends(runs, strips.count, cores)
 
 
 def _with_ends(runs: Runs, strips: int, cores: int) -> Runs:
@@ -111,6 +117,17 @@ def _with_ends(runs: Runs, strips: int, cores: int) -> Runs:
     return joined.take(np.argsort(joined.strip, kind="stable"))  # type: ignore[return-value]
 
 
+@replayed
+def _moves(tasks: Tasks, strips: Strips, cores: int) -> tuple[np.ndarray, np.ndarray]:
+    """By how many strips a core moves on: before each task, and after its last."""
+    order = np.argsort(tasks.core, kind="stable")
+    before, last = np.empty(len(tasks), int), np.full(cores, -1)
+    before[order] = np.roll(strips.of_task[order], 1)
+    before[rank_on_core(tasks.core)[0] == 0] = -1
+    np.maximum.at(last, tasks.core, strips.of_task)
+    return strips.of_task - before, strips.count - 1 - last
+
+
 class StripsB(FeedB):
     """A cube core tells its vector cores whenever it moves on to the next strip. They store a strip
     once it is done with the last but one, so after the barrier all cube cores are."""
@@ -118,20 +135,14 @@ class StripsB(FeedB):
     def __init__(self, context: Context, task: Task, streams: Streams) -> None:
         super().__init__(context, task, streams)
         s, tasks, kernel = self.schedule, task.every, context.kernel
-        self.strips = strips = Strips(tasks, s)
+        self.strips = strips = _strips(tasks, s)
         self.ready, self.moved_on = kernel.signal_id(), kernel.signal_id()
         self.workspace = self._declare_workspace()
         context.launch_vector_cores()
         self._convert(_blocks(s))
 
-        # The strip in hand, on each task's core and after each core's last task.
-        order = np.argsort(tasks.core, kind="stable")
-        before = np.empty(len(tasks), int)
-        before[order] = np.roll(strips.of_task[order], 1)
-        before[rank_on_core(tasks.core)[0] == 0] = -1
-        self.moves = self.body.argument(strips.of_task - before)
-        self.last = np.full(kernel.cores, -1)
-        np.maximum.at(self.last, tasks.core, strips.of_task)
+        moves, self.last_moves = _moves(tasks, strips, s.tiling.cores_used)
+        self.moves = self.body.argument(moves)
 
         # To the loads, the workspace is B.
         self.gm, self.task = self.gm | {"b": self.workspace}, copy(task)
@@ -146,7 +157,7 @@ class StripsB(FeedB):
     def _declare_workspace(self) -> Storage:
         s, strips = self.schedule, self.strips
         depth = round_up(s.problem.k, _PITCH) if s.problem.trans_b else s.problem.k
-        shape, layout = (min(strips.count, _SLOTS), depth, strips.width), self.gm["b"].layout
+        shape, layout = (minimum(strips.count, _SLOTS), depth, strips.width), self.gm["b"].layout
         return self.context.kernel.tensor(
             "converted", shape, s.units.b_type, isa.LAYOUTS[layout], role="workspace"
         )
@@ -154,7 +165,6 @@ class StripsB(FeedB):
     def _convert(self, blocks: Blocks) -> None:
         s, strips = self.schedule, self.strips
         runs = _share_strips(strips, s, blocks)
-        runs = _with_ends(runs, strips.count, s.tiling.cores_used * s.lanes)
         body = self.context.kernel.vector(runs.core)
         plane, column, n, depth, slot, in_strip = map(
             body.argument,
@@ -179,7 +189,7 @@ class StripsB(FeedB):
 
     def after_tiles(self) -> None:
         body = self.context.kernel.cube()
-        self._move_on(body, body.argument(self.strips.count - 1 - self.last))
+        self._move_on(body, body.argument(self.last_moves))
         if self.schedule.split_tiles:  # the reduction's barrier, on MTE2, must come after ours
             body = self.context.kernel.vector()
             body.set_flag("mte3", "mte2")
