@@ -275,7 +275,7 @@ class Matmul(Fields):
 
     def describe(self) -> str:
         """One line for reports."""
-        words = [f"m={self.m} n={self.n} k={self.k}"]
+        words = [f"m={self.m} k={self.k}" if self.syrk else f"m={self.m} n={self.n} k={self.k}"]
         inputs = self.a_dtype if self.a_dtype == self.b_dtype else f"{self.a_dtype}·{self.b_dtype}"
         words.append(f"{inputs} → {self.c_dtype}")
         if self.antiquant != "none":
