@@ -30,7 +30,8 @@ def with_round_instructions(program: Program) -> Program:
     """The program with each round as a row of its tables, after those of the routines."""
     if not program.rounds:
         return program
-    rows, operands, lines = [], [], dict(program.lines)
+    operands: list[tuple[int, ...]] = []
+    rows, lines = [], dict(program.lines)
     for number, round in enumerate(program.rounds):
         to, source = round.destination, round.source
         boxes = [(to, place) for place in range(round.first_written, to.count)]

@@ -134,7 +134,7 @@ def encode(value: Value) -> int:
 
 
 @replayed
-def _fits(number: int) -> bool:
+def _fits(number: Value) -> bool:
     return 0 <= operator.index(number) <= LARGEST
 
 
