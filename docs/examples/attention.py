@@ -13,7 +13,7 @@ HALF = SIDE // 2  # the queries of one vector core
 
 def attention_kernel(length: int, depth: int = 4, cores: int = 32) -> Kernel:
     """o = softmax(q · kᵀ / √128) · v, with `depth` blocks in flight. At 1, every slot is single."""
-    if length % SIDE or not 1 <= depth <= 5:
+    if length < 1 or length % SIDE or depth not in range(1, 6):
         raise InputError(f"length = {length}, depth = {depth}: must be n × {SIDE}, and 1 to 5")
     kernel, tasks = Kernel("950PR", cores), np.arange(length // SIDE)
     x = declare(kernel, length, depth)
