@@ -39,6 +39,13 @@ def softmax(x):
         (lambda x, y: np.where(x > y, x, 0.5), [TILE, TILE], [TILE], 2 * SIZE * SIMPLE),
         (lambda x: x * ((x > 0) & ~(x >= 1)), [TILE], [TILE], 3.5 * SIZE * SIMPLE),
         (lambda x: np.clip(x, -1, 1) ** 2, [TILE], [TILE], 3 * SIZE * SIMPLE),
+        (lambda x: np.rint(x) - np.floor(x), [TILE], [TILE], 3 * SIZE * SIMPLE),
+        (
+            lambda x: x - x.max(axis=1)[:, None],
+            [TILE],
+            [TILE],
+            SIZE * (REDUCTION + SIMPLE) + ROWS * BROADCAST,
+        ),
         (lambda x, y: (y, x), [TILE, TILE], [TILE, TILE], 0),
         (np.tanh, [TILE], [TILE], SIZE * (5 * SIMPLE + 2 * EXP)),
         (
@@ -123,6 +130,8 @@ def add_in_place(x):
         (lambda x: x >> 1, "takes integers"),
         (lambda x: x.view(np.int8), "keep its width"),
         (lambda x: x.max(axis=2), "axes 0 and 1"),
+        (lambda x: x.max(axis=1)[1:], "slice its buffers"),
+        (lambda x: x.sum(axis=1, dtype=np.float16), "takes axis and keepdims, not dtype"),
         (lambda x, y: x, "missing 1 required"),
         (lambda x: (x, x), "2 values for 1 destinations"),
         (lambda x: None, "0 values for 1 destinations"),

@@ -20,11 +20,13 @@ _BITWISE = ("left_shift", "right_shift", "bitwise_and", "bitwise_or", "bitwise_x
 _CLASSES = {
     **dict.fromkeys((*_SIMPLE.split(), *_BITWISE), "simple"),
     **dict.fromkeys(("exp", "log", "sqrt", "divide", "reciprocal"), "transcendental"),
+    **dict.fromkeys(("rint", "floor", "ceil", "trunc"), "cast"),  # a cast's rounding modes
     "tanh": "tanh",
     "erf": "erf",
 }
 _POWERS = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
 _ABILITIES = f"{' '.join(_CLASSES)} where clip astype view, and max, min and sum along an axis"
+_WHOLE = (None, ..., slice(None))  # indices that keep every element
 _WORD = 4  # bytes in the elements for which the spec gives rates
 
 # The axes along which a value varies.
@@ -119,7 +121,9 @@ class _Tally(NDArrayOperatorsMixin):
             _refuse(name)
         return (self.clip if name == "clip" else self._reduce)(*args[1:], **options)
 
-    def _reduce(self, axis: int | None = None, keepdims: bool = False) -> _Tally:
+    def _reduce(self, axis: int | None = None, keepdims: bool = False, **others: Any) -> _Tally:
+        if others:
+            raise InputError(f"a reduction takes axis and keepdims, not {', '.join(others)}")
         if axis not in (None, 0, 1, -1, -2):
             raise InputError(f"axis = {axis}: a vector function sees matrices, with axes 0 and 1")
         axes = self.axes
@@ -150,6 +154,14 @@ class _Tally(NDArrayOperatorsMixin):
             raise InputError(f"a view of {self.dtype} as {np.dtype(dtype)} must keep its width")
         return _Tally(self.books, self.sample.view(dtype), self.axes)
 
+    def __getitem__(self, key: Any) -> _Tally:
+        """Only to give a reduction its axis back, as `x.max(axis=1)[:, None]` does."""
+        parts = key if isinstance(key, tuple) else (key,)
+        plain = all(part is None or part is ... or isinstance(part, slice) for part in parts)
+        if plain and self.books.reduced_axes and all(part in _WHOLE for part in parts):
+            return self
+        self._unknown("slice its buffers instead")
+
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("__"):  # numpy probes for its protocols
             raise AttributeError(name)
@@ -160,7 +172,7 @@ class _Tally(NDArrayOperatorsMixin):
 
     __bool__ = partialmethod(_unknown, "choose with np.where")
     __float__ = __int__ = __array__ = partialmethod(_unknown, "use numpy's ufuncs and astype")
-    __getitem__ = __setitem__ = __len__ = partialmethod(_unknown, "slice its buffers instead")
+    __setitem__ = __len__ = partialmethod(_unknown, "slice its buffers instead")
 
 
 def count_operations(
