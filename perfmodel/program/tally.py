@@ -158,9 +158,9 @@ class _Tally(NDArrayOperatorsMixin):
         """Only to give a reduction its axis back, as `x.max(axis=1)[:, None]` does."""
         parts = key if isinstance(key, tuple) else (key,)
         plain = all(part is None or part is ... or isinstance(part, slice) for part in parts)
-        if plain and self.books.reduced_axes and all(part in _WHOLE for part in parts):
-            return self
-        self._unknown("slice its buffers instead")
+        if not (plain and self.books.reduced_axes and all(part in _WHOLE for part in parts)):
+            self._unknown("slice its buffers instead")
+        return self
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("__"):  # numpy probes for its protocols
