@@ -110,8 +110,8 @@ hbm:
   write_efficiency: {value: 0.8493, start: 0.9, range: [0.7, 1.0], source: fitted}
   partial_line_cost: {value: 0.115, source: "measured: COPY, 0.76 of the rate for 128 B rows"}
   unaligned_cost: {value: 0.8, source: "measured: COPY, 0.51 of the rate for rows of 512 B that lie across two lines"}
-  latency: {value: 424.5 cycles, start: 300 cycles, range: [100 cycles, 900 cycles], source: fitted}
-  core_rate: {value: 175 B/cycle, source: "assumed: no limit beyond the bytes in flight"}
+  latency: {value: 380 cycles, start: 300 cycles, range: [100 cycles, 900 cycles], source: fitted}
+  core_rate: {value: 73 B/cycle, range: [32 B/cycle, 175 B/cycle], source: "documented: KPP, where a miss is a little over twice as slow as a hit"}
   run_cost: {value: 40 B, source: "measured: COPY, 1.41 TB/s for rows of 512 B"}
 flags:
   ids: {value: 8, source: "documented: API"}
