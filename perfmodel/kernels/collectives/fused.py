@@ -152,7 +152,7 @@ class Fused(Plain):
                 tasks.core = (tasks.core + turn) % cores
             turn = (turn + len(tasks)) % cores if self.waits else 0
             dealt.append(tasks)
-        return _joined(dealt)
+        return _joined(dealt) if len(dealt) > 1 else dealt[0]
 
     def _deal_block(self, schedule: Schedule, block: Block, ends_in_a_wave: bool) -> Tasks:
         """The slices are dealt as one matrix, in which each is padded to whole tiles."""
