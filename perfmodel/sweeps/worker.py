@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from perfmodel.errors import InputError
+from perfmodel.kernels.build import build_program
 from perfmodel.machine.spec import Hardware
+from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.vocabulary import FIELDS, split_fields
 from perfmodel.run.report import OF_A_COLLECTIVE, PIPES, SCALARS, Report
-from perfmodel.run.simulate import resolve_machine, simulate
+from perfmodel.run.simulate import report_of, resolve_machine, tile_for
 from perfmodel.sweeps.tiling_data import kernel_of
+from perfmodel.timing.clock import time_program
 
 RESULTS = (*SCALARS, *(f"{pipe}_ratio" for pipe in PIPES), "unvalidated", *OF_A_COLLECTIVE)
 _OF_DEFAULT = ("time_us", "tflops", "hbm_bytes", "l2_bytes")
 TUNED_RESULTS = (*(f"default_{name}" for name in _OF_DEFAULT), "speedup")
 RESOLVED = tuple(FIELDS)
+_ABREAST = 16  # rows
+_MOST_HELD = 1 << 14  # calls and instructions of a program that waits for the other rows
 
 
 class Work(NamedTuple):
@@ -39,25 +45,46 @@ def run_batch(
 ) -> list[dict[str, Any]]:
     if digest != code_digest():
         raise InputError("a worker has another version of perfmodel; install the same one on all")
-    return [_run(work, tuning) for work in batch]
+    results: list[dict[str, Any]] = [{} for _ in batch]
+    for first in range(0, len(batch), _ABREAST):
+        running = [_run(batch[n], tuning, results[n]) for n in range(len(batch))[first:][:_ABREAST]]
+        while running:
+            running = [row for row in running if next(row, False)]
+    return results
 
 
-def _run(work: Work, tuning: dict[str, Any] | None) -> dict[str, Any]:
+def _run(work: Work, tuning: dict[str, Any] | None, result: dict[str, Any]) -> Iterator[bool]:
+    """Fill in a row's result, pausing between stages. Several rows take each stage in turn, while
+    its code is still in the processor's caches."""
     if work.error:
-        return {"error": work.error}
+        result["error"] = work.error
+        return
     try:
-        problem, tiling, machine = split_fields(work.fields)
-        target = None
+        problem, tiling, fields = split_fields(work.fields)
+        (chip, machine), target = resolve_machine(work.hw, fields), None
         if work.members:
-            chip, _ = resolve_machine(work.hw, machine)
             problem, tiling, target = kernel_of(work.members, work.fields, tiling, chip)
-        if tuning is None:
-            return _flat(simulate(problem, tiling, work.hw, target=target, **machine))
-        from perfmodel.tuner.tune import tune
-
-        tuned = tune(problem, work.hw, tiling=tiling, top=1, **tuning, **machine)
+        if tuning is not None:
+            result |= _tuned(problem, work.hw, tiling=tiling, **tuning, **fields)
+            return
+        yield True
+        plan, source = tile_for(target, problem, tiling, chip)
+        yield True
+        program = build_program(plan)
+        if is_small := len(program.call_routines) + len(program.instructions) < _MOST_HELD:
+            yield True
+        timing = time_program(program, machine.l2_state, machine.launch)
+        if is_small:
+            yield True
+        result |= _flat(report_of(problem, plan, timing, machine, source))
     except InputError as error:
-        return {"error": " ".join(str(error).split())}
+        result["error"] = " ".join(str(error).split())
+
+
+def _tuned(problem: Matmul, hw: Hardware | None, **options: Any) -> dict[str, Any]:
+    from perfmodel.tuner.tune import tune
+
+    tuned = tune(problem, hw, top=1, **options)
     if tuned.interrupted:
         raise KeyboardInterrupt
     default = {f"default_{name}": getattr(tuned.default, name) for name in _OF_DEFAULT}
