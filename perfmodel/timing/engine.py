@@ -10,7 +10,7 @@ from perfmodel.compiled import compiled, inlined, int64, uint32
 from perfmodel.timing import hbm
 from perfmodel.timing.cores import TIME, Chip, Code, launch
 from perfmodel.timing.memory import Memory, open_memory
-from perfmodel.timing.pipes import complete, index
+from perfmodel.timing.pipes import complete, index, number_on_pipe
 from perfmodel.timing.queues import run_core
 from perfmodel.timing.recorder import Recorder
 from perfmodel.timing.records import FLOW_BITS, FLOW_MASK, LAST_TICK, NEVER, NONE
@@ -118,5 +118,6 @@ def _hand_back(code: Code, chip: Chip, memory: Memory, number: int) -> int:
         return core.granted
     times = (flow.start, flow.start, flow.end, flow.end + flow.latency + operation.latency)
     flags = chip.flags[index(number >> 1), TIME]
-    complete(operation, core, flags, times, memory.figures[0].flag_latency)
+    latency = memory.figures[0].flag_latency
+    complete(operation, core, flags, number_on_pipe(operation, core), times, latency)
     return 0

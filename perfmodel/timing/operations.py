@@ -167,6 +167,8 @@ def _add_stretch(code: Code, number: int, stop: int, passes: int) -> int:
     for operation in code.operations[stretch.first : stop]:
         stretch.work[operation.pipe] += operation.occupancy
         stretch.issue += operation.issue
+        operation.number = stretch.counts[operation.pipe]
+        stretch.counts[operation.pipe] += 1
     return number + 1
 
 

@@ -11,31 +11,41 @@ index = uint64  # an unsigned index needs no test for wrapping around
 
 
 @inlined
-def place(operation: Any, core: Any, offset: int) -> int:
-    """Where in a core's rings the place lies that is `offset` behind the head of a queue."""
-    return index((core.head[operation.pipe] + offset) & (RING - 1) | operation.ring)
+def number_on_pipe(operation: Any, core: Any) -> int:
+    """How many operations a core has issued to this one's pipe before it, in the pass in hand."""
+    return core.before[operation.pipe] + operation.number
 
 
 @inlined
-def issue_time(operation: Any, core: Any, queued: int, scalar: int) -> int:
+def place(operation: Any, number: int) -> int:
+    """Where in a core's rings an operation lies, from its number on its pipe."""
+    return index(number & (RING - 1) | operation.ring)
+
+
+@inlined
+def issue_time(operation: Any, core: Any, number: int, scalar: int) -> int:
     """The scalar unit first waits until the pipe's queue has room."""
-    room = core.started[place(operation, core, queued - operation.reach)]
+    room = core.started[place(operation, number - operation.reach)]
     return max(scalar, room) + operation.issue
 
 
 @inlined
 def complete(
-    operation: Any, core: Any, flags: np.ndarray, times: tuple[int, int, int, int], latency: int
+    operation: Any,
+    core: Any,
+    flags: np.ndarray,
+    number: int,
+    times: tuple[int, int, int, int],
+    latency: int,
 ) -> None:
-    """Take an operation off the head of its queue. A flag takes `latency` to be seen."""
+    """Note an operation's times, and pass its flags on. A flag takes `latency` to be seen."""
     (begin, start, end, landed), pipe = times, operation.pipe
-    earlier, head = core.done[pipe], place(operation, core, 0)
-    done = max(landed, earlier)
+    earlier, at = core.done[pipe], place(operation, number)
+    clears, sets, done = operation.clear, operation.set, max(landed, earlier)
     core.busy[pipe] += done - max(begin, earlier)
-    core.free[pipe], core.done[pipe], core.head[pipe] = end, done, head + uint64(1)
-    core.started[head] = start
-    flags[operation.clear] = 0
-    flags[operation.set] = done + latency
+    core.free[pipe], core.done[pipe], core.started[at] = end, done, start
+    flags[clears] = 0
+    flags[sets] = done + latency
 
 
 @inlined

@@ -14,7 +14,7 @@ from perfmodel.program import isa
 from perfmodel.timing import cross_core, records
 from perfmodel.timing.cores import SETTER, TIME, TRAIL, Chip, Code
 from perfmodel.timing.memory import Memory
-from perfmodel.timing.pipes import complete, index, issue_time, place, request
+from perfmodel.timing.pipes import complete, index, issue_time, place, request, number_on_pipe
 from perfmodel.timing.recorder import Recorder, is_recording, new_event, note_transfer
 from perfmodel.timing.records import ALWAYS, NONE, RING, is_transfer
 
@@ -50,26 +50,27 @@ def _issue(code: Code, chip: Chip, memory: Memory, c: int, held: int) -> int:
     at, stop, scalar, runnable = core.next, core.stop, core.scalar, 0
     while at < stop:
         operation = code.operations[index(at)]
-        ready = flags[operation.wait]
+        ready, number = flags[operation.wait], number_on_pipe(operation, core)
         if operation.queued_by & held or not ready:
             queued = core.queued[operation.pipe]
             if queued >= operation.reach:
                 break
-            entry = chip.queues[index(c), place(operation, core, queued)]
-            entry.issued = scalar = issue_time(operation, core, queued, scalar)
+            entry = chip.queues[index(c), place(operation, number)]
+            entry.issued = scalar = issue_time(operation, core, number, scalar)
             entry.operation, entry.call, entry.turn = at, core.call, core.turn
             core.queued[operation.pipe], at = queued + 1, at + 1
             if queued:
                 continue
-            runnable = 1 << int64(operation.pipe)
+            core.head[operation.pipe], runnable = number, 1 << int64(operation.pipe)
             break
-        scalar, at = issue_time(operation, core, 0, scalar), at + 1
+        scalar, at = issue_time(operation, core, number, scalar), at + 1
         start = max(scalar, ready, core.free[operation.pipe])
         if operation.kind == records.READ:
             request(core, memory.flows[index(2 * c)], 2 * c, (at - 1, core.call, core.turn), start)
             break
         end = start + operation.occupancy
-        complete(operation, core, flags, (start, start, end, end + operation.latency), flag_latency)
+        times = (start, start, end, end + operation.latency)
+        complete(operation, core, flags, number, times, flag_latency)
     core.next, core.scalar = at, scalar
     return runnable
 
@@ -78,16 +79,18 @@ def _issue(code: Code, chip: Chip, memory: Memory, c: int, held: int) -> int:
 def _next_pass(code: Code, core: Any) -> bool:
     """Move on to the next pass, stretch or call. False if the core has run them all."""
     stretch = code.stretches[index(core.stretch)]
+    if core.turn + 1 >= stretch.passes and stretch.ends and core.call + 1 >= core.last_call:
+        return False
+    for pipe in range(isa.PIPE_COUNT):
+        core.before[pipe] += stretch.counts[pipe]
     if core.turn + 1 < stretch.passes:
         core.next, core.turn = stretch.first, core.turn + 1
         return True
     if not stretch.ends:
         core.stretch += 1
-    elif core.call + 1 < core.last_call:
+    else:
         core.call += 1
         core.stretch = code.starts[code.call_routines[core.call]]
-    else:
-        return False
     stretch = code.stretches[index(core.stretch)]
     core.next, core.stop, core.turn = stretch.first, stretch.stop, 0
     core.scalar_busy += stretch.issue * stretch.passes
@@ -116,7 +119,7 @@ def _set_unit_flag(operation: Any, core: Any, flag: np.ndarray, issued: int, fig
     """The other pipe may start once the first block of the work followed has passed, but cannot
     end before the last has."""
     lag = figures.flag_latency + (int(figures.cube_latency) if operation.pipe == isa.CUBE else 0)
-    followed = core.started[place(operation, core, -1 - int64(operation.detail))]
+    followed = core.started[place(operation, core.head[operation.pipe] - int64(operation.detail))]
     flag[TIME], flag[TRAIL] = max(followed + lag, issued), core.free[operation.pipe] + lag
 
 
@@ -130,6 +133,7 @@ def _hold(core: Any, pipe: int, runnable: int) -> int:
 def _dequeue(operation: Any, core: Any, runnable: int) -> int:
     """Count an operation out of its queue. Returns the pipes that can go on after it."""
     core.queued[operation.pipe] -= 1
+    core.head[operation.pipe] += 1
     if core.queued[operation.pipe] == 0:
         runnable &= ~(1 << int64(operation.pipe))
         core.waiting &= ~(1 << int64(operation.pipe))
@@ -143,7 +147,7 @@ def _step(code: Code, chip: Chip, memory: Memory, recorder: Recorder, c: int, ru
     """Time the operation at the head of the first runnable pipe, or hold that pipe. Returns the
     pipes that are then runnable."""
     core, flags, pipe = chip.cores[index(c)], chip.flags[index(c)], trailing_zeros(runnable)
-    entry = chip.queues[index(c), index(pipe * RING + core.head[index(pipe)] % RING)]
+    entry = chip.queues[index(c), index(pipe * RING + (core.head[index(pipe)] & (RING - 1)))]
     operation, figures = code.operations[entry.operation], memory.figures[0]
     reached = max(entry.issued, core.free[index(pipe)])
     ready, setter = _awaited(chip, figures, c, operation, reached)
@@ -163,7 +167,7 @@ def _step(code: Code, chip: Chip, memory: Memory, recorder: Recorder, c: int, ru
     if operation.unit:  # the profiler counts a wait inside an instruction as its time
         begin, end = reached, max(end, flags[TRAIL, operation.wait])
     busy_before, times = core.busy[index(pipe)], (begin, start, end, end + latency)
-    complete(operation, core, flags[TIME], times, figures.flag_latency)
+    complete(operation, core, flags[TIME], core.head[index(pipe)], times, figures.flag_latency)
     done, kept = core.done[index(pipe)], NONE
 
     if is_recording(recorder):

@@ -34,6 +34,7 @@ ALWAYS_SET, UNUSED = range(2)
 
 # An instruction with the wait before it and the set after it, which cost no pipe time: `entries`
 # of a queue in all, from these `rows`. `row` and `turn` are the place of the instruction itself.
+# It has a `number` among its stretch's operations on that pipe.
 # It can be issued once the one `reach` before it on its pipe has started, and goes through the
 # queue if any of the pipes `queued_by` waits. `unit` marks a wait on the unit flag. `detail` is a
 # transfer's copy, a signal's or a round's number, or how far back the work lies that a unit flag
@@ -42,14 +43,18 @@ WORK, IDLE, READ, WRITE, FOLLOW, SIGNAL, WAIT_SIGNAL, BARRIER, COMMIT, WAIT_ROUN
 OPERATION = record(
     ("rows", "u4", (3,)),
     i8="issue occupancy latency",
-    u4="row turn detail",
+    u4="row turn detail number",
     u2="wait clear set ring",
     u1="kind pipe entries reach unit queued_by wakes",
     i1="peer",
 )
 # Operations that run `passes` times in a row. A routine is a list of stretches, up to one that
 # `ends` it. `work` is their time on each pipe, transfers aside, and `issue` on the scalar unit.
-STRETCH = record(("work", "i8", (isa.PIPE_COUNT,)), i8="first stop passes ends issue")
+# `counts` says how many each pipe has.
+STRETCH = record(
+    *[(name, "i8", (isa.PIPE_COUNT,)) for name in ("work", "counts")],
+    i8="first stop passes ends issue",
+)
 
 
 @inlined
@@ -60,11 +65,12 @@ def is_transfer(operation: Any) -> bool:
 # A core's state is one record, so that the innermost loop needs one address for it. `waiting` are
 # the pipes whose queues are held up, `blocked` those held up by a flag, and `granted` one whose
 # transfer has ended. `read` and `write` are the keys of its requests. `started` has a ring for each
-# pipe, of when its last operations started.
+# pipe, of when its last operations started. Operations are counted on each pipe: `before` came in
+# earlier passes, and `head` is the first that is queued.
 CORE = record(
     *[
         (name, "i8", (isa.PIPE_COUNT,))
-        for name in ("head", "free", "done", "busy", "work", "queued")
+        for name in ("before", "head", "free", "done", "busy", "work", "queued")
     ],
     ("started", "i8", (isa.PIPE_COUNT * RING,)),
     i8="""cube awake next_awake arrived released scalar_busy last_call blocked granted
