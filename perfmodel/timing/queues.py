@@ -14,7 +14,7 @@ from perfmodel.program import isa
 from perfmodel.timing import cross_core, records
 from perfmodel.timing.cores import SETTER, TIME, TRAIL, Chip, Code
 from perfmodel.timing.memory import Memory
-from perfmodel.timing.pipes import complete, index, issue_time, place, request, number_on_pipe
+from perfmodel.timing.pipes import complete, index, issue_time, number_on_pipe, place, request
 from perfmodel.timing.recorder import Recorder, is_recording, new_event, note_transfer
 from perfmodel.timing.records import ALWAYS, NONE, RING, is_transfer
 
