@@ -47,6 +47,7 @@ class Operator(NamedTuple):
     meaning: Callable[[Call, dict[str, Tensor], Fields], Fields] = types_and_scales
     could_be: Callable[[str, Tensor, Call, Fields], bool] = could_be
     takes: Callable[[Call], bool] = lambda call: True  # where entries share a name
+    required: str = ""  # an input that it cannot do without
 
 
 def name_inputs(
@@ -62,7 +63,11 @@ def name_inputs(
     for chosen in combinations(slots, len(tensors)):
         named = dict(zip(chosen, tensors, strict=True))
         fits = all(operator.could_be(slot, tensor, call, fields) for slot, tensor in named.items())
-        if fits and ("b_scale" in named or "a_scale" not in named):
+        if operator.required:
+            whole = operator.required in named
+        else:
+            whole = "b_scale" in named or "a_scale" not in named
+        if fits and whole:
             readings.append(named)
     # Only an int8 product has a result, in int32, that needs no scale.
     if call.a.dtype == "INT8" and call.c.dtype != "INT32":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.errors import NotModelled
@@ -58,6 +59,8 @@ def _could_be(slot: str, tensor: Tensor, call: Call, fields: Fields) -> bool:
         return tensor.dtype in (call.a.dtype, "FLOAT8_E8M0")
     if slot == "antiquant_offset":
         return tensor.dtype == call.a.dtype and _is_weight_only(call) and call.b.dtype != "FLOAT"
+    if slot == "a_scale":
+        return tensor.dtype == "FLOAT8_E8M0" and _is_a8w4(call)
     if slot == "c_scale":
         return call.c.dtype == "INT8" and "INT64" in tensor.dtype
     return slot != "b_scale" and inputs.could_be(slot, tensor, call, fields)
@@ -104,28 +107,23 @@ def _meaning(call: Call, named: dict[str, Tensor], shape: Fields) -> Fields:
     return fields if b.is_mx else fields | _antiquant(named, shape)
 
 
+_operator = partial(Operator, meaning=_meaning, could_be=_could_be, required="antiquant_scale")
 OPERATORS = (
-    Operator(
+    _operator(
         r"weightquantbatchmatmulv[23]",
         "antiquant_scale antiquant_offset c_scale c_offset bias",
         _one_matrix,
-        _meaning,
-        _could_be,
     ),
-    Operator(
+    _operator(
         "quantbatchmatmulv4",
         "bias a_scale antiquant_scale y_scale a_offset b_offset y_offset table",
         _shape(calls.batched),
-        _meaning,
-        _could_be,
-        _is_a8w4,
+        takes=_is_a8w4,
     ),
-    Operator(
+    _operator(
         r"groupedmatmul(v\d)?",
         "bias b_scale b_offset antiquant_scale antiquant_offset group_list a_scale",
         _shape(calls.grouped),
-        _meaning,
-        _could_be,
-        lambda call: _is_weight_only(call) or _is_a8w4(call),
+        takes=lambda call: _is_weight_only(call) or _is_a8w4(call),
     ),
 )

@@ -8,13 +8,14 @@ from perfmodel.targets.blaze import in_place, syrk, transposed
 from perfmodel.targets.blaze.floats import FUSED, UNFUSED
 from perfmodel.targets.blaze.grouped import GROUPED
 from perfmodel.targets.blaze.quantised import QUANTISED
+from perfmodel.targets.blaze.weights.kernels import WEIGHTS
 from perfmodel.targets.target import Choices, LibraryKernel
 from perfmodel.tiler.shape import Choice
 
 Serving = tuple[LibraryKernel, Choices]
 
 KERNELS = (
-    *(*FUSED, *UNFUSED, *QUANTISED, *GROUPED),
+    *(*FUSED, *UNFUSED, *QUANTISED, *GROUPED, *WEIGHTS),
     *(syrk.KERNEL, *in_place.KERNELS, *transposed.KERNELS),
 )
 
@@ -27,6 +28,8 @@ def shortlist(problem: Matmul) -> tuple[LibraryKernel, ...]:
         return in_place.KERNELS
     if problem.trans_batch_a or problem.trans_batch_c:
         return transposed.KERNELS
+    if problem.converts_weights:
+        return WEIGHTS
     if problem.groups:
         return GROUPED
     if problem.a_type.bits <= 8:

@@ -10,9 +10,12 @@ from perfmodel.targets.blaze.entries import KERNELS, shortlist
 from perfmodel.targets.blaze.mc2 import fused_kernel, read_cut
 from perfmodel.targets.blaze.reading import read
 from perfmodel.targets.blaze.tiler.choose import TILER
+from perfmodel.targets.blaze.weights.tiler import with_weights
 from perfmodel.targets.fused import block_plan, block_problem, cut_family
 from perfmodel.targets.target import Target
 from perfmodel.tiler.shape import Choice
+
+_TILER = with_weights(TILER)
 
 
 def _write_block(plan: Plan) -> str:
@@ -34,7 +37,7 @@ BLAZE: Target = Target(
     "blaze",
     "vendor",
     KERNELS,
-    lambda hw: TILER,
+    lambda hw: _TILER,
     read=_read,
     shortlist=shortlist,
     fused=(fused_kernel(_write_block),),

@@ -9,6 +9,7 @@ from perfmodel.errors import InputError
 from perfmodel.kernels.plan import Plan
 from perfmodel.problem.matmul import Matmul
 from perfmodel.targets.blaze import structs
+from perfmodel.targets.blaze import weight_structs as weights
 from perfmodel.targets.blaze.structs import Struct
 
 KeyParts = dict[str, Any]
@@ -136,6 +137,24 @@ GROUPED_ADD = Operator(
     _GROUPED_TRANSPOSES | {"kernel": (4, ("cube", "mix", "per_block", "added_in_ub"))},
     (structs.GROUPED_ADD, structs.GROUPED_ADD_PER_TENSOR),
 )
+_LOADS = ((512, 2), (512, 4), (1024, 2), (256, 4), "by type")  # a row's elements, and the slots
+WEIGHT_QUANT = Operator(
+    "WeightQuantBatchMatmulV2",
+    {
+        "chip": (8, ("reserved", "910", "950")),
+        "algorithm": (4, ("vector",)),
+        "template": (4, ("default", "split_k", "resplit", "basic", "window", "groups")),
+        "loads": (6, _LOADS),
+        "trans_a": (1, _SWITCH),
+        "trans_b": (1, _SWITCH),
+        "antiquant": (8, ("absent", "per_tensor", "per_channel", "per_group", "none")),
+        "offset": (2, _SWITCH),
+        "fp32_bias": (1, _SWITCH),
+        "nz": (1, _SWITCH),
+    },
+    (weights.SPLIT, weights.GROUPS),
+)
+MX_A8W4 = QUANT_V4._replace(structs=(weights.SWAT,))
 
 
 def operator_of(problem: Matmul) -> Operator:
@@ -147,6 +166,8 @@ def operator_of(problem: Matmul) -> Operator:
         return GROUPED_ADD if problem.groups else ADD
     if problem.trans_batch_a or problem.trans_batch_c:
         return TRANSPOSED_QUANT if quantised else TRANSPOSED
+    if problem.converts_weights:
+        return MX_A8W4 if quantised else WEIGHT_QUANT
     if problem.groups:
         return GROUPED_QUANT if quantised else GROUPED
     if not quantised:

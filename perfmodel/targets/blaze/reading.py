@@ -20,6 +20,7 @@ from perfmodel.targets.blaze.operators import BATCH, MATMUL, KeyParts, operator_
 from perfmodel.targets.blaze.quant_conditions import bypasses_b
 from perfmodel.targets.blaze.structs import Values
 from perfmodel.targets.blaze.values import MOST_SCALE_STEPS
+from perfmodel.targets.blaze.weights.reading import on_grid
 from perfmodel.tiler.shape import Choice
 from perfmodel.tiler.usual import kept_pieces
 
@@ -118,6 +119,8 @@ def tiling_of(values: Values, problem: Matmul, hw: Hardware) -> Choice:
     # The host leaves a member at 0 where its kernel does not read it.
     fields: Choice = {field: values[name] for name, field in _FIELDS.items() if values.get(name)}
     fields |= {"fold_batch": folds} | _depths(values) | _bypass(values)
+    if problem.converts_weights and not problem.a_type.is_mx:
+        return _as_run(on_grid(values, fields, problem), units, False)
     fields |= _kind(values, key, fields, units)
     _fit_to_problem(fields, units)
     return _as_run(fields, units, "depthB1" in values and "l1BufferNum" not in values)
@@ -239,7 +242,8 @@ def _as_run(fields: Choice, units: Family, counts_buffers: bool) -> Choice:
     if {"base_m", "base_n"} <= own.keys():
         if units.a_type.bits > 8:
             own |= _kept_pieces(own, units)
-        if choices["l2_bypass"] == ("none", "b") and not bypasses_b(own, units):
+        optional = choices["l2_bypass"] == ("none", "b") and not kernel.converts_weights
+        if optional and not bypasses_b(own, units):
             own["l2_bypass"] = "none"
     settled = kernel.settle(own, units)
     return settled | own | {name: settled[name] for name in kernel.left_to_library & settled.keys()}

@@ -1,4 +1,4 @@
-"""The operators for quantised weights: their keys and structs, and a plan's values for them."""
+"""A plan's key and TilingData, for the kernels that convert weights."""
 
 from __future__ import annotations
 
@@ -6,57 +6,12 @@ from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.kernels.plan import Plan
 from perfmodel.problem.dtypes import MX_BLOCK
 from perfmodel.targets.blaze import values as shared
-from perfmodel.targets.blaze.operators import QUANT_V4, KeyParts, Operator
-from perfmodel.targets.blaze.structs import CUBE_TILING, Struct, Values, members, within
+from perfmodel.targets.blaze import weight_structs as structs
+from perfmodel.targets.blaze.operators import MX_A8W4, WEIGHT_QUANT, KeyParts
+from perfmodel.targets.blaze.structs import Values
 from perfmodel.targets.blaze.weights import split, swat
 from perfmodel.targets.blaze.weights.grid import share
 
-_CUBE = within("matmulTiling", CUBE_TILING)
-# ops-nn: weight_quant_batch_matmul_v2_arch35_tiling_data.h
-_SPLIT = Struct(
-    "WeightQuantBatchMatmulV2ASTilingDataParams",
-    members("cubeNumBlocksM cubeNumBlocksN hasBias firstTailBlockCount secondTailBlockCount")
-    + members("weightL2Cacheable mainBlockL1Size firstTailBlockL1Size secondTailBlockL1Size")
-    + members("aPreloadSize")
-    + members("groupSize mainBlockCount mSize kSize nSize", "Q")
-    + _CUBE,
-)
-_GROUPS = Struct(
-    "WeightQuantBatchMatmulV2RegBaseTilingDataParams",
-    members("cubeNumBlocksN cubeNumBlocksM vecCoreParallel reserve1", "B")
-    + members("AL1Pingpong BL1Pingpong", "H")
-    + members("kSize nSize groupSize mSize nBubSize kBubSize", "Q")
-    + _CUBE,
-)
-# ops-nn: quant_batch_matmul_v4_tiling_data_apt.h
-_SWAT = Struct(
-    "QuantBatchMatmulV4WeightQuantMxSwatTilingData",
-    members(
-        "m n k baseM baseN baseK tileShapeKL1 tileShapeScaleKL1 usedCoreNum cubeNumBlocksM "
-        "cubeNumBlocksN iterateOrder mTailTile nTailTile mBaseTailSplitCnt nBaseTailSplitCnt "
-        "mTailMain nTailMain nBubSize kBubSize groupSize hasBias hasX1Scale hasX2Scale weightNz "
-        "yDtype l1BufferNum reserved"
-    ),
-)
-_SWITCH = (False, True)
-_LOADS = ((512, 2), (512, 4), (1024, 2), (256, 4), "by type")  # a row's elements, and the slots
-WEIGHT_QUANT = Operator(
-    "WeightQuantBatchMatmulV2",
-    {
-        "chip": (8, ("reserved", "910", "950")),
-        "algorithm": (4, ("vector",)),
-        "template": (4, ("default", "split_k", "resplit", "basic", "window", "groups")),
-        "loads": (6, _LOADS),
-        "trans_a": (1, _SWITCH),
-        "trans_b": (1, _SWITCH),
-        "antiquant": (8, ("absent", "per_tensor", "per_channel", "per_group", "none")),
-        "offset": (2, _SWITCH),
-        "fp32_bias": (1, _SWITCH),
-        "nz": (1, _SWITCH),
-    },
-    (_SPLIT, _GROUPS),
-)
-MX_A8W4 = QUANT_V4._replace(structs=(_SWAT,))
 _GE_TYPES = {"fp16": 1, "bf16": 27}
 
 
@@ -116,7 +71,7 @@ def by_columns(plan: Plan) -> str:
         "aPreloadSize": prefetches * round_up(ceil_div(p.m * p.k, cores), 64),
     }
     key = _key(plan, "resplit" if fast else "basic") | {"loads": _loads(plan)}
-    return WEIGHT_QUANT.export(plan, _SPLIT, key, values)
+    return WEIGHT_QUANT.export(plan, structs.SPLIT, key, values)
 
 
 def by_groups(plan: Plan) -> str:
@@ -144,7 +99,7 @@ def by_groups(plan: Plan) -> str:
         "depthB1": b_slots * values["stepKb"],
         "iterateOrder": 1,
     }
-    return WEIGHT_QUANT.export(plan, _GROUPS, _key(plan, "groups"), values)
+    return WEIGHT_QUANT.export(plan, structs.GROUPS, _key(plan, "groups"), values)
 
 
 def a8w4(plan: Plan) -> str:
@@ -170,4 +125,4 @@ def a8w4(plan: Plan) -> str:
         "yDtype": _GE_TYPES[p.c_dtype],
         "l1BufferNum": t.l1_buffers,
     }
-    return MX_A8W4.export(plan, _SWAT, {"scales": "mx", "nz": packed}, values)
+    return MX_A8W4.export(plan, structs.SWAT, {"scales": "mx", "nz": packed}, values)

@@ -38,7 +38,8 @@ def _choose(shape: Shape) -> Choice:
 def _published(plan: Plan) -> bool:
     p = plan.problem
     alone = p.batch == 1 and not p.groups and (p.epilogue, p.descale) == ("none", "none")
-    return alone and bool(plan.hw.paths.ub_to_l1) and split.takes(p)
+    unevened = p.m <= split.SIDE_WITH_BIAS or plan.tiling.base_m == split.SIDE
+    return alone and unevened and bool(plan.hw.paths.ub_to_l1) and split.takes(p)
 
 
 def with_weights(tiler: Tiler) -> Tiler:
