@@ -16,6 +16,7 @@ from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
 from perfmodel.program import isa
 from perfmodel.program.storage import capacity
+from perfmodel.targets.blaze.weights import msd
 from perfmodel.timing.clock import Timing
 from perfmodel.timing.records import TICKS
 
@@ -221,6 +222,11 @@ class Report(Viewable):
             used["vector_sums"] = any(s.name == "rank_sums" for s in self.program.draft.declared)
         return [name for name in self.hw.unvalidated if used.get(name)]
 
+    @property
+    def notes(self) -> list[str]:
+        """Where the chip's library would not run this kind of kernel."""
+        return [msd.NOTE] if self.problem and msd.library_picks_msd(self.problem, self.hw) else []
+
     @cached_property
     def exposure(self) -> tuple[float, float, float]:
         """What each of a margin's values multiplies: the time for which the busiest cube works,
@@ -288,6 +294,7 @@ class Report(Viewable):
             "buffers",
             "cores",
             "unvalidated",
+            "notes",
         )
         yield from (name for name in ("operation", "verify", "explain") if getattr(self, name))
 

@@ -69,6 +69,7 @@ class PassTally:
         self.points = [dict(zip(grid, point, strict=True)) for point in product(*grid.values())]
         self._times: dict[tuple[int, int], dict[str, float]] = {}
         self._errors: dict[tuple[int, int], str] = {}
+        self._noted: dict[str, dict[str, None]] = {}  # the layers that each note is about
         self._places = self._each_place()
 
     def _each_place(self) -> Iterator[tuple[int, int]]:
@@ -84,9 +85,11 @@ class PassTally:
             times = self._times.setdefault(place, {})
             layer = row.layer.partition(".")[0]  # the parts of a fused layer count as it
             times[layer] = times.get(layer, 0.0) + row["count"] * row.time_us
+            if row.notes:
+                self._noted.setdefault(row.notes, {})[layer] = None
 
     def table(self) -> PassTable:
-        """It also logs which passes' weights do not fit."""
+        """It also logs which passes' weights do not fit, and the rows' notes."""
         settings = list(dict.fromkeys((*_ALWAYS_SHOWN, *self.rows.varied, *self.points[0])))
         table = PassTable(settings)
         for index, point in enumerate(self.points):
@@ -96,6 +99,8 @@ class PassTally:
                 found = Record({name: stated[name] for name in settings})
                 table.append(Record(found | self._results(each, (number, index), chip)))
         _say_what_does_not_fit(table)
+        for note, layers in self._noted.items():
+            logging.getLogger("perfmodel").warning(f"{', '.join(layers)}: {note}")
         return table
 
     def _chip(self, point: Mapping[str, Any]) -> Hardware | None:

@@ -18,7 +18,8 @@ from perfmodel.run.simulate import report_of, resolve_machine, tile_for
 from perfmodel.sweeps.tiling_data import kernel_of
 from perfmodel.timing.clock import time_program
 
-RESULTS = (*SCALARS, *(f"{pipe}_ratio" for pipe in PIPES), "unvalidated", *OF_A_COLLECTIVE)
+_RATIOS = tuple(f"{pipe}_ratio" for pipe in PIPES)
+RESULTS = (*SCALARS, *_RATIOS, "unvalidated", "notes", *OF_A_COLLECTIVE)
 _OF_DEFAULT = ("time_us", "tflops", "hbm_bytes", "l2_bytes")
 TUNED_RESULTS = (*(f"default_{name}" for name in _OF_DEFAULT), "speedup")
 RESOLVED = tuple(FIELDS)
@@ -97,5 +98,6 @@ def _flat(report: Report) -> dict[str, Any]:
     return (
         row
         | {f"{name}_ratio": pipe["ratio"] for name, pipe in report.pipes.items()}
-        | {"unvalidated": " ".join(report.unvalidated), "error": ""}
+        | {"unvalidated": " ".join(report.unvalidated), "notes": "; ".join(report.notes)}
+        | {"error": ""}
     )

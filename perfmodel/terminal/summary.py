@@ -125,6 +125,8 @@ def _foot(r: Report) -> dict[str, str]:
         )
     if r.unvalidated:
         foot["note"] = f"no measurement on this chip has validated: {', '.join(r.unvalidated)}"
+    if r.notes:
+        foot["library"] = "; ".join(r.notes)
     if r.operation and r.operation.not_modelled:
         foot["left out"] = "; ".join(r.operation.not_modelled)
     if r.verify:

@@ -74,5 +74,6 @@ def _notes(tuned: Any) -> Iterator[str]:
         yield f"Verify: {describe_verdict(best.verify)}"
     if best.unvalidated:
         yield f"No measurement on this chip has validated: {', '.join(best.unvalidated)}"
+    yield from (f"Note: {note}" for note in best.notes)
     if tuned.flags:
         yield f"Flags: {' '.join(as_flag(*item) for item in tuned.flags.items())}"

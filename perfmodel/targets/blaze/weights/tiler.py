@@ -10,15 +10,22 @@ from perfmodel.tiler.complete import Tiler
 from perfmodel.tiler.shape import Choice, Shape
 
 
+_ROWS, _COLUMNS = 128, 256
+_WHOLE_SECTORS = 64  # of [k,n] weights, so that a tile's rows in the workspace stay aligned
+
+
 def _through_gm(shape: Shape) -> Choice:
-    """Ours, since the vendor's is not published: a large tile, on a grid as wide as n allows."""
-    m = min(128, round_up(shape.m, 16))
-    n = evened(share(shape.n * shape.batch, shape.cores), 256)
-    if n < 128:  # rows of the grid then share the work, before the tiles get narrower
-        n = share(shape.n * shape.batch * ceil_div(shape.m, m), shape.cores)
-    n = min(n, 256, round_up(shape.n, 16))
+    """Ours, since the vendor's is not published: a large tile, on a grid with the fewest waves."""
+    m, cores, width = min(_ROWS, round_up(shape.m, 16)), shape.cores, shape.n * shape.batch
+    rows = ceil_div(shape.m, m)
+    if rows == 1:
+        n = evened(share(width, cores), _COLUMNS)
+    else:  # rows of the grid share the work before the tiles get narrower
+        n = min(share(width * rows, cores), _COLUMNS)
+    n = min(round_up(n, 16 if shape.trans_b else _WHOLE_SECTORS), round_up(shape.n, 16))
     columns = ceil_div(shape.n, n) * shape.batch
-    grid_m = min(max(shape.cores // columns, 1), ceil_div(shape.m, m))
+    grids = range(1, min(rows, cores) + 1)
+    grid_m = min(grids, key=lambda g: ceil_div(rows, g) * ceil_div(columns, cores // g))
     order = {"scheduler": "column_major", "grid_m": grid_m, "l2_bypass": "none"}
     return {"base_m": m, "base_n": n} | order
 
