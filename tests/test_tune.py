@@ -80,7 +80,7 @@ def test_given_fields_stay_fixed(cli):
 
 
 def test_a_field_that_the_target_cannot_build_is_explained():
-    with pytest.raises(InputError, match=r"\d+ removed by: .* takes l1_buffers = 1 or 2 or 4"):
+    with pytest.raises(InputError, match=r"\d+ removed by: .* takes l1_buffers = 2 or 4 or 1"):
         tune(Matmul(m=4096, n=4096, k=4096), tiling=Tiling(l1_buffers=3))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import re
 import struct
 from collections.abc import Iterator
@@ -69,7 +70,9 @@ def number(name: str, value: Any) -> int:
     text = str(value).strip().rstrip(".")
     if (word := fold(text.rpartition("::")[2])) in _WORDS:
         return _WORDS[word]
-    if match := re.fullmatch(r"(0x[\da-f]{1,16})[ul]*|(-?\d{1,20})(?:[ul]*|[.,]0+)", text.lower()):
+    if match := re.fullmatch(
+        r"(0x[\da-f]{1,16})[ul]*|(-?\d{1,20})(?:[ul]*|[.,](?!000$)0+)", text.lower()
+    ):
         return int(match[1], 16) if match[1] else int(match[2])
     raise InputError(f"{name} = {value}: must be a whole number")
 
@@ -79,7 +82,7 @@ def dumps_in(text: str) -> list[Dump]:
     if logged := list(_logged(text)):
         return logged
     title = collect((name, value) for name, value in _TITLE.findall(text))
-    body = re.sub(r"/\*.*?\*/|(?://|(?<!\S)#)[^\n]*", "", _TITLE.sub("", text), flags=re.DOTALL)
+    body = re.sub(r"/\*.*?\*/|(?://|(?<!\S)#)[^\r\n]*", "", _TITLE.sub("", text), flags=re.DOTALL)
     words = re.findall(r"[^\s,;\"'\[\]{}]+", body)
     fewest = 1 if "key" in title else _FEWEST_WORDS
     if len(words) >= fewest and all(re.fullmatch(r"-?\d{1,10}", word) for word in words):
@@ -115,12 +118,22 @@ def _pairs(text: str) -> Iterator[tuple[str, str]]:
 
 def _columns(text: str) -> Iterator[tuple[str, str]]:
     """A line of names above a line of values."""
-    rows = [re.findall(r"[\w.:-]+", line) for line in text.splitlines() if re.search(r"\w", line)]
-    for index, names in enumerate(rows):
-        if {"basem", "basen"} <= set(map(fold, names)) and all(n[0].isalpha() for n in names):
-            for values in (row for row in rows[index + 1 :] if len(row) == len(names)):
-                yield from (p for p in zip(names, values, strict=True) if fold(p[0]) in MEMBERS)
+    lines = [line for line in text.splitlines() if re.search(r"\w", line)]
+    for index, line in enumerate(lines):
+        if re.search(r"\b\d", line) or "basem" not in fold(line) or "basen" not in fold(line):
+            continue
+        delimiter = next((mark for mark in "\t;,|" if mark in line), None)
+        table = lines[index:]
+        try:
+            names, *below = (
+                csv.reader(table, delimiter=delimiter) if delimiter else map(str.split, table)
+            )
+        except csv.Error:
             return
+        for row in (row for row in below if len(row) == len(names)):
+            cells = zip(map(str.strip, names), map(str.strip, row), strict=True)
+            yield from ((name, cell) for name, cell in cells if cell and fold(name) in MEMBERS)
+        return
 
 
 def _packed(words: list[str]) -> bytes:
