@@ -74,6 +74,8 @@ def number(name: str, value: Any) -> int:
         r"(0x[\da-f]{1,16})[ul]*|(-?\d{1,20})(?:[ul]*|[.,](?!000$)0+)", text.lower()
     ):
         return int(match[1], 16) if match[1] else int(match[2])
+    if re.fullmatch(r"\d(\.\d+)?e\+?\d{1,2}", text.lower()) and float(text).is_integer():
+        return int(float(text))
     raise InputError(f"{name} = {value}: must be a whole number")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from perfmodel.arithmetic import ceil_div, round_down, round_up
@@ -12,7 +13,6 @@ from perfmodel.targets.blaze import conditions as common
 from perfmodel.targets.blaze.conditions import ACCUMULATOR_BYTES, Limits, Needs, Rules, size
 from perfmodel.targets.blaze.values import MOST_SCALE_STEPS
 from perfmodel.targets.target import Choices
-from perfmodel.tiler.shape import Choice
 
 _LINE = 128  # bytes. B is read past L2 only in whole lines
 _STORES = 4  # a vector core stores its rows in so many passes, from two buffers
@@ -120,7 +120,7 @@ def _stripes_stay(t: Any, units: Family) -> Any:
     return (t.full_load != "a") | dealt & (stripes < 2 * common.WINDOW)
 
 
-def bypasses_b(fields: Choice, units: Family) -> bool:
+def bypasses_b(fields: Mapping[str, Any], units: Family) -> bool:
     """Whether a kernel that may read B past L2 does: for tiles that span M, in whole lines."""
     spans = fields["base_m"] >= units.m_max
     if fields.get("tail_m", 1) > 1:

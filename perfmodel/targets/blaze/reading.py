@@ -180,7 +180,7 @@ def _kind(values: Values, key: KeyParts, fields: Choice, units: Family) -> Choic
     """The kernel that the key names. Without a key, the members tell as much as they can."""
     problem, kernel = units.problem, key.get("kernel", "")
     slice_k = values.get("skSingleCoreK") or values.get("singleCoreK") or problem.k
-    streamk = "streamk" in key.get("model", kernel) if key else slice_k < problem.k
+    streamk = "streamk" in str(key.get("model", kernel)) if key else slice_k < problem.k
     if streamk and slice_k < problem.k:
         return {"scheduler": "streamk", "split_k": _slices(slice_k, units), "full_load": "none"}
     if streamk:
@@ -227,7 +227,7 @@ def _fit_to_problem(fields: Choice, units: Family) -> None:
 
 def _as_run(fields: Choice, units: Family, counts_buffers: bool) -> Choice:
     """With the kernel's own values in place of the members that it does not read."""
-    kind = {name: fields[name] for name in ("full_load", "output") if name in fields}
+    kind: Choice = {name: fields[name] for name in ("full_load", "output") if name in fields}
     found = kernel_for(units, fields, kind)
     if found is None:
         return fields
