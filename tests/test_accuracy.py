@@ -40,9 +40,8 @@ def test_the_accuracy_reached(published):
 
 def test_the_documented_figures_alone_come_close():
     errors = {}
-    for row in predict_files([path for path in published_files() if path.name == "ascend950.csv"])[
-        0
-    ]:
+    rows, _, _ = predict_files(path for path in published_files() if path.name == "ascend950.csv")
+    for row in rows:
         starts = {key: entry.start for key, entry in row.report.hw.entries.items() if entry.start}
         errors[row.measurement.id] = abs(
             row.retimed(starts).predicted_us / row.measurement.duration_us - 1

@@ -13,6 +13,7 @@ HW = load_hardware(
         **dict.fromkeys(("scalar.issue", "scalar.call", "paths.gm_to_l1.row_cost"), "0 cycles"),
         "paths.gm_to_l1.latency": f"{HIT} cycles",
         "hbm.latency": f"{MISS - HIT} cycles",
+        "hbm.core_rate": f"{RATE} B/cycle",
     },
 )
 
@@ -104,3 +105,51 @@ def test_a_larger_window_is_never_slower_on_one_core(seed):
         for size in ("8 KiB", "64 KiB", "1 MiB")
     ]
     assert times[0] > times[1] >= times[2]
+
+
+def test_hbm_stays_busy_while_every_core_loads_what_hits():
+    hw, steps = load_hardware("950PR"), 32
+    kernel = Kernel(hw, hw.cores.cube)
+    hits = kernel.tensor("a", (64, 512), "int8")
+    misses = kernel.tensor("b", (hw.cores.cube, 128 * steps, 512), "int8")
+    buffer = kernel.buffer("to", "l1", (128, 512), "int8")
+    for core in range(hw.cores.cube):
+        body = kernel.cube([core])
+        for step in range(steps):
+            body.copy(buffer.at(), misses.view(128, 512, 128 * step, 0, core))
+            body.copy(buffer.at(), hits.view(64, 512))
+    report = simulate_kernel(kernel, "a_warm")
+    streaming = report.hbm_bytes / hw.per_cycle(hw.hbm.bandwidth * hw.hbm.efficiency)
+    assert streaming < cycles(report) < 1.02 * streaming
+
+
+def test_a_core_that_comes_later_waits_only_for_what_is_left_of_a_miss():
+    def wait(head_start):
+        kernel = Kernel(HW, 2)
+        hits, source = (kernel.tensor(name, (128, 512), "int8") for name in "ab")
+        buffer = kernel.buffer("to", "l1", (128, 512), "int8")
+        kernel.cube([0]).copy(buffer.at(), source.view(16, 512))
+        follower = kernel.cube([1])
+        follower.copy(buffer.at(), hits.view(head_start, 512))
+        follower.copy(buffer.at(), source.view(16, 512))
+        alone = (head_start + 16) * 512 / RATE + HIT
+        return (simulate_kernel(kernel, "a_warm").cores[1].finish_us - start) * 1650 - alone
+
+    start = simulate_kernel(Kernel(HW, 2)).launch_us
+    assert wait(16) - wait(64) == pytest.approx(48 * 512 / RATE, abs=5)
+    assert wait(16) == pytest.approx(MISS - HIT - 16 * 512 / RATE, abs=5)
+
+
+def test_rows_of_half_a_request_load_at_half_the_rate_even_from_l2():
+    hw = load_hardware("950PR")
+    for width in (128, 256):
+        boxes = [(128, width, 128 * load, 0) for load in range(256)]
+        report = copies(hw, (128 * 256, 1024), boxes, state="warm")
+        rate = 256 * 128 * width / cycles(report)
+        assert rate == pytest.approx(hw.paths.gm_to_l1.request_rate * width / REQUEST, rel=0.1)
+
+
+def test_an_atomic_add_fetches_what_it_adds_to():
+    problem = Matmul(m=1024, n=1024, k=256, dtype="mxfp8", c_dtype="fp32")
+    plain, added = (simulate(problem.replace(accumulate=on)) for on in (False, True))
+    assert added.hbm_bytes - plain.hbm_bytes == pytest.approx(1024 * 1024 * 4, rel=0.01)

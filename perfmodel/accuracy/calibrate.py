@@ -13,7 +13,8 @@ import numpy as np
 
 from perfmodel.accuracy.fitting import Fit
 from perfmodel.accuracy.margins import scale_margins
-from perfmodel.accuracy.measured import Measured, predict_files
+from perfmodel.accuracy.measured import NOT_MODELLED, Measured, predict_files
+from perfmodel.accuracy.parameters import Parameter
 from perfmodel.accuracy.predictor import Predictor
 from perfmodel.accuracy.validate import summarise
 from perfmodel.errors import InputError
@@ -53,7 +54,12 @@ def calibrate(
     """
     if not files:
         raise InputError("calibrate needs a file of measurements")
-    measured, failed, skipped = predict_files(files, hw, values, **machine)
+    predicted, failed, skipped = predict_files(files, hw, values, **machine)
+    measured = [row for row in predicted if row.kind != NOT_MODELLED]
+    if not measured:
+        raise InputError(f"no row can be fitted: all are {NOT_MODELLED}, which is not modelled")
+    if len(measured) < len(predicted):
+        skipped[NOT_MODELLED] = len(predicted) - len(measured)
     origin = Counter(row.report.hw.origin for row in measured).most_common(1)[0][0]
     base = load_hardware(hw or origin, values)
     if out:
@@ -68,17 +74,7 @@ def calibrate(
     unseen = _cross_validated(predictor, rounds)
     margins = scale_margins(unseen, base) if unseen else {}
 
-    fitted = [
-        Record(
-            spec=p.owner,
-            key=p.key,
-            before=p.text(p.start),
-            after=p.text(x),
-            moved=bool(x != p.start),
-            at_limit=not 0 < x < 1,
-        )
-        for p, x in zip(predictor.parameters, position.tolist(), strict=True)
-    ]
+    fitted = list(map(_change, predictor.parameters, position.tolist()))
     own = [v for v in fitted if v.key in base.entries and base.entries[v.key].owner == v.spec]
     result = Calibration(
         base=base.name,
@@ -101,6 +97,17 @@ def calibrate(
         changes = {value.key: value.after for value in own if value.moved or from_start}
         _write(Path(out), base, changes | margins, len(measured))
     return result
+
+
+def _change(parameter: Parameter, position: float) -> Record:
+    return Record(
+        spec=parameter.owner,
+        key=parameter.key,
+        before=parameter.text(parameter.start),
+        after=parameter.text(position),
+        moved=position != parameter.start,
+        at_limit=not 0 < position < 1,
+    )
 
 
 def _cross_validated(predictor: Predictor, rounds: int) -> list[Measured]:

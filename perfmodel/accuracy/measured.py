@@ -22,6 +22,9 @@ from perfmodel.run.simulate import simulate
 from perfmodel.targets.blaze.weights.msd import library_picks_msd
 from perfmodel.timing.clock import time_program
 
+# The library ran another kernel than the one that is predicted, so this kind is never fitted.
+NOT_MODELLED = "weight-only, MSD"
+
 
 @dataclass
 class Measured:
@@ -43,7 +46,7 @@ class Measured:
         if problem.collective != "none":
             return "collective"
         if library_picks_msd(problem, self.report.hw):
-            return "weight-only, MSD"  # another kernel was measured, so it is never fitted
+            return NOT_MODELLED
         return "weight-only" if problem.converts_weights else "matmul"
 
     @property

@@ -1,0 +1,108 @@
+"""The range around each time, and where its margins come from."""
+
+import random
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from perfmodel import Matmul, Tiling, calibrate, load_hardware, simulate, sweep, validate
+from perfmodel.accuracy.margins import fit_margins
+from perfmodel.accuracy.measured import predict_files
+
+MARGINS = {
+    "error.faster.cube": 0.01,
+    "error.faster.rest": 0.05,
+    "error.faster.fixed": "0.3 us",
+    "error.slower.cube": 0.02,
+    "error.slower.rest": 0.2,
+    "error.slower.fixed": "1.5 us",
+    "error.unvalidated": 2,
+}
+HW = load_hardware("950PR", MARGINS)
+
+
+def width(report):
+    return (report.time_high_us - report.time_low_us) / report.time_us
+
+
+def timings(path, count, card, noise, seed):
+    rng = random.Random(seed)
+    shapes = [
+        {"m": rng.choice([1, 16, 64, 256])} | {side: 256 * rng.randint(1, 16) for side in "nk"}
+        for _ in range(count)
+    ]
+    lines = [
+        f"{row.m},{row.n},{row.k},{row.time_us * rng.gauss(1, noise)}"
+        for row in sweep(shapes, card, jobs=1)
+    ]
+    path.write_text("\n".join(["m,n,k,duration_us", *lines]))
+    return path
+
+
+def test_a_range_has_a_share_of_the_cube_a_share_of_the_rest_and_a_fixed_part():
+    hw = HW.with_values({"cube.overhead": "0 cycles"})
+    tiling = Tiling(base_m=256, base_n=256, cores_used=1)
+    r = simulate(Matmul(m=256, n=256, k=4096), tiling, hw)
+    cube = 256 * 256 * 4096 / 4096 / 1650
+    rest = r.time_us - cube
+    assert r.unvalidated == []
+    assert r.time_high_us - r.time_us == pytest.approx(0.02 * cube + 0.2 * rest + 1.5, rel=1e-3)
+    assert r.time_us - r.time_low_us == pytest.approx(0.01 * cube + 0.05 * rest + 0.3, rel=1e-3)
+
+
+def test_a_feature_that_nothing_has_validated_widens_the_range():
+    problem = Matmul(m=512, n=512, k=512, trans_a=True)
+    doubted, trusted = (
+        simulate(problem, hw=HW.with_values({"unvalidated": names}))
+        for names in ("trans_a", "hif8")
+    )
+    assert width(doubted) == pytest.approx(2 * width(trusted))
+
+
+def test_no_range_reaches_past_the_cube_s_peak():
+    hw = HW.with_values({"error.faster.cube": 0.9, "error.faster.fixed": "20 us"})
+    for side in (16, 2048):
+        r = simulate(Matmul(m=side, n=side, k=side), hw=hw)
+        assert r.flops / r.peak_tflops / 1e6 < r.time_low_us < r.time_us
+
+
+def test_the_range_is_in_the_first_lines_the_json_and_a_sweep(cli):
+    r = simulate(Matmul(m=64, n=512, k=512, trans_a=True))
+    head = repr(r).split("\n\n")[0]
+    assert f"{r.time_low_us:.2f}" in head and f"{r.time_high_us:.2f}" in head
+    printed = cli("simulate --m 64 --n 512 --k 512 --trans-a --json").json
+    (row,) = sweep([{"m": 64, "n": 512, "k": 512, "trans_a": True}], jobs=1)
+    for result in (printed, row):
+        ends = (result["time_low_us"], result["time_high_us"])
+        assert ends == pytest.approx((r.time_low_us, r.time_high_us))
+    assert row.unvalidated == "trans_a"
+
+
+def test_a_stored_spec_takes_the_margins_of_its_chip():
+    stored = load_hardware(Path(__file__).parent / "stored" / "spec_format_1.yaml")
+    assert stored.error == load_hardware("950PR").error
+
+
+def test_margins_are_the_tenth_and_ninetieth_percentiles_of_the_errors(tmp_path):
+    rows, _, _ = predict_files([timings(tmp_path / "m.csv", 10, HW, 0, 0)], HW)
+    slower = np.array([0.05, 0.3, 2.0])
+    spread = [
+        replace(row, measurement=replace(row.measurement, duration_us=row.predicted_us + excess))
+        for row in rows
+        for excess in np.dot(row.report.exposure, slower) * np.linspace(-0.375, 1.125, 25)[1:-1]
+    ]
+    fitted = HW.with_values(fit_margins(spread, HW)).error
+    for margin, share in ((fitted.slower, 0.94), (fitted.faster, 0.19)):
+        assert (margin.cube, margin.rest, margin.fixed) == pytest.approx(share * slower, rel=0.06)
+
+
+def test_calibration_narrows_the_range_and_it_still_holds(tmp_path):
+    card = load_hardware("950PR", {"hbm.efficiency": 0.88, "launch.lean": "1.1 us"})
+    spec = tmp_path / "card.yaml"
+    result = calibrate(timings(tmp_path / "a.csv", 24, card, 0.01, 1), out=spec, rounds=2)
+    assert result.range_width_after < result.range_width_before / 2
+    (unseen,) = validate(timings(tmp_path / "b.csv", 40, card, 0.01, 2), hw=str(spec)).ranges
+    assert unseen.inside >= 0.75
+    assert unseen.median_width < result.range_width_before / 2
