@@ -58,7 +58,7 @@ def complete_fused(
     if strays:
         plan = complete(block, implied(family, own | strays), hw).plan
         source = source if own else "ours"
-    fused = fuse(family, plan.tiling, own)
+    fused = _fuse(family, plan.tiling, own)
     if len(given) == len(Tiling.model_fields):
         return Tiled(fused, "given")
     return Tiled(fused, "completed" if given else source)
@@ -78,7 +78,7 @@ def _strays(plan: Plan, family: Fused, given: Choice) -> Choice:
 def _tile_for_slices(plan: Plan, family: Fused) -> Choice:
     """The block's tiler saw one tall matrix, whose tiles may not suit its slices."""
     t: Any = plan.tiling
-    _, height, count, pitch = max(family.blocks(), key=lambda block: (block.count, block.height))
+    _, height, count, pitch = max(family.blocks(), key=lambda block: (block.slices, block.height))
     if count == 1 or pitch == height or height % t.l1_m == 0:
         return {}
     tallest = max(family.l0c_elements // t.l1_n, t.l1_m)
@@ -86,9 +86,9 @@ def _tile_for_slices(plan: Plan, family: Fused) -> Choice:
     return {"base_m": round_up(ceil_div(height, tiles), family.m), "base_n": t.base_n}
 
 
-def fuse(family: Fused, block: Tiling, given: Choice) -> Plan:
+def _fuse(family: Fused, block: Any, given: Choice) -> Plan:
     """The plan that runs every block with one block's tiling."""
-    fields = vars(block) | {"comm_blocks": list_text([rows.size for rows in family.cuts])}
+    fields: Choice = vars(block) | {"comm_blocks": list_text([rows.size for rows in family.cuts])}
     if len(family.blocks()) > 1:
         if "l2_bypass" not in given:  # every block reads B again
             fields["l2_bypass"] = "none"

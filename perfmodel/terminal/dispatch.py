@@ -45,5 +45,5 @@ def _describe(timetable: Any, entry: Any) -> str:
     if "base_m" not in entry.tiling:
         return "the library's own choice for each size"
     whole = timetable.plan(tuple(entry.tiling.items()), entry.last).tiling
-    by_size = {"tail_m": 1, "tail_n": 1, "split_k": 1, "l2_bypass": "none"}
+    by_size = {"tail_m": 1, "tail_n": 1, "split_k": 1, "l2_bypass": "none", "comm_blocks": "none"}
     return describe_tiling(whole.replace(**by_size | entry.tiling))

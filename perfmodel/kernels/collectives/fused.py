@@ -32,11 +32,11 @@ WAITING, MULTIPLYING, RELEASING, SUMMING, STAGES = range(5)
 
 
 class Block(NamedTuple):
-    """Rows that are multiplied together: `count` slices of `height`, which begin `pitch` apart."""
+    """Rows that are multiplied together: `slices` of `height` rows, which begin `pitch` apart."""
 
     first: int
     height: int
-    count: int = 1
+    slices: int = 1
     pitch: int = 0
 
 
@@ -128,7 +128,7 @@ class Fused(Plain):
     def check(self, schedule: Schedule) -> None:
         super().check(schedule)
         t = schedule.tiling
-        high = sum(b.count * ceil_div(b.height, schedule.l1_rows) for b in self.blocks())
+        high = sum(b.slices * ceil_div(b.height, schedule.l1_rows) for b in self.blocks())
         if (tiles := high * ceil_div(self.columns, schedule.l1_columns)) > MAX_TILES:
             shape = f"m = {self.problem.m}, n = {self.problem.n} in tiles of {t.l1_m}×{t.l1_n}"
             raise InputError(f"{shape} make {tiles} tasks; the limit is {MAX_TILES}")
@@ -143,7 +143,7 @@ class Fused(Plain):
         alike: dict[tuple[int, int, bool], Tasks] = {}
         dealt, turn = [], 0
         for number, block in enumerate(blocks):
-            key = block.height, block.count, not self.waits or number == len(blocks) - 1
+            key = block.height, block.slices, not self.waits or number == len(blocks) - 1
             if key not in alike:
                 alike[key] = self._deal_block(schedule, block, ends_in_a_wave=key[2])
             tasks = copy(alike[key])
