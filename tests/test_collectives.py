@@ -108,6 +108,14 @@ def test_an_mx_result_and_a_gate_follow_a_collective(collective):
     assert simulate(problem, cores_used=2, verify=True).verify.passed
 
 
+@pytest.mark.parametrize("collective", OPERATORS)
+def test_weights_converted_through_gm_serve_every_block(collective):
+    types = {"a_dtype": "fp16", "b_dtype": "int8", "antiquant": "per_channel"}
+    problem = Matmul(m=64, n=256, k=64, **types, collective=collective, ranks=2)
+    tiling = Tiling(base_m=16, base_n=32, cores_used=2, comm_blocks=f"2x{cut_rows(problem) // 2}")
+    assert simulate(problem, tiling, "910B1", verify=True).verify.passed
+
+
 @pytest.mark.parametrize(
     ("collective", "ranks", "op"),
     [

@@ -89,7 +89,7 @@ def _tile_for_slices(plan: Plan, family: Fused) -> Choice:
 def _fuse(family: Fused, block: Any, given: Choice) -> Plan:
     """The plan that runs every block with one block's tiling."""
     fields: Choice = vars(block) | {"comm_blocks": list_text([rows.size for rows in family.cuts])}
-    if len(family.blocks()) > 1:
+    if family.passes_over_b > 1:
         if "l2_bypass" not in given:  # every block reads B again
             fields["l2_bypass"] = "none"
         has_one_wave = family.tile_count(block.l1_m, block.l1_n) <= fields["cores_used"]

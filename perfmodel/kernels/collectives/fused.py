@@ -114,7 +114,7 @@ class Fused(Plain):
             Span(end - size, size) for end, size in zip(accumulate(sizes), sizes, strict=True)
         ]
         family.m_max = self.round_rows(max(sizes))
-        family.rows = (family.m_max,)
+        family.rows, family.passes_over_b = (family.m_max,), len(family.blocks())
         return family
 
     def choices(self) -> dict[str, tuple[Any, ...]]:

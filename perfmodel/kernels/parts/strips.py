@@ -41,7 +41,8 @@ class Strips:
         self.pitch = round_up(s.problem.n, s.l1_columns)  # from one of them to the next
         self.width = whole = len(self.matrices) * self.pitch
         # Vector cores that finish tiles must be done with converting before they start on that.
-        if not s.hands_over and s.units.windows == 1:
+        # A strip is converted once, so it must also last through every pass over B.
+        if not s.hands_over and s.units.windows == s.units.passes_over_b == 1:
             self.width = min(max(s.tiling.cores_used // s.tiling.grid_m, 1) * s.l1_columns, whole)
         self.count = ceil_div(whole, self.width)
         self.of_task, self.column = np.divmod(rank * self.pitch + tasks.column, self.width)

@@ -37,8 +37,6 @@ def _runs(units: Any) -> list[tuple[int, int]]:
 
 def _takes_types(u: Any) -> bool:
     family, name = u.a_type.family, u.problem.collective
-    if u.problem.antiquant != "none" or u.problem.b_type.family != family:
-        return name == "all_reduce" and u.problem.antiquant != "none"
     only_for = {"int8": ("all_reduce",), "mxfp4": _OPERATORS.keys() - {"all_gather"}}
     return family not in ("fp32", "hf32") and name in only_for.get(family, _OPERATORS)
 
@@ -46,6 +44,10 @@ def _takes_types(u: Any) -> bool:
 NEEDS = {
     "is for the 950": lambda u: u.hw.library.vendor_rules,
     "has no fp32, int8 only with all_reduce, and no mxfp4 with all_gather": _takes_types,
+    "converts only integer weights, and only with all_reduce": lambda u: (
+        not u.problem.converts_weights
+        or (u.problem.collective == "all_reduce" and u.problem.antiquant != "none")
+    ),
     "gives fp16, bf16 or fp32": lambda u: u.problem.c_dtype in ("fp16", "bf16", "fp32"),
     "has no epilogue": lambda u: u.problem.epilogue == "none",
     "takes k from 256 to 65534 with a gather or a scatter": lambda u: (
@@ -80,7 +82,8 @@ def fused_kernel(write_block: Callable[[Plan], str]) -> LibraryKernel:
         needs=NEEDS,
         cuts=CUTS,
         choices=lambda u: {"output": ("direct",)} if u.fixpipe_finishes else {},
-        own_depths=lambda u: True,  # its matmul kernel decides on these two
+        own_depths=lambda u: True,  # its matmul kernel decides on these three
+        converts_weights=True,
         evens_edges=True,
     )
 
