@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from perfmodel.cases.strips import strips
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem import mx
 from perfmodel.problem.dtypes import DTYPES
@@ -141,6 +142,15 @@ def reference(problem: Matmul, arrays: Arrays, hw: Hardware) -> dict[str, np.nda
         sums = scaled_sums(
             problem, arrays, hw, np.float64 if c_type.name == "int32" else np.float32
         )
+    finished = []
+    for strip in strips(sums.shape):
+        like_c = {name: arrays[name][strip] for name in ("operand", "c") if name in arrays}
+        finished.append(_finish(problem, sums[strip], like_c))
+    return {name: np.concatenate([part[name] for part in finished], 1) for name in finished[0]}
+
+
+def _finish(problem: Matmul, sums: np.ndarray, arrays: Arrays) -> dict[str, np.ndarray]:
+    c_type = problem.c_type
     values = apply_epilogue(
         problem, widen(narrow(sums, c_type)) if problem.round_first else sums, arrays
     )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from perfmodel.cases.strips import strips
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.rounding import widen
 from perfmodel.run.reference import Arrays
@@ -62,15 +63,19 @@ def exact(p: Matmul, d: np.ndarray, x: np.ndarray, ref: np.ndarray) -> Outcome:
 
 def judge(rule: Rule, problem: Matmul, result: Arrays, reference: Arrays, name: str) -> Verdict:
     wide: Any = np.float64 if problem.c_dtype == "int32" else np.float32
-    x, ref = (widen(arrays["c"]).astype(wide, copy=False) for arrays in (result, reference))
-    with np.errstate(invalid="ignore"):
-        difference = np.abs(x - ref)
-    good, allowed, holds = rule(problem, difference, x, ref)
-    bad = int(np.count_nonzero(~(good & np.isfinite(difference)))) / good.size
+    good_elements, holds, worst = 0, True, np.float64(0)
+    for strip in strips(result["c"].shape):
+        x, ref = (widen(c["c"][strip]).astype(wide, copy=False) for c in (result, reference))
+        with np.errstate(invalid="ignore"):
+            difference = np.abs(x - ref)
+        good, allowed, strip_holds = rule(problem, difference, x, ref)
+        good_elements += int(np.count_nonzero(good & np.isfinite(difference)))
+        holds, worst = holds and strip_holds, np.maximum(worst, difference.max())
+    bad = (result["c"].size - good_elements) / result["c"].size
     faults = [f"{bad:.3%} of the elements differ; {allowed:.3%} may"] * (bad > allowed)
     faults += ["an element is more than 10% off"] * (not holds)
     if "c_scale" in result:
         differing = int(np.count_nonzero(widen(result["c_scale"]) != widen(reference["c_scale"])))
         faults += [f"{differing} scales differ"] * (differing > 0)
     message = "; ".join(fault if name == "output" else f"{name}: {fault}" for fault in faults)
-    return Verdict(name, not faults, float(difference.max()), bad, allowed, message)
+    return Verdict(name, not faults, float(worst), bad, allowed, message)
