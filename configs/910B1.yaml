@@ -159,4 +159,4 @@ error:
     rest: {value: 0.117, range: [0.01, 1], source: "measured: the errors on left-out families"}
     fixed: {value: 4.16 us, range: [0.2 us, 20 us], source: "measured: the errors on left-out families"}
   unvalidated: {value: 1.5, source: "assumed: half as wide again"}
-unvalidated: switch streamk l2_bypass iterbatch hf32 swiglu groups per_block
+unvalidated: trans_batch accumulate switch streamk l2_bypass iterbatch hf32 swiglu groups per_block

@@ -186,4 +186,4 @@ error:
     rest: {value: 0.15, range: [0.01, 1], source: "measured: the errors on left-out families"}
     fixed: {value: 1.5 us, range: [0.2 us, 20 us], source: "measured: the errors on left-out families"}
   unvalidated: {value: 1.5, source: "assumed: half as wide again"}
-unvalidated: switch vector_sums streamk full_load l2_bypass iterbatch trans_a hf32 fp8 hif8 swiglu warm per_block
+unvalidated: syrk trans_batch accumulate switch vector_sums streamk full_load l2_bypass iterbatch trans_a hf32 fp8 hif8 swiglu warm per_block

@@ -33,6 +33,7 @@ def suggestions(report: Report) -> list[Record]:
         if (
             len(best) == _SUGGESTIONS
             or field in best
+            or any(other.tiling == made.tiling for made in best.values())
             or guard.excess(guard.runs(other.program)) > 1
         ):
             continue
