@@ -61,6 +61,8 @@ def _could_be(slot: str, tensor: Tensor, call: Call, fields: Fields) -> bool:
         return tensor.dtype == call.a.dtype and _is_weight_only(call) and call.b.dtype != "FLOAT"
     if slot == "a_scale":
         return tensor.dtype == "FLOAT8_E8M0" and _is_a8w4(call)
+    if slot == "bias" and tensor.size != fields["n"] * len(fields.get("groups", "1")):
+        return False
     if slot == "c_scale":
         return call.c.dtype == "INT8" and "INT64" in tensor.dtype
     return slot != "b_scale" and inputs.could_be(slot, tensor, call, fields)

@@ -91,7 +91,7 @@ class ConvertedB(FeedB):
     def vector_tile(self, task: Task) -> None:
         s, body, depth = self.schedule, task.body, self.buffering.depth
         self.lane = body.argument(task.every.core % s.lanes)
-        steps = (depth, self.blocks.load_k, self.blocks.piece_k)
+        steps: tuple[int, ...] = (depth, self.blocks.load_k, self.blocks.piece_k)
         if not s.problem.trans_b:
             steps += (_half(depth, s, s.units.k),)
         self.converter = Converter(self.context, body, task.b_plane, task.every.k_start, steps)

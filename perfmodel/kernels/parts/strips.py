@@ -8,6 +8,7 @@ count as one wide matrix, side by side.
 from __future__ import annotations
 
 from copy import copy
+from typing import Any
 
 import numpy as np
 
@@ -92,7 +93,7 @@ def _share_strips(strips: Strips, s: Schedule, blocks: Blocks) -> Runs:
     cores, n, k = s.tiling.cores_used * s.lanes, s.problem.n, s.problem.k
     whole = len(strips.matrices) * strips.pitch
     starts = np.union1d(np.arange(0, whole, strips.pitch), np.arange(0, whole, strips.width))
-    runs = Runs()
+    runs: Any = Runs()  # `cut` and `take` keep the further columns
     runs.strip, runs.in_strip = np.divmod(starts, strips.width)
     runs.b_plane, runs.column = strips.matrices[starts // strips.pitch], starts % strips.pitch
     runs.core, runs.n = starts, np.minimum(np.diff(starts, append=whole), n - runs.column)

@@ -10,7 +10,7 @@ from perfmodel.tiler.shape import Choice
 
 def on_grid(values: Values, fields: Choice, problem: Matmul) -> Choice:
     """`fields` are those that every kernel's members give. A is held if it has one slot."""
-    own = {name: fields[name] for name in ("base_m", "base_n", "base_k") if name in fields}
+    own: Choice = {name: fields[name] for name in ("base_m", "base_n", "base_k") if name in fields}
     own |= {name: round_up(own[name], 16) for name in ("base_m", "base_n") if name in own}
     if rows := values.get("cubeNumBlocksM"):
         own |= {"scheduler": "block", "grid_m": rows}

@@ -105,6 +105,8 @@ def choose(shape: Shape) -> Choice:
     height, fast = SIDE_WITH_BIAS if p.bias else SIDE, is_fast_class(p)
     grid = _fast_grid(shape, cores, height) if fast else _plain_grid(shape, cores)
     m, n = evened(share(shape.m, grid[0]), height), min(SIDE, share(shape.n, grid[1]))
+    if not takes(p) and p.trans_b and m <= _NARROW:  # ours: narrow and deep, to load longer rows
+        n = min(n, _NARROW)
     base_k, l1_k = _depths(shape, m, n)
     if (fast or shape.trans_b) and shape.batch == 1:
         n = _spread(shape, m, grid[1])

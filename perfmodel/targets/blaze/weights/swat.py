@@ -79,7 +79,7 @@ def scale_depth(fields: Choice, units: Units) -> int:
 
 def choose(shape: Shape) -> Choice:
     m, n, base_k = _tile(shape)
-    choice = {"base_m": m, "base_n": n, "base_k": base_k, "l0c_buffers": 1}
+    choice: Choice = {"base_m": m, "base_n": n, "base_k": base_k, "l0c_buffers": 1}
     choice |= {"scheduler": "serpentine", "l2_bypass": "none"}
     for buffers in (2, 4):
         for steps in range(min(_MOST_STEPS, ceil_div(shape.k, base_k)), 0, -1):
