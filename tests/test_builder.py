@@ -97,16 +97,21 @@ def test_a_vector_function_interleaves():
 
 
 def test_a_transposed_batch_has_the_values_and_the_time_of_its_rows_in_memory():
+    def kernels(side):
+        strided = Tile(side=side, shape=(3, side, side), strides=(side, 3 * side, 1))
+        flat, dense = (
+            Tile(side=side, shape=(side, 3 * side)),
+            Tile(side=side, shape=(3, side, side)),
+        )
+        boxes = ((strided, strided.a[1]), (flat, flat.a[:, Span(side, side)]), (dense, dense.a[1]))
+        return [tile.load(a=box).to_l0().multiply().store() for tile, box in boxes]
+
     stored = RNG.integers(-4, 5, (32, 3, 32)).astype(np.float16)  # [M, batch, K]
-    strided, flat = Tile(shape=(3, 32, 32), strides=(32, 96, 1)), Tile(shape=(32, 96))
-    dense = Tile(shape=(3, 32, 32))
-    kernels = [
-        tile.load(a=box).to_l0().multiply().store()
-        for tile, box in ((strided, strided.a[1]), (flat, flat.a[:, 32:64]), (dense, dense.a[1]))
-    ]
-    assert (execute_kernel(kernels[0], a=stored, b=B)["c"] == stored[:, 1] @ B).all()
-    work = [simulate_kernel(kernel).timing.cores["work"].sum() for kernel in kernels]
-    assert work[0] == work[1] > work[2]
+    assert (execute_kernel(kernels(32)[0], a=stored, b=B)["c"] == stored[:, 1] @ B).all()
+    short, whole = ([simulate_kernel(kernel) for kernel in kernels(side)] for side in (32, 64))
+    assert short[0].cycles > short[2].cycles
+    # Only where rows are whole fills of L2: it keeps its books of shorter ones plane by plane.
+    assert (whole[0].cycles, whole[0].hbm_bytes) == (whole[1].cycles, whole[1].hbm_bytes)
 
 
 def test_an_output_with_strides_comes_back_as_it_is_stored():
