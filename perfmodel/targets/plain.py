@@ -11,7 +11,7 @@ _OF_ANY_MATMUL = (
     *("m", "n", "k", "batch", "batch_a", "batch_b", "groups", "group_axis", "group_list"),
     *("dtype", "a_dtype", "b_dtype", "c_dtype", "trans_a", "trans_b", "b_format"),
     *("bias", "bias_dtype", "descale", "scale_block_m", "epilogue", "round_first"),
-    *("swish_beta", "clamp_limit", "glu_alpha", "glu_bias", "mx_scale_rule"),
+    *("swish_beta", "clamp_limit", "glu_alpha", "glu_bias", "mx_scale_rule", "group_size"),
 )
 
 

@@ -173,11 +173,11 @@ class Target:
             )
         if serving := [kernel for kernel in kernels if kernel.takes(units)]:
             return serving
-        nearest = min(kernels, key=lambda kernel: kernel.distance(units))
+        nearest = min(kernels, key=lambda kernel: kernel.distance(units), default=None)
+        why = f"{nearest.name} {nearest.unmet_need(units)}" if nearest else "it lacks the operator"
         raise InputError(
             f"{self.name} has no kernel for {units.problem.describe()} on {units.hw.name}: "
-            f"{nearest.name} {nearest.unmet_need(units)}. "
-            "Try another target; any is for a kernel of your own"
+            f"{why}. Try another target; any is for a kernel of your own"
         )
 
     def kernel_of(self, plan: Plan) -> LibraryKernel:

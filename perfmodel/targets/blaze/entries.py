@@ -9,6 +9,7 @@ from perfmodel.targets.blaze.floats import FUSED, UNFUSED
 from perfmodel.targets.blaze.grouped import GROUPED
 from perfmodel.targets.blaze.quantised import QUANTISED
 from perfmodel.targets.blaze.weights.kernels import WEIGHTS
+from perfmodel.targets.plain import is_plain
 from perfmodel.targets.target import Choices, LibraryKernel
 from perfmodel.tiler.shape import Choice
 
@@ -30,6 +31,8 @@ def shortlist(problem: Matmul) -> tuple[LibraryKernel, ...]:
         return transposed.KERNELS
     if problem.converts_weights:
         return WEIGHTS
+    if not is_plain(problem):  # an operator that no list above is for
+        return ()
     if problem.groups:
         return GROUPED
     if problem.a_type.bits <= 8:
