@@ -51,7 +51,10 @@ def list_text(value: Any) -> str | None:
     if isinstance(value, str) and value.strip().lower() in ("", "none"):
         return None
     listed = hasattr(value, "__iter__") and not isinstance(value, str)
-    numbers = group_numbers(",".join(map(str, value)) if listed else str(value))
+    return runs_text(group_numbers(",".join(map(str, value)) if listed else str(value)))
+
+
+def runs_text(numbers: list[int]) -> str:
     runs = [(len(list(run)), number) for number, run in groupby(numbers)]
     return ",".join(
         f"{count}x{number}" if count > 4 else ",".join([str(number)] * count)

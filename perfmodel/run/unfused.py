@@ -18,6 +18,7 @@ from perfmodel.targets.default import tile
 from perfmodel.timing.clock import time_program
 from perfmodel.timing.records import TICKS
 
+_CUT = dict.fromkeys(("comm_blocks",))
 _OF_A_BLOCK = dict.fromkeys(("tail_m", "tail_n", "tail_split", "even_n"))
 
 
@@ -32,10 +33,10 @@ def times_apart(
 
 def matmul_alone(problem: Matmul, given: Tiling | None, hw: Hardware) -> Program:
     """With the fields that were given, less any that suit only a block."""
-    alone, given = problem.alone(), (given or Tiling()).replace(comm_blocks=None)
-    for tiling in (given, given.replace(**_OF_A_BLOCK)):
+    alone = problem.alone()
+    for dropped in (_CUT, _CUT | _OF_A_BLOCK) if given else ():
         with suppress(InputError):
-            return build_program(tile(alone, tiling, hw).plan)
+            return build_program(tile(alone, given and given.replace(**dropped), hw).plan)
     return build_program(tile(alone, None, hw).plan)
 
 

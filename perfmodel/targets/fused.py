@@ -11,7 +11,7 @@ from perfmodel.kernels.collectives.fused import Fused
 from perfmodel.kernels.plan import Plan
 from perfmodel.kernels.restrictions import check_restrictions, implied
 from perfmodel.machine.spec import Hardware
-from perfmodel.problem.matmul import Matmul, group_numbers, list_text
+from perfmodel.problem.matmul import Matmul, group_numbers, runs_text
 from perfmodel.problem.tiling import Tiling
 from perfmodel.tiler.complete import TILE, Tiled
 from perfmodel.tiler.shape import Choice
@@ -88,7 +88,7 @@ def _tile_for_slices(plan: Plan, family: Fused) -> Choice:
 
 def _fuse(family: Fused, block: Any, given: Choice) -> Plan:
     """The plan that runs every block with one block's tiling."""
-    fields: Choice = vars(block) | {"comm_blocks": list_text([rows.size for rows in family.cuts])}
+    fields: Choice = vars(block) | {"comm_blocks": runs_text([rows.size for rows in family.cuts])}
     if family.passes_over_b > 1:
         if "l2_bypass" not in given:  # every block reads B again
             fields["l2_bypass"] = "none"

@@ -18,7 +18,7 @@ from perfmodel.kernels.collectives.fused import Fused
 from perfmodel.kernels.plan import Plan
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.collectives import cut_rows
-from perfmodel.problem.matmul import Matmul, list_text
+from perfmodel.problem.matmul import Matmul, runs_text
 from perfmodel.targets.fused import block_plan, cut_family
 from perfmodel.targets.registry import target_for
 from perfmodel.targets.target import Target
@@ -137,7 +137,7 @@ class CutSpace:
             scores[cut, tile] = np.inf
             scores[cut] += _SAMENESS
             scores[:, tile] += _SAMENESS
-            fields = {"comm_blocks": list_text([rows.size for rows in self.cuts[cut].cuts])}
+            fields = {"comm_blocks": runs_text([rows.size for rows in self.cuts[cut].cuts])}
             if cut not in seen:
                 seen.add(cut)
                 yield Candidate(fields)

@@ -49,15 +49,19 @@ class Rounds(Sink):
         self.links = self.kernel.link(self.problem.ranks)
         units: Any = self.schedule.units
         self.cuts = [Span(rows.offset, rows.size) for rows in units.cuts]
+        self.in_stages: bool = units.in_stages
 
     def on_every_core(
         self, first_stage: int, rounds: list[int], on_vector: bool = False
     ) -> tuple[Body, Value]:
         """A body that every core calls once for each round, block after block from a stage; and
         its argument for the round."""
+        open_body = self.kernel.vector if on_vector else self.kernel.cube
+        if not self.in_stages:
+            return open_body(), rounds[0]
         cores = self.kernel.cores * (self.schedule.lanes if on_vector else 1)
         listed, stages, numbers = _calls(cores, first_stage, tuple(rounds))
-        body = self.kernel.vector(listed) if on_vector else self.kernel.cube(listed)
+        body = open_body(listed)
         body.in_stages(stages)
         return body, body.argument(numbers)
 
@@ -125,6 +129,11 @@ class Fused(Plain):
             )
         return choices
 
+    @property
+    def in_stages(self) -> bool:
+        """One block with its round after it needs none: its bodies run as they were opened."""
+        return self.waits or len(self.cuts) > 1
+
     def check(self, schedule: Schedule) -> None:
         super().check(schedule)
         t = schedule.tiling
@@ -140,6 +149,8 @@ class Fused(Plain):
         """Without a barrier, tiles go on from the core at which the last block's stopped, and only
         the last block has a last wave."""
         blocks, cores = self.blocks(), schedule.tiling.cores_used
+        if not self.in_stages:
+            return self._deal_block(schedule, blocks[0], ends_in_a_wave=True)
         alike: dict[tuple[int, int, bool], Tasks] = {}
         dealt, turn = [], 0
         for number, block in enumerate(blocks):
@@ -152,7 +163,7 @@ class Fused(Plain):
                 tasks.core = (tasks.core + turn) % cores
             turn = (turn + len(tasks)) % cores if self.waits else 0
             dealt.append(tasks)
-        return _joined(dealt) if len(dealt) > 1 else dealt[0]
+        return _joined(dealt)
 
     def _deal_block(self, schedule: Schedule, block: Block, ends_in_a_wave: bool) -> Tasks:
         """The slices are dealt as one matrix, in which each is padded to whole tiles."""

@@ -42,7 +42,9 @@ def _shares(s: Any, columns: int, width: int, first_stage: int) -> Tasks:
     first, size = np.array([(rows.offset, rows.size) for rows in s.units.cuts])[block].T
     band = ceil_div(size, bands)
     top, tasks.column = number // strips * band, number % strips * width
-    tasks.core, tasks.stage, tasks.row = number % cores, first_stage + STAGES * block, first + top
+    tasks.core, tasks.row = number % cores, first + top
+    if s.units.in_stages:
+        tasks.stage = first_stage + STAGES * block
     tasks.m, tasks.n = np.minimum(size - top, band), np.minimum(columns - tasks.column, width)
     return tasks.take(np.flatnonzero(tasks.m > 0))
 

@@ -14,7 +14,7 @@ from typing import Any
 from perfmodel.errors import InputError
 from perfmodel.kernels.plan import Plan
 from perfmodel.problem.collectives import SHARDED, cut_rows
-from perfmodel.problem.matmul import Matmul, list_text
+from perfmodel.problem.matmul import Matmul, runs_text
 from perfmodel.targets.target import LibraryKernel
 
 _OPERATORS = {
@@ -122,4 +122,4 @@ def read_cut(text: str, problem: Matmul) -> str | None:
         raise InputError(
             f"{stated}: these do not cut {cut_rows(problem)} rows into up to {_MOST_ROUNDS} blocks"
         )
-    return list_text([rest // count] * count + [tail] * tails)
+    return runs_text([rest // count] * count + [tail] * tails)

@@ -9,7 +9,6 @@ from perfmodel.targets.blaze.weights.grid import evened, share
 from perfmodel.tiler.complete import Tiler
 from perfmodel.tiler.shape import Choice, Shape
 
-
 _ROWS, _COLUMNS = 128, 256
 _WHOLE_SECTORS = 64  # of [k,n] weights, so that a tile's rows in the workspace stay aligned
 
