@@ -165,6 +165,9 @@ def test_what_a_kernel_decides_for_itself(soc, problem, tiling, derived):
         (ASCEND950, PER_BLOCK | {"batch": 2}, {}, "has no kernel"),
         (ASCEND950, {"syrk": True}, {}, "plain matmul"),
         (ASCEND950, {"accumulate": True}, {}, "plain matmul"),
+        (ASCEND950, {"collective": "all_reduce", "ranks": 2}, {}, "fused with all_reduce"),
+        (A2, {"b_dtype": "int8", "dtype": "fp16", "antiquant": "per_tensor"}, {}, "of one type"),
+        (ASCEND950, {"a_dtype": "mxfp8", "b_dtype": "mxfp4"}, {}, "of one type"),
         (ASCEND950, {"batch": 2, "trans_batch_a": True}, {}, "plain matmul"),
     ],
 )
