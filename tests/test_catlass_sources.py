@@ -49,6 +49,7 @@ def test_ways_of_writing_one_kernel(text, read):
     tiling = read(text)
     assert (tiling.base_m, tiling.l1_k, tiling.base_k, tiling.unit_flag) == (96, 256, 64, True)
     assert read("// 矩阵乘\n" + text.replace("\n", "\r\n"), encoding="utf-8-sig") == tiling
+    assert read(("// mine\n" + text).replace("\n", "\r")) == tiling
 
 
 def test_a_template_argument_that_is_left_out_has_the_library_s_default(read):

@@ -24,3 +24,8 @@ def is_plain(problem: Matmul) -> bool:
     """Whether both operands are of one kind, and no other operator's field is set."""
     unset = _other_fields().items() <= vars(problem).items()
     return unset and problem.a_type.family == problem.b_type.family
+
+
+def has_row_groups(problem: Matmul) -> bool:
+    """Whether groups split M, and take the weights one each and in order."""
+    return problem.split_on == "m" and problem.group_weights == tuple(range(problem.weights))

@@ -52,6 +52,7 @@ def read_aliases(text: str, extents: Mapping[str, int | None]) -> list[Alias]:
 
 def _preprocess(text: str) -> tuple[list[str], list[int]]:
     """The tokens that the preprocessor keeps, and the line of each."""
+    text = "\n".join(text.splitlines())
     text = _COMMENT.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), text)
     tokens: list[str] = []
     lines: list[int] = []

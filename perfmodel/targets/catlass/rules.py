@@ -13,7 +13,7 @@ from perfmodel.kernels.plan import Plan
 from perfmodel.problem.dtypes import DTYPES, MX_BLOCK
 from perfmodel.targets.catlass import policies
 from perfmodel.targets.catlass.entry import A2, Entry, Limits, arch_of
-from perfmodel.targets.plain import is_plain
+from perfmodel.targets.plain import has_row_groups, is_plain
 from perfmodel.targets.target import Choices
 from perfmodel.tiler.shape import Choice
 
@@ -67,9 +67,7 @@ def _is_one_matrix(units: Family) -> bool:
 
 
 def _has_row_groups(units: Family) -> bool:
-    problem = units.problem
-    in_order = problem.group_weights == tuple(range(len(problem.group_sizes)))
-    return problem.split_on == "m" and in_order and not problem.trans_a
+    return has_row_groups(units.problem) and not units.problem.trans_a
 
 
 def _whole_fractals(units: Family) -> bool:

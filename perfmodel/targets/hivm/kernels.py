@@ -19,7 +19,7 @@ from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
 from perfmodel.targets.default import tile, tiler_of
 from perfmodel.targets.hivm.export import ELEMENTS, function_text
-from perfmodel.targets.plain import is_plain
+from perfmodel.targets.plain import has_row_groups, is_plain
 from perfmodel.targets.target import Choices, LibraryKernel, Target
 from perfmodel.tiler.complete import Tiled
 from perfmodel.tiler.shape import Choice
@@ -39,12 +39,12 @@ def _is_mixed(problem: Matmul) -> bool:
 
 def _plan_of(problem: Matmul, clauses: Choice, hw: Hardware) -> Plan:
     """Tiles that do not fit UB reach the vector cores through GM."""
-    fields = clauses | {"scheduler": "swizzle", "fold_batch": False}
+    fields = Tiling(**clauses, scheduler="swizzle", fold_batch=False)
     if _is_mixed(problem) and hw.paths.l0c_to_ub:
         with suppress(InputError):
-            return tile(problem, Tiling(**fields, output="ub"), hw).plan
+            return tile(problem, fields.replace(output="ub"), hw).plan
     way = "gm" if _is_mixed(problem) else "direct"
-    return tile(problem, Tiling(**fields, output=way), hw).plan
+    return tile(problem, fields.replace(output=way), hw).plan
 
 
 def _only_clauses(t: Any, plan: Plan) -> bool:
@@ -110,11 +110,6 @@ def _operation(name: str, needs: dict[str, Callable[[Family], bool]]) -> Library
     )
 
 
-def _has_row_groups(units: Family) -> bool:
-    problem = units.problem
-    return problem.split_on == "m" and problem.group_weights == tuple(range(problem.weights))
-
-
 KERNELS = (
     _operation(
         "matmul",
@@ -134,7 +129,7 @@ KERNELS = (
         "mix_group_matmul",
         {
             "is for groups": lambda u: bool(u.problem.groups),
-            "takes groups of rows, one for each weight": _has_row_groups,
+            "takes groups of rows, one for each weight": lambda u: has_row_groups(u.problem),
             "has no bias or descale for each group": lambda u: (
                 not u.problem.bias and u.problem.descale == "none"
             ),
@@ -171,7 +166,7 @@ class Hivm(Target):
         fitted = {name: usual[name] for name in usual if not name.endswith(("_k", "_tiles"))}
 
         def completed(clauses: Choice) -> Tiled:
-            own = _settle(clauses | given, units) | {"fold_batch": folds}
+            own: Choice = _settle(clauses | given, units) | {"fold_batch": folds}
             plan = tile(problem, Tiling(**own | given), hw).plan
             if broken := kernel.broken_rules(plan):
                 raise InputError(f"hivm cannot build this tiling: {kernel.name} {broken[0]}")
