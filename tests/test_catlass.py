@@ -183,3 +183,8 @@ def test_a_field_that_the_kernels_do_not_know_is_refused(monkeypatch):
     for form in ("catlass", "hivm"):
         with pytest.raises(InputError, match="plain matmul"):
             export(report, form)
+
+
+def test_the_manual_lists_every_kernel(examples):
+    listed = set(re.findall(r"`(\w+)`", (examples.parent / "catlass.md").read_text("utf-8")))
+    assert {entry.kernel for entry in KERNELS.values()} <= listed
