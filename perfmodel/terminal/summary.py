@@ -34,12 +34,16 @@ _BOUNDS = {
 def describe_tiling(t: Any) -> str:
     depth = str(t.l1_k_a) if t.l1_k_a == t.l1_k_b else f"{t.l1_k_a}/{t.l1_k_b}"
     order = t.scheduler
-    if order in ("swizzle", "serpentine", "per_batch"):
+    if order in ("swizzle", "serpentine", "per_batch", "streamk"):
         order += f" {t.swizzle_offset}" + " by columns" * t.swizzle_direction
     special = {
         "unit flag": t.unit_flag,
         f"grid_m {t.grid_m}": order == "block",
         f"split_k {t.split_k}": t.split_k > 1,
+        f"slices of {t.slicing}": t.split_k > 1 and t.slicing != "equal",
+        "contiguous": t.dealing == "contiguous",
+        f"preload {t.preload}": t.preload != "none",
+        "K shuffled": t.k_shuffle,
         f"segment_k {t.segment_k}": t.segment_k,
         f"tail {t.tail_m}×{t.tail_n}": t.tail_m * t.tail_n > 1,
         f"even {t.even_m}×{t.even_n}": t.even_m * t.even_n > 1,

@@ -103,7 +103,8 @@ class Bounds:
         a = problem.batch_a * problem.m * problem.k * (work.a_bytes + work.a_scale_bytes)
         b = weights * problem.n * problem.k * (work.b_bytes + work.b_scale_bytes)
         cold = {"cold": a + b, "a_warm": b, "warm": 0}[self.machine.l2_state]
-        self.from_hbm = max(cold, a + b - self.chip["l2_room"].sum() / 8)
+        self.beyond_l2 = max(a + b - self.chip["l2_room"].sum() / 8, 0)
+        self.from_hbm = max(cold, self.beyond_l2)
         old_c = units.matrices * problem.m * problem.c_columns * problem.c_type.bits / 8
         self.old_c_from_hbm = old_c * (problem.reads_c and self.machine.l2_state != "warm")
         converted = weights * problem.n * problem.k if work.converts_once else b_reads

@@ -14,6 +14,8 @@ from perfmodel.tiler.shape import Choice
 from perfmodel.tuner.safety import ALLOWED_LOSS, Scenario
 from perfmodel.tuner.trials import NEAR_TIE, Trial, Trials
 
+_CHECKING_EFFORT = 0.1  # in `Trials.effort`
+
 
 def winner(trials: Trials, fastest: Trial, default: Tiling | None) -> Trial:
     """Among near ties: the default, or else the safe tiling with the fewest special features."""
@@ -26,6 +28,7 @@ def winner(trials: Trials, fastest: Trial, default: Tiling | None) -> Trial:
 
 
 def _special_features(t: Any) -> int:
+    order_of_k = (t.preload != "none", t.k_shuffle)
     dealing = (t.split_k > 1, t.tail_m * t.tail_n > 1, t.full_load != "none", t.iter_batch_l1 > 1)
     pipeline = (
         t.output != "direct",
@@ -34,11 +37,12 @@ def _special_features(t: Any) -> int:
         t.l1_buffers != 2,
     )
     odd_sides = (side.bit_count() > 1 for side in (t.base_m, t.base_n, t.base_k, t.l1_k))
-    return sum(dealing) + sum(pipeline) + sum(odd_sides)
+    return sum(order_of_k) + sum(dealing) + sum(pipeline) + sum(odd_sides)
 
 
 def runners_up(trials: Trials, best: Trial, count: int) -> list[Trial]:
-    """The best safe trials of other tiles, rather than the winner over again in other orders."""
+    """The best safe trials of other tiles, rather than the winner over again in other orders.
+    A very large kernel gets fewer, since each takes several runs to check."""
     ranked, leaders = trials.ranked(), dict[Any, Trial]()
     if trials.guard:
         slowest = (
@@ -49,7 +53,9 @@ def runners_up(trials: Trials, best: Trial, count: int) -> list[Trial]:
         t = trial.plan.tiling
         leaders.setdefault((t.base_m, t.base_n, t.split_k, t.full_load, t.iter_batch_l1), trial)
     others = islice(dict.fromkeys((*leaders.values(), *ranked)), 1, None)
-    return sorted(islice(filter(trials.is_safe, others), count), key=lambda trial: trial.ticks)
+    end = trials.effort + _CHECKING_EFFORT
+    affordable = (trial for trial in others if trial.excess or trials.effort < end)
+    return sorted(islice(filter(trials.is_safe, affordable), count), key=lambda t: t.ticks)
 
 
 def fewest_fields(best: Report, given: Choice) -> Choice:

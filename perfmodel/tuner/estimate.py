@@ -26,7 +26,8 @@ _BLEND = 8  # the norm that joins two limits: if nearly equal, they cost more th
 
 
 class Estimates(Bounds):
-    def estimate(self) -> np.ndarray:
+    def estimate(self, warm: bool = False) -> np.ndarray:
+        from_hbm = self.beyond_l2 if warm else self.from_hbm
         c, units, chip, m, n, k = self.c, self.units, self.chip, self.m, self.n, self.k
         size = self.work.a_bytes
         deepest = self.hw.buffers.l0a / 2 / size / np.maximum(c["base_m"], c["base_n"])
@@ -43,7 +44,7 @@ class Estimates(Bounds):
                 self.c["tiles"] / ceil_div(self.problem.n, n) if self.work.converts_once else 1
             )
             load = np.maximum(load, self.converting(n * step) / sharers)
-        period, latency = self._l1_step(step, load, each * mmads)
+        period, latency = self._l1_step(step, load, each * mmads, from_hbm)
 
         store, tasks, summing = self._store(), self._tasks(), period * k / step
         finish = self.finishing(m * n)
@@ -58,12 +59,12 @@ class Estimates(Bounds):
         stripe = self.held_a * a * self.tile_m / m + self.held_b * b * self.tile_n / n
         first_bytes = np.minimum(
             (m * size + n * self.work.b_bytes) * step * self.cores,
-            2 * self.from_hbm * step / k / tasks,
+            2 * from_hbm * step / k / tasks,
         )
         first = np.maximum(load + stripe * k / step, first_bytes * chip["hbm_read"])
-        first = first + self.load["latency"] + (self.from_hbm > 0) * chip["hbm_latency"]
+        first = first + self.load["latency"] + (from_hbm > 0) * chip["hbm_latency"]
         own = first + (tasks - 1) * per_task + summing - period
-        shared = np.maximum(self.from_hbm * chip["hbm_read"], self.read * chip["l2_read"]) + latency
+        shared = np.maximum(from_hbm * chip["hbm_read"], self.read * chip["l2_read"]) + latency
         return self.head + (own**_BLEND + shared**_BLEND) ** (1 / _BLEND) + after
 
     def _l0_step(self, k: Any, cube: Any) -> tuple[Any, Any, Any]:
@@ -80,9 +81,9 @@ class Estimates(Bounds):
             each = np.maximum(each, self.summing(self.m * self.n * k))
         return mmad, move, each
 
-    def _l1_step(self, step: Any, load: Any, compute: Any) -> tuple[Any, Any]:
+    def _l1_step(self, step: Any, load: Any, compute: Any, from_hbm: float) -> tuple[Any, Any]:
         """The time from one step of the main loop to the next, and a load's latency."""
-        missing = np.minimum(_SHARERS_WAITING * self.from_hbm / np.maximum(self.read, 1), 1)
+        missing = np.minimum(_SHARERS_WAITING * from_hbm / np.maximum(self.read, 1), 1)
         latency = self.load["latency"] + missing * self.chip["hbm_latency"]
         paced = self.streamed(*self.loads(self._windows, step, self._in_sectors)) * latency
         latency = latency + 2 * self.chip["flag_latency"]

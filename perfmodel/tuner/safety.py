@@ -75,6 +75,7 @@ class Guard:
 
     def __init__(self, baseline: Program, launch: str, cases: list[Scenario]) -> None:
         self.hw, self.launch, self.cases = baseline.hw, launch, list(cases)
+        self.warm = Scenario(self.hw, "warm")
         self.instructions = self.simulations = 0  # run so far
         self.baseline = self.runs(baseline)
 
@@ -84,6 +85,11 @@ class Guard:
     def _count(self, program: Program, times: int) -> None:
         self.simulations += 1
         self.instructions += times * program.instruction_count
+
+    @property
+    def warm_limit(self) -> float | None:
+        """The most ticks that are safe with a warm L2, if that is one of the scenarios."""
+        return ALLOWED_LOSS * self.baseline[self.warm] if self.warm in self.cases else None
 
     def excess(self, runs: Runs) -> float:
         """1 for a safe program; otherwise how far it is past the allowed loss in a scenario."""

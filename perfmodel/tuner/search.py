@@ -15,15 +15,17 @@ from perfmodel.tuner.space import Candidate
 from perfmodel.tuner.trials import Trial, Trials
 
 MAX_EXHAUSTIVE = 10**7  # pairs of a shape and a pipeline
-_EFFORT, _SMALL_EFFORT, _MOST_EFFORT = 0.24, 2.0, 2.5  # in `Trials.effort`
-_LEAST_SIMULATIONS = 48
-_PAIRS_PER_EFFORT = 120_000  # brought into the pool at a time
+_EFFORT, _MOST_EFFORT = 0.11, 0.4  # in `Trials.effort`
+_LEAST_SIMULATIONS = 20
+_WIDE_GAP, _LEAST_SHARE = 0.05, 0.3  # nearer than that to the bound, a share of the effort will do
+_PAIRS, _SMALL_PAIRS = 16_000, 100_000  # brought into the pool at a time
+_STAGES = (0.3, 0.45, 0.85, 1.0)  # the share of the effort at which each ends
 
 
 class Search:
     def __init__(self, trials: Trials) -> None:
         self.trials, self.space = trials, trials.space
-        self.pool = Pool(self.space, trials.machine)
+        self.pool = Pool(self.space, trials.machine, trials.guard and trials.guard.warm_limit)
         self.tried: dict[int, Trial] = {}  # by row of the pool
         self.complete = False
 
@@ -48,22 +50,20 @@ class Search:
     def run(self, patient: bool) -> None:
         """Search with an effort that suits the problem; or, if `patient`, until time runs out."""
         trials, small = self.trials, self.space.small
-        effort = _SMALL_EFFORT if small else _EFFORT
-        effort = min(max(effort, _LEAST_SIMULATIONS * trials.effort), _MOST_EFFORT)
-        pairs = round(_PAIRS_PER_EFFORT * (_SMALL_EFFORT if small else _EFFORT))
+        usual = min(max(_EFFORT, _LEAST_SIMULATIONS * trials.effort), _MOST_EFFORT)
+        effort, pairs = (_MOST_EFFORT, _SMALL_PAIRS) if small else (usual, _PAIRS)
         for seed in self.space.seeds():
             trials.attempt(seed)
         while True:
             before, start = len(trials.asked), trials.effort
             stages = (
-                (0.35, self._explore(pairs)),
-                (0.5, self._vary_options()),
-                (0.85, self._exploit(pairs)),
-                (1.0, self._vary_options()),
+                *(self._explore(pairs), self._vary_options()),
+                *(self._exploit(pairs), self._vary_options()),
             )
-            for share, attempts in stages:
+            for share, attempts in zip(_STAGES, stages, strict=True):
+                end = start + share * effort * (1 if small or patient else self._left_to_gain())
                 for _ in attempts:
-                    if trials.effort - start > share * effort:
+                    if trials.effort > end:
                         break
                 self._settle()
             exhausted = len(trials.asked) == before and not len(
@@ -71,15 +71,26 @@ class Search:
             )
             if exhausted or (trials.best and not patient):
                 break
-        for _ in self._every_option() if patient or trials.effort < effort else ():
+        for _ in self._every_option() if patient or (small and trials.effort < effort) else ():
             if not patient and trials.effort > effort:
                 break
+
+    def _left_to_gain(self) -> float:
+        """The share of the usual effort that the gap to the bound is worth."""
+        if not self.trials.best:
+            return 1.0
+        gap = self.limit / self.least_possible - 1
+        return min(max(gap / _WIDE_GAP, _LEAST_SHARE), 1.0)
 
     def _settle(self) -> None:
         """Check the leaders' safety, and let the estimates learn which trials failed."""
         self.trials.settle()
+        rows, guard = self.pool.rows, self.trials.guard
         for row, trial in self.tried.items():
-            self.pool.rows["ticks"][row] = trial.cost
+            warm = trial.runs.ticks.get(guard.warm, 0) if guard and trial.runs else 0
+            fails_warm = warm > (self.pool.warm_limit or np.inf)  # which has its own estimate
+            rows["ticks"][row] = trial.ticks if fails_warm else trial.cost
+            rows["warm_ticks"][row] = warm
 
     def _attempt(self, row: int, like: Trial | None = None) -> Trial | None:
         rows = self.pool.rows

@@ -135,7 +135,7 @@ class Space:
             c["tiles"] > c["cores_used"],
             2 * c["base_m"] * c["base_n"] > self.units.l0c_elements,
         ]
-        return np.stack(columns, axis=1)
+        return np.stack(columns, axis=1, dtype=np.float32)
 
 
 class Unbuildable(InputError):

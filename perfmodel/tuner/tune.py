@@ -23,7 +23,7 @@ from perfmodel.tiler.shape import Choice
 from perfmodel.tuner import choice
 from perfmodel.tuner.climb import Climb
 from perfmodel.tuner.cuts import CutSpace
-from perfmodel.tuner.safety import Guard, Scenario, scenarios
+from perfmodel.tuner.safety import Guard, Runs, Scenario, scenarios
 from perfmodel.tuner.search import Search
 from perfmodel.tuner.space import Candidate, Space
 from perfmodel.tuner.trials import OutOfTime, Trial, Trials
@@ -183,7 +183,11 @@ class Tuning:
         guard = self.trials.guard or Guard(default.program, self.machine.launch, [])
         cases = {state: Scenario(self.hw, state) for state in ("cold", "warm")}
         every_runs = [self.trials.runs(trial, guard) for trial in chosen]
+
+        def speedup(runs: Runs, case: Scenario) -> float:
+            return 1.0 if runs is guard.baseline else guard.baseline[case] / runs[case]
+
         return [
-            Record((state, guard.baseline[case] / runs[case]) for state, case in cases.items())
+            Record((state, speedup(runs, case)) for state, case in cases.items())
             for runs in every_runs
         ]
