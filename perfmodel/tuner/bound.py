@@ -52,6 +52,8 @@ class Bounds:
         on_vector = self.sliced | bool(not units.fixpipe_finishes or self.work.per_weight)
         launch = launch_us(hw, machine.launch, self.cores, on_vector)
         self.head = launch * hw.cores.clock * TICKS + self.chip["call"] - 1
+        # No MMAD starts before the first miss is back.
+        self.first_miss = (machine.l2_state != "warm") * self.chip["hbm_latency"]
         # What must follow the last MMAD.
         self.tail = self.chip["cube_latency"] + min(self.store["latency"], self.ub_store["latency"])
         self.reduction = self.chip["barrier_latency"] + self.ub_store["latency"]
@@ -161,7 +163,8 @@ class Bounds:
         # Where A is the first thing that a core loads, it is certain to wait for HBM.
         a_is_first = not (problem.bias or work.a_scale_bytes or problem.descale == "per_channel")
         waits = self.single * (a_is_first and self.machine.l2_state == "cold") * chip["hbm_latency"]
-        compute = np.maximum(first_loads, a * ~self.held_a + waits) + self.cube(m, n, k)
+        ready = np.maximum(np.maximum(first_loads, self.first_miss), a * ~self.held_a + waits)
+        compute = ready + self.cube(m, n, k)
         stream = self.streamed(m * work.a_bytes, n * work.b_bytes_to_l1) * k * self.load["per_byte"]
         if piped:
             compute = compute + ceil_div(k, c["base_k"]) * chip["cube_overhead"]
@@ -192,7 +195,7 @@ class Bounds:
             self.tile_m * self.tile_n,
             self.cube(self.tile_m, self.tile_n, units.k_max),
         )
-        busiest = np.maximum(self.cube_total / self.cores, waves * tile_cube)
+        busiest = np.maximum(self.cube_total / self.cores, waves * tile_cube) + self.first_miss
         if self.vector_total or self.work.per_weight:
             on_vector = np.maximum(self.vector_total, self.converting_total) / self.cores
             busiest = np.maximum(busiest, on_vector)
