@@ -8,8 +8,10 @@ import pytest
 from draws import draw_problem, draw_tiling, other_operator
 
 from perfmodel import InputError, Matmul, Tiling, export, load_hardware, simulate, simulate_ir, tune
+from perfmodel.kernels.catalogue import family_of
 from perfmodel.problem.tiling import Machine
 from perfmodel.targets.flags import ANY
+from perfmodel.targets.registry import target_for
 from perfmodel.tuner.bound import Bounds
 from perfmodel.tuner.space import Candidate, Space
 from perfmodel.tuner.trials import Trials
@@ -43,14 +45,22 @@ def test_the_bound_is_below_the_simulated_time(seed):
 
 
 @pytest.mark.parametrize("seed", range(32))
-def test_small_problems_against_exhaustive_and_random_search(seed):
+def test_small_problems_against_exhaustive_search(seed):
     rng = random.Random(seed)
     problem = draw_problem(rng, largest=96)
+    while target_for(None, family_of(problem, load_hardware())) is ANY:  # too wide to exhaust
+        problem = draw_problem(rng, largest=96)
     tuned, everything = (tune(problem, objective="fastest", exhaustive=e) for e in (False, True))
     assert everything.gap <= 0.001
     assert tuned.best.time_us <= min(1.005 * everything.best.time_us, tuned.default.time_us)
     assert simulate(problem, tuned.best.tiling, verify=True).verify.passed
-    best = tune(problem, target="any", objective="fastest").best.time_us
+
+
+@pytest.mark.parametrize("seed", range(32))
+def test_small_problems_against_random_search(seed):
+    rng = random.Random(seed)
+    problem = draw_problem(rng, largest=96)
+    best = tune(problem, target="any", objective="fastest", top=1).best.time_us
     for _ in range(150):
         try:
             other = simulate(problem, draw_tiling(rng, problem))

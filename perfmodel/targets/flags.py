@@ -46,6 +46,7 @@ _OWN_KERNEL = LibraryKernel(
     name="a kernel of your own",
     source="",
     write=_write,
+    choices=lambda units: {"preload": ("none", "step", "tile"), "k_shuffle": (False, True)},
     settle=lambda fields, units: {"unit_flag": True},
     own_depths=lambda units: True,
     evens_edges=True,

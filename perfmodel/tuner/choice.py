@@ -14,12 +14,14 @@ from perfmodel.tiler.shape import Choice
 from perfmodel.tuner.safety import ALLOWED_LOSS, Scenario
 from perfmodel.tuner.trials import NEAR_TIE, Trial, Trials
 
+_SAFE_TIE = 1.005  # the model cannot vouch for a smaller gain
 _CHECKING_EFFORT = 0.1  # in `Trials.effort`
 
 
 def winner(trials: Trials, fastest: Trial, default: Tiling | None) -> Trial:
     """Among near ties: the default, or else the safe tiling with the fewest special features."""
-    ties = takewhile(lambda trial: trial.ticks <= NEAR_TIE * fastest.ticks, trials.ranked())
+    slowest = fastest.ticks * (_SAFE_TIE if trials.guard else NEAR_TIE)
+    ties = takewhile(lambda trial: trial.ticks <= slowest, trials.ranked())
 
     def preference(trial: Trial) -> tuple[bool, int, int]:
         return trial.plan.tiling != default, _special_features(trial.plan.tiling), trial.ticks
@@ -45,10 +47,9 @@ def runners_up(trials: Trials, best: Trial, count: int) -> list[Trial]:
     A very large kernel gets fewer, since each takes several runs to check."""
     ranked, leaders = trials.ranked(), dict[Any, Trial]()
     if trials.guard:
-        slowest = (
-            ALLOWED_LOSS * trials.guard.baseline[Scenario(trials.guard.hw, trials.machine.l2_state)]
-        )
-        ranked = [trial for trial in ranked if trial.ticks <= slowest]
+        default = trials.guard.baseline[Scenario(trials.guard.hw, trials.machine.l2_state)]
+        least, most = best.ticks / NEAR_TIE, ALLOWED_LOSS * default
+        ranked = [trial for trial in ranked if least <= trial.ticks <= most]
     for trial in (best, *ranked):
         t = trial.plan.tiling
         leaders.setdefault((t.base_m, t.base_n, t.split_k, t.full_load, t.iter_batch_l1), trial)

@@ -95,7 +95,8 @@ class Space:
         if own is None:
             own = kernels.index(self.target.kernel_of(plan))
         groups = options.option_groups(self.freedom, own, plan.tiling, {*_SHAPE, *PIPELINE})
-        changes = [[Candidate(fields) for fields in group] for group in groups]
+        has = vars(plan.tiling).items()
+        changes = [[Candidate(f) for f in group if not f.items() <= has] for group in groups]
         others = [k for k in range(len(kernels)) if candidate.others >> k & 1 and k != own]
         return [[Candidate({}, k) for k in others], *changes] if others else changes
 
