@@ -265,10 +265,12 @@ def test_a_card_s_syrk_must_be_symmetric(tmp_path):
 def test_the_in_place_add_s_files_hold_two_launches(tmp_path):
     header = "caseName,scenario,m,n,k,groupNum,groupListType,groupLengths\n"
     rows = "x,hif8_tc,5,24,70,3,0,6;0;64\ny,mxfp8,5,24,70,2,1,6;0;64\nz,mxfp8,5,24,70,1,1,seventy\n"
-    good, miscounted, mistyped = run_cases(tmp_path, header + rows, save_data=tmp_path)
+    rows += "w,,5,24,70,1,1,70\n"
+    good, miscounted, mistyped, untyped = run_cases(tmp_path, header + rows, save_data=tmp_path)
     assert good.status == "PASS"
     assert "line 3: groupNum = 2: groupLengths has 3 entries" in miscounted.message
     assert "line 4: groupLengths = 'seventy'" in mistyped.message
+    assert "line 5: scenario is missing" in untyped.message
 
     def load(name, dtype="<f4"):
         return np.fromfile(tmp_path / f"x/output/{name}.bin", dtype)

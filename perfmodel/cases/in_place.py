@@ -50,8 +50,10 @@ def _group_descales(_: data.Rng, want: Tensor, problem: Matmul) -> np.ndarray:
     return (group + 1) / 4 * (((group + column) % 7 + 1) / 8 if by_column else 2 ** (group % 3 - 1))
 
 
-def _list_groups(case: Case) -> None:
+def _settle_add(case: Case) -> None:
     """`groupLengths` holds sizes, however the kernel's list is written."""
+    if "dtype" not in case.fields:
+        raise InputError("scenario is missing: it must be hif8_tc, hif8_tt, mxfp8 or mxfp4")
     text = case.storage.get("lengths", "")
     try:
         sizes = group_numbers(text)
@@ -108,7 +110,7 @@ OPERATORS = (
             ),
             "groupLengths": as_field("_lengths"),
         },
-        settle=_list_groups,
+        settle=_settle_add,
         tiling=_add_tiling,
         files=Files(
             {"a": "a", "b": "b", "c": "y_ref"}
