@@ -56,6 +56,8 @@ def main() -> None:
     report = perfmodel.simulate(Matmul(m=2048, n=2048, k=1024, epilogue="gelu"), tiling)
     save(perfmodel.plot_timeline(report, cores=[0]), PLOTS / "timeline.png")
     attention()
+    table = perfmodel.dispatch("m=1:4096", n=7168, k=2048, dtype="bf16", trans_b=True)
+    save(perfmodel.plot_dispatch(table), PLOTS / "dispatch.png")
     save(perfmodel.plot_validation(perfmodel.validate()), PLOTS / "accuracy.png")
 
 
