@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfmodel.compiled import compiled, inlined
+from perfmodel.compiled import compiled, inlined, uint64
 from perfmodel.program import isa
 from perfmodel.program.blocks import lay_blocks
 from perfmodel.program.calls import FIRST_ROW, KEYED, STOP_ROW, Calls
@@ -56,6 +56,8 @@ def empty_expansion(calls: Calls, counters: int, room: int) -> Expansion:
 @inlined
 def _field(unit: ScalarUnit, code: int) -> tuple[int, int]:
     """A value and its slope. What a field cannot hold saturates, for the checker to find."""
+    if code >= 0:
+        return code, 0
     value, slope = read(unit, code)
     return max(min(value, _LARGEST), -_LARGEST), max(min(slope, _LARGEST), -_LARGEST)
 
@@ -63,25 +65,23 @@ def _field(unit: ScalarUnit, code: int) -> tuple[int, int]:
 @inlined
 def _issue(source: Source, unit: ScalarUnit, out: Expansion, at: int) -> None:
     """Write out one instruction with its registers read. One clipped to nothing is dropped."""
-    code, row, first = unit.code, out.totals[ROWS], out.totals[OPERANDS]
-    instruction, count = out.instructions[row], code[at, isa.COUNT]
+    code, row, first = unit.code[uint64(at)], out.totals[ROWS], out.totals[OPERANDS]
+    instruction, count = out.instructions[uint64(row)], code[isa.COUNT]
     for column in range(isa.CODE_WIDTH):
-        instruction[column] = code[at, column]
-    instruction[isa.VALUE], varies = _field(unit, code[at, isa.VALUE])
+        instruction[column] = code[column]
+    instruction[isa.VALUE], varies = _field(unit, code[isa.VALUE])
     instruction[isa.FIRST], instruction[isa.SOURCE] = first, at
     instruction[isa.PASSES], instruction[isa.LOOP_ROWS] = 1, 0
     for index in range(count):
-        template, operand = (
-            source.templates[code[at, isa.FIRST] + index],
-            out.operands[first + index],
-        )
-        in_gm = source.storages[template[isa.STORAGE], isa.LEVEL] == isa.GM
+        template = source.templates[uint64(code[isa.FIRST] + index)]
+        operand, shifts = out.operands[uint64(first + index)], out.shifts[uint64(first + index)]
+        in_gm = source.storages[uint64(template[isa.STORAGE]), isa.LEVEL] == isa.GM
         for column in range(isa.PLANE):
             operand[column] = template[column]
         for axis in range(3):
             operand[isa.PLANE + axis], shift = _field(unit, template[isa.PLANE + axis])
             operand[isa.PLANES + axis], growth = _field(unit, template[isa.PLANES + axis])
-            out.shifts[first + index, axis] = shift
+            shifts[axis] = shift
             varies |= growth | (0 if in_gm else shift)
     if varies:
         give_up(unit)
@@ -136,8 +136,8 @@ def _find(keys: np.ndarray, table: np.ndarray, candidate: int, width: int) -> in
     """The routine whose key equals the candidate's, which is entered if there is none."""
     code = 0
     for column in range(width):
-        code = (code + keys[candidate, column]) * 0x2545F4914F6CDD1D
-    place = code >> 32
+        code = code * 8191 + keys[candidate, column]
+    place = code * 0x2545F4914F6CDD1D >> 32
     while True:
         place = (place + 1) & (len(table) - 1)
         if table[place] == 0:
@@ -158,37 +158,51 @@ def _clear_shifts(out: Expansion) -> None:
             out.shifts[first : first + instruction[isa.COUNT]] = 0
 
 
+@inlined
+def _take_keyed(arguments: np.ndarray, keyed: int, key: np.ndarray) -> None:
+    """Move a call's keyed arguments to its key. Those that stay are origins."""
+    for column in range(len(key)):
+        key[column] = value = arguments[column] * (keyed >> column & 1)
+        arguments[column] -= value
+
+
+@inlined
+def _add_routine(
+    source: Source, unit: ScalarUnit, out: Expansion, key: np.ndarray, width: int
+) -> bool:
+    """Write out the routine of a new key, which is `width` long. False if it does not fit."""
+    held, registers, totals = len(unit.slots), unit.registers, out.totals
+    for counter in range(held):
+        registers[counter].value = key[1 + counter]
+    for column in range(width - 1 - held):
+        registers[isa.MAX_COUNTERS + column].value = key[1 + held + column]
+    key[width + held] = length = _run_body(source, unit, out, key[0])
+    for counter in range(held):
+        key[width + counter] = registers[counter].value
+    totals[ROUTINES] += 1
+    out.routines[totals[ROUTINES]] = totals[ROWS]
+    return length != OUT_OF_ROOM and totals[ROUTINES] < len(out.keys)
+
+
 @compiled
 def expand(source: Source, unit: ScalarUnit, calls: Calls, out: Expansion) -> bool:
     """Give each call its routine, writing out those that are new. False if they do not fit."""
-    held, arguments = len(unit.slots), calls.arguments.shape[1]
-    width, keys, registers, totals = 1 + held + arguments, out.keys, unit.registers, out.totals
+    held, keys, totals = len(unit.slots), out.keys, out.totals
+    width, routine = 1 + held + calls.arguments.shape[1], 0
     begin(unit)
-    out.routines[0] = core = 0
-    for call in range(len(calls.bodies)):
-        new, body = totals[ROUTINES], calls.bodies[call]
-        while call >= calls.starts[core + 1]:
-            core += 1
-        keys[new, 0] = body
-        for counter in range(held):
-            if call == calls.starts[core]:
-                registers[counter].value = unit.slots[counter] - 1
-            keys[new, 1 + counter] = registers[counter].value
-        for column in range(arguments):
-            value = calls.arguments[call, column] * (source.bodies[body, KEYED] >> column & 1)
-            keys[new, 1 + held + column] = registers[isa.MAX_COUNTERS + column].value = value
-            calls.arguments[call, column] -= value
-        routine = calls.bodies[call] = _find(keys, out.table, new, width)
-        if routine == new:
-            keys[new, width + held] = length = _run_body(source, unit, out, body)
-            if length == OUT_OF_ROOM or new + 1 == len(keys):
-                return False
-            totals[ROUTINES], out.routines[new + 1] = new + 1, totals[ROWS]
+    out.routines[0] = 0
+    for core in range(len(calls.starts) - 1):
+        for call in range(calls.starts[core], calls.starts[core + 1]):
+            new, body = totals[ROUTINES], calls.bodies[call]
+            key, before = keys[new], keys[routine, width:]
+            key[0], is_first = body, call == calls.starts[core]
             for counter in range(held):
-                keys[new, width + counter] = registers[counter].value
-        for counter in range(held):
-            registers[counter].value = keys[routine, width + counter]
-        totals[RUN] = min(totals[RUN] + keys[routine, width + held], _MOST_COUNTED)
+                key[1 + counter] = unit.slots[counter] - 1 if is_first else before[counter]
+            _take_keyed(calls.arguments[call], source.bodies[body, KEYED], key[1 + held : width])
+            routine = calls.bodies[call] = _find(keys, out.table, new, width)
+            if routine == new and not _add_routine(source, unit, out, key, width):
+                return False
+            totals[RUN] = min(totals[RUN] + keys[routine, width + held], _MOST_COUNTED)
     _clear_shifts(out)
     lay_blocks(source.storages, out.instructions, totals[ROWS], out.operands, source.fill)
     return True

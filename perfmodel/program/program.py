@@ -31,7 +31,7 @@ from perfmodel.program.vector import VectorFunction
 MAX_INSTRUCTIONS = 20 * 10**9
 MAX_DISTINCT_INSTRUCTIONS = 1 << 22  # in all routines together
 MAX_CALLS = 1 << 22
-_USUAL_ROOM = 1 << 12
+_USUAL_ROOM = 1 << 15
 
 
 @dataclass
@@ -97,9 +97,16 @@ def link(draft: Draft, values: Sequence[Any] = ()) -> Program:
         check_numbers(len(tables.rounds), out.instructions[:rows])
     if draft.ranks > 1:
         note_accesses(tables.rounds, tables.storages)
+    instructions, boxes, shifts = (
+        out.instructions[:rows],
+        out.operands[:operands],
+        out.shifts[:operands],
+    )
+    if rows <= _USUAL_ROOM:  # the next program then finds its room in the processor's caches
+        instructions, boxes, shifts = instructions.copy(), boxes.copy(), shifts.copy()
     return Program(
         draft.hw, cube_cores, cube_cores * draft.kinds_of_core, draft, tables, tables.storages,
-        draft.functions, out.instructions[:rows], out.operands[:operands], out.shifts[:operands],
+        draft.functions, instructions, boxes, shifts,
         out.routines[: routines + 1], calls.bodies, calls.arguments, calls.starts, total,
         draft.lines, draft.set_up, draft.ranks,
     )  # fmt: skip

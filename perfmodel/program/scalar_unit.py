@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perfmodel.compiled import inlined, record
+from perfmodel.compiled import inlined, record, uint64
 from perfmodel.program import isa
 
 # The columns of a row of control. Jumps are relative, and AGAIN holds its own in REGISTER.
@@ -53,7 +53,8 @@ def read(unit: ScalarUnit, code: int) -> tuple[int, int]:
     """The value and the slope of a number, or of ~register."""
     if code >= 0:
         return code, 0
-    return unit.registers[~code].value, unit.registers[~code].slope
+    register = unit.registers[uint64(~code)]
+    return register.value, register.slope
 
 
 @inlined
@@ -188,30 +189,30 @@ def _begin_pass(unit: ScalarUnit, loop: int, row: int) -> int:
 def control(unit: ScalarUnit, at: int, row: int) -> tuple[int, int, int]:
     """Run one row of control, with the instructions before `row` issued. Returns the next row of
     code; and, as `first` and `repeats`, how often the instructions from `first` run."""
-    code, registers, trial = unit.code, unit.registers, unit.trial[0]
-    op, register = code[at, isa.OP], code[at, REGISTER]
+    code, registers, trial = unit.code[uint64(at)], unit.registers, unit.trial[0]
+    op = code[isa.OP]
     if op == isa.AGAIN:
-        loop, first, repeats = at - register, trial.first, 1
-        registers[code[loop, REGISTER]].value += code[loop, RIGHT]
+        loop, first, repeats = at - code[REGISTER], trial.first, 1
+        registers[unit.code[loop, REGISTER]].value += unit.code[loop, RIGHT]
         if trial.loop == loop:
             trial.left -= 1
             if trial.left == 0:
                 repeats = _end_period(unit)
         return _begin_pass(unit, loop, row), first, repeats
-    left, right, following = read(unit, code[at, LEFT]), read(unit, code[at, RIGHT]), at + 1
+    left, right, following = read(unit, code[LEFT]), read(unit, code[RIGHT]), at + 1
+    register = registers[uint64(code[REGISTER])]
     if op == isa.REPEAT:
         if left[1]:
             give_up(unit)
-        registers[register].value = 0
+        register.value = 0
         following = _begin_pass(unit, at, row)
     elif op == isa.WHEN:
         _keep_sign(trial, left[0], left[1])
-        following = at + 1 if left[0] else at + code[at, JUMP]
+        following = at + 1 if left[0] else at + code[JUMP]
     elif op == isa.ADVANCE:
         counter = registers[left[0]]
-        counter.value = counter.value + 1 if counter.value + 1 < right[0] else 0
-        registers[register].value = counter.value
+        register.value = counter.value = counter.value + 1 if counter.value + 1 < right[0] else 0
     else:
-        registers[register].value = _arithmetic(op, left[0], right[0])
-        registers[register].slope = _slope(unit, op, left, right) if left[1] or right[1] else 0
+        register.value = _arithmetic(op, left[0], right[0])
+        register.slope = _slope(unit, op, left, right) if left[1] or right[1] else 0
     return following, row, 1
