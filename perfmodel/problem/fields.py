@@ -16,6 +16,8 @@ MAX_EXTENT = 2**30
 def _number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("must be a number")
+    if isinstance(value, str) and value.isdecimal():
+        return value
     if isinstance(value, str) and re.fullmatch(r"\s*\d{1,3}([.,'\s]\d{3})+\s*", value):
         raise ValueError("is ambiguous; write a whole number without separators")
     if isinstance(value, str) and re.fullmatch(r"\s*\d+(\.\d+)?[eE]\+?\d{1,2}\s*", value):
@@ -66,7 +68,7 @@ class Fields(BaseModel):
     def given(self) -> dict[str, Any]:
         """The fields that were stated."""
         values, stated = self.__dict__, self.__pydantic_fields_set__
-        return {name: values[name] for name in values if name in stated}
+        return {name: value for name, value in values.items() if name in stated}
 
     def replace(self, **changes: Any) -> Self:
         """The stated fields with some changed; None takes one back."""

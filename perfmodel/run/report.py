@@ -126,23 +126,37 @@ class Report(Viewable):
         return self._by_cube_core(self.timing.cores["busy"])
 
     @cached_property
+    def _done(self) -> np.ndarray:
+        return self.timing.cores["done"].max(axis=1)
+
+    @cached_property
+    def _working(self) -> np.ndarray:
+        """The numbers of the cube cores that have any work."""
+        return self.timing.cores["work"][: self.program.cube_cores].any(axis=1).nonzero()[0]
+
+    @cached_property
+    def _most_work(self) -> list[int]:
+        """Each pipe's ticks of work, on the core where they are most."""
+        return self.timing.cores["work"].max(axis=0).tolist()
+
+    @cached_property
     def _finish(self) -> np.ndarray:
         """When each cube core, with its vector cores, is done."""
         timing = self.timing
-        done = timing.cores["done"].max(axis=1).reshape(-1, self.program.cube_cores).max(axis=0)
+        done = self._done.reshape(-1, self.program.cube_cores).max(axis=0)
         return np.maximum(done, timing.launch) * timing.microseconds(1)
 
     @cached_property
     def core_utilization(self) -> float:
-        own = self.timing.cores[: self.program.cube_cores]
-        ends = own["done"].max(axis=1)[own["work"].any(axis=1)] * self.timing.microseconds(1)
+        ends = self._done[self._working] * self.timing.microseconds(1)
         held = (ends - self.hw.launch.dispatch).sum()
         return float(held / (self.hw.cores.cube * self.time_us))
 
     @cached_property
     def pipes(self) -> Record:
-        core_time = max(self._finish.mean() - self.hw.launch.dispatch, 1e-9)
-        busy = self._busy.mean(axis=0).tolist()
+        cubes = self.program.cube_cores
+        core_time = max(self._finish.sum() / cubes - self.hw.launch.dispatch, 1e-9)
+        busy = (self._busy.sum(axis=0) / cubes).tolist()
         return Record(
             (name, Record(busy_us=time, ratio=min(time / float(core_time), 1.0)))
             for name, time in zip(PIPES, busy, strict=True)
@@ -168,8 +182,7 @@ class Report(Viewable):
     def pressure(self) -> Record:
         """The share of the kernel's time for which each resource works, on its busiest core."""
         timing, counters = self.timing, self.timing.counters
-        busiest = timing.cores["work"].max(axis=0).tolist()
-        ticks = dict(zip(isa.PIPES, busiest, strict=True))
+        ticks = dict(zip(isa.PIPES, self._most_work, strict=True))
         ticks["scalar"], ticks["hbm"] = timing.cores["scalar_busy"].max(), counters["hbm_busy"]
         ticks["l2"] = max(counters["l2_read_busy"], counters["l2_write_busy"])
         ticks["launch"] = timing.launch
@@ -200,8 +213,7 @@ class Report(Viewable):
         shared = max(("hbm", "l2"), key=pressure.__getitem__)
         if name in ("mte2", "mte3", "fixpipe") and pressure[shared] > 0.9 * pressure[name]:
             name = shared
-        working = np.count_nonzero(self.timing.cores["work"][: self.program.cube_cores].any(axis=1))
-        if name not in ("hbm", "l2") and 0 < working <= self.hw.cores.cube / 2:
+        if name not in ("hbm", "l2") and 0 < len(self._working) <= self.hw.cores.cube / 2:
             return "cores"
         running = 1 - pressure.launch
         return name if pressure[name] >= _SATURATED * running else "latency"
@@ -232,7 +244,7 @@ class Report(Viewable):
         """What each of a margin's values multiplies: the time for which the busiest cube works,
         which the model knows well; the rest of the time; and 1. All are larger for a kernel with
         features that nothing has validated."""
-        cube = self.timing.microseconds(int(self.timing.cores["work"][:, isa.CUBE].max()))
+        cube = self.timing.microseconds(self._most_work[isa.CUBE])
         scale = self.hw.error.unvalidated if self.unvalidated else 1.0
         return scale * cube, scale * (self.time_us - cube), scale
 

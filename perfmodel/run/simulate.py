@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import cache
 from os.path import isfile
 from typing import Any
 
@@ -27,8 +28,15 @@ from perfmodel.timing.clock import Timing, time_program
 np.empty(1 << 23, np.uint8)
 
 
+@cache
+def _usual_machine() -> Machine:
+    return Machine()
+
+
 def resolve_machine(hw: Hardware | str | None, fields: dict[str, Any]) -> tuple[Hardware, Machine]:
     """The chip with the machine fields' overrides, and those fields checked."""
+    if not fields:
+        return load_hardware(hw), _usual_machine()
     machine = Machine(**fields)
     chip = load_hardware(hw if hw is not None else machine.soc)
     changes: dict[str, Any] = {}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.arithmetic import ceil_div
+from perfmodel.compiled import compiled
 from perfmodel.kernels.schedule import Schedule
 from perfmodel.program.body import Body
 from perfmodel.program.scalars import Span
@@ -81,14 +81,16 @@ class Tasks:
         self, extent: str, size: Column, *origins: str, counts: Column = None
     ) -> tuple[Tasks, np.ndarray]:
         """Cut each task along one axis into pieces of `size`. Returns them and their numbers."""
-        if counts is None:
-            counts = np.maximum(ceil_div(getattr(self, extent), size), 1)
-        counts = np.broadcast_to(counts, len(self))
-        owner, piece = spread(counts)
+        wholes = np.empty((3, len(self)), np.int64)
+        wholes[0], wholes[1], wholes[2] = (
+            getattr(self, extent),
+            size,
+            0 if counts is None else counts,
+        )
+        owner, piece, offset, length = parts = np.empty((4, _count_pieces(wholes)), np.int64)
+        _list_pieces(wholes, parts)
         pieces = self.take(owner)
-        size = size if type(size) is int else size[owner]
-        offset, is_last = piece * size, piece == counts[owner] - 1
-        setattr(pieces, extent, np.where(is_last, getattr(pieces, extent) - offset, size))
+        setattr(pieces, extent, length)
         for origin in origins:
             setattr(pieces, origin, getattr(pieces, origin) + offset)
         return pieces, piece
@@ -106,6 +108,30 @@ class Task(Tasks):
                 setattr(self, name, body.argument(column))
         self.rows, self.columns = Span(self.row, self.m), Span(self.column, self.n)
         self.c_planes = Span(self.c_plane, self.batches)
+
+
+@compiled
+def _count_pieces(wholes: np.ndarray) -> int:
+    """The rows are each task's extent, the size of its pieces, and their count or 0 for as many as
+    cover it. Fills in those counts, and returns their sum."""
+    total = 0
+    for task in range(wholes.shape[1]):
+        extent, size, count = wholes[0, task], wholes[1, task], wholes[2, task]
+        wholes[2, task] = count = count or max((extent + size - 1) // max(size, 1), 1)
+        total += count
+    return total
+
+
+@compiled
+def _list_pieces(wholes: np.ndarray, pieces: np.ndarray) -> None:
+    """Each piece's task, number, offset and length. The last of a task takes what is left."""
+    at = 0
+    for task in range(wholes.shape[1]):
+        extent, size, count = wholes[0, task], wholes[1, task], wholes[2, task]
+        for number in range(count):
+            pieces[0, at], pieces[1, at], pieces[2, at] = task, number, number * size
+            pieces[3, at] = size if number < count - 1 else extent - number * size
+            at += 1
 
 
 def spread(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
