@@ -177,6 +177,12 @@ def test_what_the_library_lacks_is_not_exported_as_a_plain_matmul(fields):
     assert tune(problem, budget=0.01).target == "any"
 
 
+def test_a_report_says_that_no_timing_covers_them():
+    assert "syrk" in simulate(Matmul(m=64, k=64, syrk=True)).unvalidated
+    both = Matmul(m=64, n=64, k=64, accumulate=True, **TRANSPOSED)
+    assert {"trans_batch", "accumulate"} <= set(simulate(both, hw="910B2").unvalidated)
+
+
 def tensors(text):
     pairs = (part.split(":") for part in text.split())
     return [Tensor(tuple(map(int, filter(None, s.split(",")))), dtype, "ND") for s, dtype in pairs]

@@ -229,6 +229,8 @@ class Report(Viewable):
             used |= {"full_load": t.full_load != "none", "nz": p.b_format == "NZ"}
             used |= {"l2_bypass": t.l2_bypass != "none", "iterbatch": t.iter_batch_l1 > 1}
             used |= {"trans_a": p.trans_a, "batch": p.batch > 1, "groups": bool(p.groups)}
+            used |= {"syrk": p.syrk, "accumulate": p.accumulate}
+            used["trans_batch"] = p.trans_batch_a or p.trans_batch_c
         if self.program.ranks > 1:
             used[wiring(self.hw, self.program.ranks).topology] = True
             used["vector_sums"] = any(s.name == "rank_sums" for s in self.program.draft.declared)
