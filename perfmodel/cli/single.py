@@ -35,6 +35,39 @@ def _window(text: str | None) -> tuple[float, float] | None:
         raise InputError(f"window = {text!r}: must be all, or START:END in microseconds") from None
 
 
+class _Recordings:
+    """The trace and the timeline that were asked for."""
+
+    def __init__(
+        self, trace: str | None, timeline: str | None, cores: str | None, window: str | None
+    ) -> None:
+        self.trace, self.timeline = trace, timeline
+        self.view: dict[str, Any] = {"cores": _cores(cores), "window": _window(window)}
+        if (cores or window) and not (trace or timeline):
+            raise InputError(
+                "--cores and --window need --trace or --timeline; "
+                "--cores-used sets the cores launched"
+            )
+
+    def check(self, *inputs: Path) -> None:
+        if self.trace:
+            check_output(self.trace, *inputs)
+        if self.timeline:
+            from perfmodel.views import style
+
+            style.check_picture(self.timeline, *inputs)
+
+    def write(self, report: Any) -> None:
+        import perfmodel
+
+        if self.trace:
+            perfmodel.write_trace(report, self.trace, **self.view)
+        if self.timeline:
+            from perfmodel.views import style
+
+            style.save(perfmodel.plot_timeline(report, **self.view), self.timeline)
+
+
 @click.command(cls=options.Command)
 @click.option("--tiling", "file", type=Path, metavar="FILE", help=options.TILING_FILE)
 @options.completing_target
@@ -50,16 +83,7 @@ def _window(text: str | None) -> tuple[float, float] | None:
 @options.everything
 def simulate(
     file: Path | None,
-    target: str | None,
-    verify: bool,
-    rtol: float | None,
-    atol: float | None,
-    seed: int,
     explain: bool,
-    trace: str | None,
-    timeline: str | None,
-    cores: str | None,
-    window: str | None,
     listing: bool,
     form: str | None,
     as_json: bool,
@@ -69,27 +93,15 @@ def simulate(
     """Time one problem with one tiling."""
     import perfmodel
 
+    recordings = _Recordings(*map(fields.pop, ("trace", "timeline", "cores", "window")))
+    keywords = {name: fields.pop(name) for name in ("target", "verify", "rtol", "atol", "seed")}
     problem, tiling, hw, state = options.problem_tiling_chip(fields, settings)
-    view: dict[str, Any] = {"cores": _cores(cores), "window": _window(window)}
-    if (cores or window) and not (trace or timeline):
-        raise InputError(
-            "--cores and --window need --trace or --timeline; --cores-used sets the cores launched"
-        )
-    if trace:
-        check_output(trace, *filter(None, [file]))
-    if timeline:
-        from perfmodel.views import style
-
-        style.check_picture(timeline)
-    state |= tiling.given() | {"verify": verify, "rtol": rtol, "atol": atol, "seed": seed}
-    report = perfmodel.simulate(problem, file, hw, target=target, **state)
+    recordings.check(*filter(None, [file]))
+    report = perfmodel.simulate(problem, file, hw, **state | tiling.given() | keywords)
     exported, text = form and perfmodel.export(report, form), None
     if explain:
         perfmodel.explain(report)
-    if trace:
-        perfmodel.write_trace(report, trace, **view)
-    if timeline:
-        style.save(perfmodel.plot_timeline(report, **view), timeline)
+    recordings.write(report)
     if listing:
         from perfmodel.program.listing import listing as lines
 

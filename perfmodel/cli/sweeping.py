@@ -64,9 +64,6 @@ def sweep(
     file: str | None,
     out: str | None,
     grid: tuple[str, ...],
-    tune: bool,
-    target: str | None,
-    objective: str | None,
     jobs: int | None,
     cluster: str | None,
     as_json: bool,
@@ -80,8 +77,8 @@ def sweep(
     axes = dict(map(parse_axis, grid))
     if len(axes) < len(grid):
         raise InputError("--grid names one field twice; list all its values in one")
+    tuning = tuning_options(*map(fields.pop, ("tune", "target", "objective")))
     model = models.take_model(file, axes, fields)
-    tuning = tuning_options(tune, target, objective)
     job = Sweep(
         model.rows if model else file,
         axes,

@@ -21,7 +21,8 @@ from perfmodel.timing.clock import time_program
 _RATIOS = tuple(f"{pipe}_ratio" for pipe in PIPES)
 RESULTS = (*SCALARS, *_RATIOS, "unvalidated", "notes", *OF_A_COLLECTIVE)
 _OF_DEFAULT = ("time_us", "tflops", "hbm_bytes", "l2_bytes")
-TUNED_RESULTS = (*(f"default_{name}" for name in _OF_DEFAULT), "speedup")
+_GAINS = ("speedup", "warm_speedup", "within_error")
+TUNED_RESULTS = (*(f"default_{name}" for name in _OF_DEFAULT), *_GAINS)
 RESOLVED = tuple(FIELDS)
 _ABREAST = 16  # rows
 _MOST_HELD = 1 << 14  # calls and instructions of a program that waits for the other rows
@@ -89,7 +90,8 @@ def _tuned(problem: Matmul, hw: Hardware | None, **options: Any) -> dict[str, An
     if tuned.interrupted:
         raise KeyboardInterrupt
     default = {f"default_{name}": getattr(tuned.default, name) for name in _OF_DEFAULT}
-    return _flat(tuned.best) | default | {"speedup": tuned.speedup}
+    gains = (tuned.speedup, tuned.speedups[0].warm, tuned.within_error)
+    return _flat(tuned.best) | default | dict(zip(_GAINS, gains, strict=True))
 
 
 def _flat(report: Report) -> dict[str, Any]:

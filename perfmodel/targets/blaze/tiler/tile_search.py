@@ -45,7 +45,7 @@ def search_tile(shape: Shape) -> Tile:
     raw_n = min(raw, shape.hw.buffers.bias_table // 8) if shape.bias_size else raw
     cap_m, cap_n = _cap(m, step_m, raw), _cap(n, step_n, raw_n)
     a, b, load_bound = _search(
-        m, n, shape.batch, shape.cores, area, cap_m, cap_n, step_m, step_n,
+        m, n, shape.batch, shape.cores, area, (cap_m, cap_n), (step_m, step_n),
         0.85 * threshold, shape.strict,
     )  # fmt: skip
     return Tile(min(a, round_up(m, 16)), min(b, round_up(n, 16)), load_bound)
@@ -77,13 +77,12 @@ def _search(
     batch: int,
     cores: int,
     area: int,
-    cap_m: int,
-    cap_n: int,
-    step_m: int,
-    step_n: int,
+    caps: tuple[int, int],
+    steps: tuple[int, int],
     threshold: float,
     strict: bool,
 ) -> tuple[int, int, bool]:
+    (cap_m, cap_n), (step_m, step_n) = caps, steps
     best_a = max(16, min(cap_m, START))
     best_b = max(16, min(cap_n, area // best_a // step_n * step_n))
     best_load, best_balance = (
