@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from draws import draw_problem, draw_tiling
+from draws import draw_problem, draw_tiling, other_operator, quantise_weights
 
 from perfmodel import InputError, Matmul, Tiling, load_hardware, simulate
 from perfmodel.kernels import build
@@ -16,6 +16,11 @@ from perfmodel.program import isa
 from perfmodel.program.program import link
 from perfmodel.replay import Gap, Replay, kept, replayed
 from perfmodel.targets.default import tile
+
+
+@pytest.fixture(autouse=True)
+def no_drafts():
+    build.DRAFTS.forget()
 
 
 def tables(program):
@@ -44,8 +49,10 @@ def neighbours(rng, problem, tiling):
 @pytest.mark.parametrize("soc", ["950PR", "910B1"])
 def test_kept_and_fresh_drafts_give_the_same_program(soc):
     rng, hw, reused = random.Random(soc), load_hardware(soc), 0
-    for _ in range(60):
+    for number in range(60):
         drawn = draw_problem(rng, soc, largest=200)
+        if number % 2:
+            drawn = rng.choice([quantise_weights, other_operator])(rng, drawn, soc)
         for fields, tiling in neighbours(rng, drawn, draw_tiling(rng, drawn)):
             try:
                 plan = tile(Matmul(**fields), tiling, hw).plan
@@ -87,8 +94,23 @@ def test_one_draft_of_syrk_serves_other_extents_and_tiles():
     assert draft(1000, 1024, 64) is draft(1111, 2048, 96)
 
 
+@pytest.mark.parametrize("collective", ["all_gather", "reduce_scatter", "all_reduce"])
+def test_a_fused_collective_is_as_written_afresh(collective):
+    for m, k in ((512, 256), (1024, 384), (768, 512)):
+        problem = Matmul(m=m, n=512, k=k, collective=collective, ranks=4)
+        plan = tile(problem, None, load_hardware()).plan
+        program, fresh = build.build_program(plan), link(build.write(plan, build.deal(plan)))
+        np.testing.assert_equal(tables(program), tables(fresh))
+        np.testing.assert_equal(program.tables.rounds, fresh.tables.rounds)
+
+
+def test_a_function_that_no_path_serves_twice_is_not_recorded_for_ever():
+    replay = Replay(lambda x: [len(range(x))])
+    assert [replay(x)[0] for x in range(500)] == [[x] for x in range(500)]
+    assert replay.paths < 50
+
+
 def test_no_input_outlives_its_call():
-    build.DRAFTS.forget()
     plan = tile(Matmul(m=300, n=300, k=300), None, load_hardware()).plan
     build.build_program(plan)
     gone = weakref.ref(plan)

@@ -1,6 +1,6 @@
 """A draft: a kernel's bodies as tables, before any call is run.
 
-A kernel that was written with stand-ins (`replay.py`) leaves gaps in its draft, where its extents
+A kernel that was written with stand-ins (see `replay`) leaves gaps in its draft, where its extents
 and the columns of its calls go. One draft then serves every kernel of that structure.
 """
 

@@ -1,44 +1,29 @@
-"""Running a function once for all the inputs that take it down the same path.
-
-The function is given stand-ins for its inputs. Each thing that it reads from one, or works out
-from one, is noted as a step. A number or an array comes back as another stand-in, and stays open.
-Whatever Python can branch on (a truth value, a string, a class, a number used as an index) comes
-back as itself, and the path holds only for that outcome. For other inputs the steps are taken
-again, which is far quicker than the function. If they all come out as before, the function would
-have written the same thing, with other numbers in its gaps.
-
-No key is written by hand, so none can be incomplete. A function that does to a stand-in what
-cannot be noted is simply run afresh each time. It must depend on nothing but its inputs.
-"""
+"""Stand-ins for a function's inputs, which note what is done with them."""
 
 from __future__ import annotations
 
 import operator
-from abc import ABCMeta
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import wraps
 from inspect import signature
-from types import FunctionType, MethodType, NoneType
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from types import FunctionType, MethodType
+from typing import Any, NamedTuple, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Written = TypeVar("Written")
 
-_LONGEST_PATH, _MOST_STEPS = 1 << 12, 1 << 17  # the second is of all paths together
-_WIDEST_FORK = 32  # where each input goes its own way, recording would only cost time
-_AFRESH = object()  # ends a path that could not be followed
+_LONGEST_PATH = 1 << 12  # steps
 
 
-class _Exactly(tuple[Any, ...]):
+class Exactly(tuple[Any, ...]):
     """Holds a value on which a path depends, whatever its type."""
 
 
-def _exactly(value: Any, _: None) -> _Exactly:
-    return _Exactly((value,))
+def _exactly(value: Any, _: None) -> Exactly:
+    return Exactly((value,))
 
 
-def _keys(mapping: dict[Any, Any], _: None) -> _Exactly:
-    return _Exactly(mapping)
+def _keys(mapping: dict[Any, Any], _: None) -> Exactly:
+    return Exactly(mapping)
 
 
 def _call_on(value: Any, function: Callable[[Any], Any]) -> Any:
@@ -67,7 +52,7 @@ class Gap(NamedTuple):
     step: int
 
 
-class _Path:
+class Path:
     """The steps of one run. Each applies a function to an earlier step's value, and to another's
     or a constant. The value of step 0 is the tuple of inputs."""
 
@@ -127,10 +112,10 @@ class StandIn:
     __slots__ = ("_fixed", "_path", "_step")
     __array_ufunc__ = None  # so that numpy leaves its operators to us
     _fixed: int | None
-    _path: _Path
+    _path: Path
     _step: int
 
-    def __init__(self, path: _Path, step: int) -> None:
+    def __init__(self, path: Path, step: int) -> None:
         _set(self, "_path", path)
         _set(self, "_step", step)
         _set(self, "_fixed", None)
@@ -198,8 +183,8 @@ class StandIn:
 _set = object.__setattr__
 
 
-def _length(value: Any, _: None) -> _Exactly:
-    return _Exactly((len(value),))
+def _length(value: Any, _: None) -> Exactly:
+    return Exactly((len(value),))
 
 
 def _current(value: Any) -> Any:
@@ -252,7 +237,7 @@ setattr(StandIn, "__divmod__", _operator(divmod))  # noqa: B010
 setattr(StandIn, "__neg__", lambda self: _unary(operator.neg, self))  # noqa: B010
 
 
-def _path_of(values: tuple[Any, ...]) -> _Path | None:
+def _path_of(values: tuple[Any, ...]) -> Path | None:
     """That of any stand-in among some values that is still open."""
     for value in values:
         if type(value) is StandIn and value._fixed is None:
@@ -299,63 +284,3 @@ def kept(value: Any) -> Any:
     if not value._path.values:
         raise TypeError("a stand-in of another run cannot be replayed")
     return Gap(value._step)
-
-
-class Replay(Generic[Written]):
-    """The paths that a function has taken, as a tree. `settled` are further types whose values
-    never change, and are few."""
-
-    def __init__(self, write: Callable[..., Written], settled: Iterable[type] = ()) -> None:
-        basic = (bool, str, float, NoneType, type, ABCMeta, FunctionType, _Exactly)
-        self.write, self.settled = write, frozenset((*basic, *settled))
-        self.forget()
-
-    def forget(self) -> None:
-        self._start: dict[Any, Any] = {}
-        self.steps = self.paths = 0
-
-    def __call__(self, *inputs: Any) -> tuple[Written, list[Any]]:
-        """What the function writes for these inputs, and the values for its gaps."""
-        values: list[Any] = [inputs]
-        following, settled = self._start, self.settled
-        node = following.get(None)
-        try:
-            while type(node) is list:
-                function, left, right, constant, following = node
-                value = function(values[left], values[right] if right else constant)
-                values.append(value)
-                node = following.get(value if type(value) in settled else type(value))
-        except Exception:  # the function itself will say what is wrong
-            node = _AFRESH
-        if node is None and len(following) >= _WIDEST_FORK and self.steps <= _MOST_STEPS:
-            node, self.steps = _AFRESH, self.steps + len(values)  # in time the tree starts anew
-        if node is None:
-            node, values = self._record(inputs)
-        return (self.write(*inputs), []) if node is _AFRESH else (cast(Written, node), values)
-
-    def _record(self, inputs: tuple[Any, ...]) -> tuple[Any, list[Any]]:
-        path = _Path(inputs, self.settled)
-        try:
-            written: Any = self.write(*[path.results[0][place] for place in range(len(inputs))])
-        except Exception:
-            path.broken = True
-        values, end = path.values, _AFRESH if path.broken else written
-        self._graft(path, end)
-        path.values, path.steps, path.results, path.numbers = [], [], [], {}  # keep no input
-        return end, values
-
-    def _graft(self, path: _Path, end: Any) -> None:
-        """Follow the tree as far as it agrees with a path, and add the rest there."""
-        if self.steps > _MOST_STEPS:
-            self.forget()
-        outcomes = [v if type(v) in self.settled else type(v) for v in path.values[1:]]
-        branches, outcome, shared = self._start, None, 0
-        for step in path.steps:
-            node = branches.get(outcome)
-            if type(node) is not list or tuple(node[:4]) != step:
-                break
-            branches, outcome, shared = node[4], outcomes[shared], shared + 1
-        for place in reversed(range(shared, len(outcomes))):
-            end = [*path.steps[place], {outcomes[place]: end}]
-        branches[outcome] = end
-        self.steps, self.paths = self.steps + len(outcomes) - shared, self.paths + 1
