@@ -132,7 +132,7 @@ class Report(Viewable):
     @cached_property
     def _working(self) -> np.ndarray:
         """The numbers of the cube cores that have any work."""
-        return self.timing.cores["work"][: self.program.cube_cores].any(axis=1).nonzero()[0]
+        return np.nonzero(self.timing.cores["work"][: self.program.cube_cores].any(axis=1))[0]
 
     @cached_property
     def _most_work(self) -> list[int]:
