@@ -69,6 +69,7 @@ paths:
     row_cost: {value: 2.315 cycles, start: 1.5 cycles, range: [0 cycles, 3 cycles], source: fitted}
     unaligned_efficiency: {value: 1.0, source: "assumed: no loss beyond whole requests"}
     in_flight: {value: 32 KiB, source: "assumed: KPP's 200 cycles at its 175 B/cycle"}
+    overlap: {value: 0.1277, start: 0.5, range: [0, 1], source: fitted}
     request: {value: 512 B, source: "measured: COPY, where a row across two lines takes twice as long"}
   l0c_to_gm:
     rate: {value: 86 B/cycle, start: 86 B/cycle, range: [38 B/cycle, 86 B/cycle], source: fitted}
@@ -110,7 +111,7 @@ hbm:
   write_efficiency: {value: 0.8493, start: 0.9, range: [0.7, 1.0], source: fitted}
   partial_line_cost: {value: 0.115, source: "measured: COPY, 0.76 of the rate for 128 B rows"}
   unaligned_cost: {value: 0.8, source: "measured: COPY, 0.51 of the rate for rows of 512 B that lie across two lines"}
-  latency: {value: 380 cycles, start: 300 cycles, range: [100 cycles, 900 cycles], source: fitted}
+  latency: {value: 415 cycles, start: 300 cycles, range: [100 cycles, 900 cycles], source: fitted}
   core_rate: {value: 73 B/cycle, range: [32 B/cycle, 175 B/cycle], source: "documented: KPP, where a miss is a little over twice as slow as a hit"}
   run_cost: {value: 40 B, source: "measured: COPY, 1.41 TB/s for rows of 512 B"}
 flags:

@@ -107,8 +107,9 @@ def test_a_larger_window_is_never_slower_on_one_core(seed):
     assert times[0] > times[1] >= times[2]
 
 
-def test_hbm_stays_busy_while_every_core_loads_what_hits():
-    hw, steps = load_hardware("950PR"), 32
+@pytest.mark.parametrize("overlap", [1, 0])
+def test_hbm_stays_busy_while_every_core_loads_what_hits_if_loads_overlap(overlap):
+    hw, steps = load_hardware("950PR", {"paths.gm_to_l1.overlap": overlap}), 32
     kernel = Kernel(hw, hw.cores.cube)
     hits = kernel.tensor("a", (64, 512), "int8")
     misses = kernel.tensor("b", (hw.cores.cube, 128 * steps, 512), "int8")
@@ -120,7 +121,8 @@ def test_hbm_stays_busy_while_every_core_loads_what_hits():
             body.copy(buffer.at(), hits.view(64, 512))
     report = simulate_kernel(kernel, "a_warm")
     streaming = report.hbm_bytes / hw.per_cycle(hw.hbm.bandwidth * hw.hbm.efficiency)
-    assert streaming < cycles(report) < 1.02 * streaming
+    idle = (1 - overlap) * steps * 64 * 512 / RATE
+    assert cycles(report) == pytest.approx(streaming + idle, rel=0.03)
 
 
 def test_a_core_that_comes_later_waits_only_for_what_is_left_of_a_miss():

@@ -11,6 +11,7 @@ MAX_CUBE_CORES, MAX_FLAG_IDS, MAX_QUEUE_DEPTH = 512, 16, 64
 # Keys and sections that the first specs of format 1 lack. Such a spec takes them from its chip.
 LATER_KEYS = (
     "launch.groups",
+    "paths.gm_to_l1.overlap",
     "launch.conversion",
     "error.",
     "vector.rate.reduction",
@@ -134,6 +135,7 @@ class MemoryPath(Path):
     in_flight: Annotated[Size, Field(ge=32)] | None = None
     request: Granule | None = None
     request_rate: Rate | None = None
+    overlap: Fraction = 1.0
 
 
 class Paths(Section):

@@ -12,7 +12,7 @@ from perfmodel.timing.tournament import clear, empty_tournament
 # A copy to or from GM. A run is a stretch of contiguous bytes, and runs are `pitch` apart.
 # The costs hold for a copy that starts `phase` bytes into a line; `bits_a_plane` and the like
 # say how far a step along each axis moves that start. `on_miss` holds for a miss like the last.
-# `backlog` is HBM's time for a window of such misses.
+# `backlog` is HBM's time for as many such misses as may be in flight when the next copy begins.
 # `planes`, `rows` and `columns` reach from the first to the last, of which it takes every `steps`.
 COPY = record(
     *[(name, "i8", (3,)) for name in ("on_hit", "on_miss")],

@@ -74,7 +74,7 @@ def _weigh(copy: Any, phase: int, writes: int, tensor: np.ndarray, path: Any, ch
     copy.in_l2 = ticks(moved * atomic * (chip.l2_write if writes else chip.l2_read))
     copy.waste = _waste(copy, phase, unaligned, tensor, chip)
     in_hbm = copy.bits / 8 * copy.waste * chip.hbm_read
-    copy.backlog = ticks(in_hbm / copy.windows) if copy.windows else 0
+    copy.backlog = ticks(in_hbm / copy.windows * path.overlap) if copy.windows else 0
 
 
 @inlined
