@@ -9,19 +9,23 @@ import yaml
 from perfmodel import Matmul, load_hardware, simulate, sweep
 
 STORED = Path(__file__).parent / "stored" / "release_0_2"
+HALF_FRACTALS = "per token"  # a row whose tuned tiling no card can run; the changelog has the cure
 
 
 def test_a_sweep_s_result_is_swept_again_with_its_tilings(cli):
-    run = cli("sweep -o again.csv --jobs 1", STORED / "sweep.csv")
+    run = cli("sweep -o again.csv --jobs 1", STORED / "sweep.csv", status=1)
     old, new = (
         list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
         for path in (STORED / "sweep.csv", Path("again.csv"))
     )
     columns = list(old[0])
     inputs = [*columns[: columns.index("cycles")], "flops", "error"]
-    assert [[row[name] for name in inputs] for row in new] == [
-        [row[name] for name in inputs] for row in old
-    ]
+    for before, after in zip(old, new, strict=True):
+        if before["name"] == HALF_FRACTALS:
+            assert after["error"].startswith("base_n = 144: must be a multiple of 32")
+            assert all(after[name] == before[name] for name in inputs[:-2])
+        else:
+            assert all(after[name] == before[name] for name in inputs)
     assert "speedup" not in run.err  # a result's figures are not taken for unread columns
 
 
@@ -29,7 +33,8 @@ def test_a_sweep_s_result_is_plotted_and_moved_to_another_chip(cli):
     cli("roofline -o roofline.png", STORED / "sweep.csv")
     cli("utilization -x m -o utilization.png", STORED / "sweep.csv")
     assert all(Path(name).stat().st_size for name in ("roofline.png", "utilization.png"))
-    assert not any(row.error for row in sweep(STORED / "sweep.csv", hw="950DT", jobs=1))
+    moved = sweep(STORED / "sweep.csv", hw="950DT", jobs=1)
+    assert [row.name for row in moved if row.error] == [HALF_FRACTALS]
 
 
 def test_a_calibrated_spec_keeps_its_values():

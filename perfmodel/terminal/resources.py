@@ -18,8 +18,6 @@ def resource_bars(report: Report) -> Table:
     rows = table(" ", "busiest core ", "at work", "waiting", "msprof time", "ratio", " ")
     rows.box, rows.header_style, rows.collapse_padding = None, "dim", False
     for name, work in report.pressure.items():
-        if name == "launch" != report.bound:  # its time is in the report's first lines
-            continue
         waiting, pipe = report.waiting.get(name), report.pipes.get(name)
         rows.add_row(
             Text(name, "bold" if name == report.bound else "dim"),

@@ -74,7 +74,7 @@ def _lines(rows: dict[str, str]) -> Table:
 
 def report_view(r: Report) -> Group:
     explanation = ("", explanation_view(r.explain)) if r.explain else ()
-    return Group(_lines(_head(r)), "", resource_bars(r), "", _lines(_foot(r)), *explanation)
+    return Group(_lines(_head(r)), resource_bars(r), "", _lines(_foot(r)), *explanation)
 
 
 def _head(r: Report) -> dict[str, str]:
