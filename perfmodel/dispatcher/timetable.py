@@ -51,7 +51,8 @@ class Timetable:
         self._guards: dict[int, Guard | None] = {}
 
     def problem(self, size: int) -> Matmul:
-        return Matmul(**self.fields | {self.axis.name: size})
+        fields: dict[str, Any] = self.fields | {self.axis.name: size}
+        return Matmul(**fields)
 
     def plan(self, entry: Entry, size: int) -> Plan | None:
         problem = self.problem(size)

@@ -87,7 +87,7 @@ class Pool:
         weights = np.linalg.solve(
             centred.T @ centred + _RIDGE * np.eye(len(centre)), centred.T @ errors
         )
-        left = np.bincount(shapes[known], errors - centred @ weights, count)
-        left /= np.bincount(shapes[known], minlength=count) + 0.5
+        sums = np.bincount(shapes[known], errors - centred @ weights, count)
+        left = sums / (np.bincount(shapes[known], minlength=count) + 0.5)
         by_traits = (traits @ weights.astype(traits.dtype))[at] - centre @ weights
         return scores + mean + by_traits + left[shapes[at]]

@@ -25,7 +25,9 @@ _STAGES = (0.3, 0.45, 0.85, 1.0)  # the share of the effort at which each ends
 class Search:
     def __init__(self, trials: Trials) -> None:
         self.trials, self.space = trials, trials.space
-        self.pool = Pool(self.space, trials.machine, trials.guard and trials.guard.warm_limit)
+        self.pool = Pool(
+            self.space, trials.machine, trials.guard.warm_limit if trials.guard else None
+        )
         self.tried: dict[int, Trial] = {}  # by row of the pool
         self.complete = False
 

@@ -129,9 +129,8 @@ def _draw_rows(
     handles = [entry(f"bound: {bound}", color=colour) for bound, colour in colour_of.items()]
     slowest, fastest = points[:, 1] * style.speed_range(rows)
     if len(rows) <= _MOST_OUTLINED and np.isfinite(slowest).any():
-        ax.vlines(points[:, 0], slowest, fastest, colours, linewidth=1, zorder=2.8)
-        whisker = {"marker": "|", "markersize": 10, "color": style.GREY, "linestyle": ""}
-        handles.append(Line2D([], [], label=style.RANGE, **whisker))
+        ax.vlines(points[:, 0], slowest, fastest, colours.tolist(), linewidth=1, zorder=2.8)
+        handles.append(Line2D([], [], marker="|", ms=10, c=style.GREY, ls="", label=style.RANGE))
     if tuned.any():
         joins = list(np.stack((defaults, points), axis=1)[tuned])
         ax.add_collection(LineCollection(joins, colors=style.GREY, lw=0.7, alpha=solid["alpha"]))

@@ -151,7 +151,7 @@ def _draw(
 ) -> list[Artist]:
     """Each line is a colour and its rows' numbers. Returns more entries for the legend."""
     mac, core = ([float(row[f"{name}_utilization"]) for row in rows] for name in ("mac", "core"))
-    least, most = mac * style.speed_range(rows)
+    least, most = style.speed_range(rows) * mac
     joined = [(colour, own) for colour, own in lines if len(own) > 1]
     if len(joined) > _MOST_MARKERS:
         joined = []

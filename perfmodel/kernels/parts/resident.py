@@ -19,7 +19,7 @@ def keep_stripes(tasks: Tasks, s: Schedule) -> Tasks:
     """Round-robin keeps a core on one stripe only if the stripes divide the cores. Otherwise
     each core takes consecutive tiles, stripe after stripe, and the last wave stays as it is."""
     key, by_core = _stripe_key(tasks, s), np.argsort(tasks.core, kind="stable")
-    changes = np.diff(key[:, by_core]).any(axis=0)
+    changes = np.count_nonzero(np.diff(key[:, by_core]), axis=0)
     if not changes[np.diff(tasks.core[by_core]) == 0].any():
         return tasks
     index = np.empty(len(tasks), int)
