@@ -57,11 +57,10 @@ _LIKELY_BY_FOLD = {fold(word): name for name, words in _LIKELY.items() for word 
 
 
 def has_shape(names: set[str]) -> bool:
-    return ({"n", "k"} <= names and not names.isdisjoint(("m", "groups"))) or {
-        "m",
-        "n",
-        "groups",
-    } <= names
+    """Groups give m or k, and syrk's n is its m."""
+    if "syrk" in names and "k" in names:
+        return not names.isdisjoint(("m", "n"))
+    return "n" in names and len(names & {"m", "k", "groups"}) >= 2
 
 
 class FieldColumns:

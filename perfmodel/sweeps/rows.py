@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 
 from perfmodel.errors import InputError, suggestion
 from perfmodel.formats import catlass_tuner
-from perfmodel.formats.columns import BY_FOLD, SAMPLED_ROWS, FieldColumns, TableFields
+from perfmodel.formats.columns import BY_FOLD, SAMPLED_ROWS, FieldColumns, TableFields, has_shape
 from perfmodel.formats.tables import MAX_ROWS, Row, Table, fold, is_blank
 from perfmodel.machine.loader import load_hardware
 from perfmodel.problem.tiling import Machine
 from perfmodel.problem.vocabulary import FIELDS, overridden
+from perfmodel.sweeps.results import idle_edit, ready_for
 from perfmodel.sweeps.tiling_data import MemberColumns
 
 Read = tuple[dict[str, Any], dict[str, int] | None]  # a row's fields, and its members
@@ -99,8 +100,7 @@ class Rows:
             raise InputError(f"the sweep has {self.count} rows; it must have from 1 to {MAX_ROWS}")
 
     def _has_shape(self, names: Iterable[str]) -> bool:
-        names = {*names, *self.fixed, *self.grid}
-        return "n" in names and len(names & {"m", "k", "groups"}) >= 2
+        return has_shape({*names, *self.fixed, *self.grid})
 
     def _from_table(self, path: Any) -> int:
         def is_header(names: set[str]) -> bool:
@@ -163,17 +163,18 @@ class Rows:
 
     def __iter__(self) -> Iterator[Job]:
         for job in self._base():
+            error = job.error or (idle_edit(job.fields, job.cells) if self.are_results else "")
             for point in product(*self.grid.values()):
                 changes = self.fixed | dict(zip(self.grid, point, strict=True))
                 changed = {name: value for name, value in changes.items() if name in FIELDS}
                 spec = {name: value for name, value in changes.items() if name not in FIELDS}
                 fields = job.fields
-                if "dtype" in changed and self.are_results:  # they followed from the old one
-                    fields = {k: v for k, v in fields.items() if not k.endswith("_dtype")}
                 if "soc" in changed and "soc" in fields:
                     fields = _without_the_chip_s_own(fields)
+                if self.are_results:
+                    fields = ready_for(fields, changed)
                 fields = self._overridden(fields, changed)
-                yield Job(fields, job.spec | spec, job.cells | changes, job.error, job.members)
+                yield Job(fields, job.spec | spec, job.cells | changes, error, job.members)
 
 
 def _without_the_chip_s_own(fields: dict[str, Any]) -> dict[str, Any]:

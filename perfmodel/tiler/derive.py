@@ -53,6 +53,8 @@ def _depths(shape: Shape, t: Choice) -> None:
         t["base_k"] = k if len(set(short)) < 2 else gcd(k, *short)
     rows, columns = min(t["l1_m"], shape.m), min(t["l1_n"], shape.n)
     tile = Tile(round_up(rows, units.m), round_up(columns, units.m), t["base_k"])
+    if "l1_k_a" in t and t["l1_k_a"] == t.get("l1_k_b"):
+        t.setdefault("l1_k", t["l1_k_a"])
     if "l1_k" not in t:
         if isinstance(shape, QuantShape) and shape.mx:
             k = tile.k * usual.mx_streaming_depth(shape, tile, t["l1_buffers"])
