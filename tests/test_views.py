@@ -69,8 +69,8 @@ def test_a_report_says_why_a_warm_l2_is_slower():
 def test_plots_of_a_sweep_show_each_row_s_range():
     rows = sweep(grid={"m": [64, 512]}, n=1024, k=1024)
     factors = np.array([[r.time_us / r.time_high_us, r.time_us / r.time_low_us] for r in rows])
-    whiskers = perfmodel.plot_roofline(rows).collections[1].get_segments()
-    assert np.array(whiskers)[:, :, 1] == pytest.approx(factors * [[r.tflops] for r in rows])
+    whiskers = [line.get_ydata() for line in perfmodel.plot_roofline(rows).lines[:2]]
+    assert np.array(whiskers) == pytest.approx(factors * [[r.tflops] for r in rows])
     band = perfmodel.plot_utilization(rows, "m").collections[0].get_paths()[0].vertices[:, 1]
     ends = factors * [[row.mac_utilization] for row in rows]
     assert np.unique(band) == pytest.approx(np.unique(ends))

@@ -129,7 +129,8 @@ def _draw_rows(
     handles = [entry(f"bound: {bound}", color=colour) for bound, colour in colour_of.items()]
     slowest, fastest = points[:, 1] * style.speed_range(rows)
     if len(rows) <= _MOST_OUTLINED and np.isfinite(slowest).any():
-        ax.vlines(points[:, 0], slowest, fastest, colours.tolist(), linewidth=1, zorder=2.8)
+        for at, *ends, colour in zip(points[:, 0], slowest, fastest, colours, strict=True):
+            ax.plot([at, at], ends, color=colour, linewidth=1, zorder=2.8)
         handles.append(Line2D([], [], marker="|", ms=10, c=style.GREY, ls="", label=style.RANGE))
     if tuned.any():
         joins = list(np.stack((defaults, points), axis=1)[tuned])
