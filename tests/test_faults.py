@@ -117,7 +117,7 @@ def test_unbalanced_flags():
         perfmodel.simulate_kernel(double_buffered("set"))
     with pytest.raises(
         HazardError,
-        match=r"race: on l1_a in L1.*MTE1 .*test_faults.py:\d+ and .*MTE2 .*test_faults.py:\d+",
+        match=r"race: on l1_a in L1.*MTE2 .*test_faults.py:\d+ and .*MTE1 .*test_faults.py:\d+",
     ):
         perfmodel.simulate_kernel(double_buffered("wait"))
 

@@ -152,7 +152,6 @@ def tensors(text):
     [
         ("QuantBatchMatmulV4", "INT8:64,256;INT8:256,96;;FLOAT:64;FLOAT:8,96", "BF16:64,96", "K"),
         ("QuantBatchMatmulV3", "INT4:64,256;INT4:256,96;FLOAT:96", "BF16:64,96", "types"),
-        ("GroupedMatmul", "BF16:64,256;INT8:4,256,96;;;;BF16:4,96;;INT64:4", "BF16:64,96", "input"),
         ("GroupedMatmul", "BF16:64,256;BF16:256,96;;;;;;INT64:4", "BF16:64,96", "separate"),
         ("GroupedMatmul", "BF16:64,256;BF16:256,96;BF16:256,96;;;;;;INT64:2", "BF16:64,96", "sep"),
         ("MatMulV3", "BF16:64,256;BF16:128,96", "BF16:64,96", "shapes"),
@@ -163,6 +162,12 @@ def tensors(text):
 def test_a_matmul_is_never_taken_for_a_simpler_one(operator, inputs, output, reason):
     with pytest.raises(NotModelled, match=reason):
         describe(operator, tensors(inputs), tensors(output))
+
+
+def test_experts_with_integer_weights_are_read_as_such():
+    inputs = tensors("BF16:64,256;INT8:4,256,96;;;;BF16:4,96;;INT64:4")
+    fields, _ = describe("GroupedMatmul", inputs, tensors("BF16:64,96"))
+    assert (fields["b_dtype"], fields["antiquant"]) == ("int8", "per_channel")
 
 
 def test_a_chip_is_never_assumed_in_silence(cli, tmp_path):

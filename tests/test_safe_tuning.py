@@ -131,4 +131,6 @@ def test_a_gain_within_the_model_s_error_is_called_so(winners):
         inside = tuned.speedup > 1 and tuned.default.time_us <= tuned.best.time_high_us
         assert tuned.within_error == inside == ("within the model's error" in repr(tuned))
     assert any(tuned.within_error for tuned in winners)
-    assert not tune(Matmul(m=300, n=5120, k=1536), target="any", top=1).within_error
+    doubted = max((tuned for tuned in winners if tuned.within_error), key=lambda t: t.speedup)
+    narrow = {"error.slower.cube": 0.01, "error.slower.rest": 0.01, "error.slower.fixed": "0.2 us"}
+    assert not tune(doubted.best.problem, load_hardware("950PR", narrow), top=1).within_error

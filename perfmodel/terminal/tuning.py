@@ -19,7 +19,7 @@ def tuned_view(tuned: Any) -> Group:
     grid = table("", "time", *(f"gain {state}" for state in states), "cores", "bound ", "tiling ")
 
     def add(label: str, r: Any, speedups: dict[str, float]) -> None:
-        gains = (f"{speedups[state] - 1:+.1%}" if state in speedups else "" for state in states)
+        gains = (f"{speedups[state] - 1:+z.1%}" if state in speedups else "" for state in states)
         cells = (time(r.time_us), *gains, str(r.tiling.cores_used), r.bound)
         grid.add_row(label, *cells, describe_tiling(r.tiling), style="bold" if r is best else "")
 
