@@ -300,3 +300,22 @@ def test_an_older_whole_spec_takes_later_keys_from_the_chip_that_it_resembles(
     (tmp_path / "mine.yaml").write_text(dump({}, older))
     hw = load_hardware(tmp_path / "mine.yaml")
     assert (hw.paths.ub_to_l1 is not None, hw.vector) == (has_path, load_hardware(chip).vector)
+
+
+def test_short_indices_mean_what_they_do_in_numpy():
+    kernel = Kernel("950PR")
+    matrix, vector = kernel.tensor("m", (64, 32), "fp16"), kernel.tensor("v", (64,), "fp16")
+    batch = kernel.tensor("b", (3, 64, 32), "fp16")
+    one, two = (kernel.buffer(f"u{n}", "UB", (64, 32), "fp16", slots=n) for n in (1, 2))
+    for short, full in (
+        (matrix[16:48], matrix[0, 16:48, :]),
+        (matrix[Span(16, 8)], matrix[0, 16:24, :]),
+        (matrix[3, 8:16], matrix[0, 3, 8:16]),
+        (vector[16:48], vector[0, 0, 16:48]),
+        (batch[1:3], batch[1:3, :, :]),
+        (batch[2, 16:48], batch[2, 16:48, :]),
+        (one[0, :16], one[0, :16, :]),
+        (two[1, :16], two[1, :16, :]),
+        (two[:16, :8], two[0, :16, :8]),
+    ):
+        assert (short.at, short.extent) == (full.at, full.extent)

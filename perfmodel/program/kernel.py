@@ -63,6 +63,7 @@ class Kernel:
         stated = None if strides is None else _triple(_strides(name, box, order, tuple(strides)))
         tensor = Storage(self.storages, name, isa.GM, box, dtype_named(dtype), order)
         tensor.role, tensor.bypass, tensor.strides = role, l2_bypass, stated or tensor.strides
+        tensor.axes = len(shape)
         return tensor
 
     def buffer(

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 Triple = tuple[int, int, int]  # for the planes, the rows and the columns
 _ALL = slice(None)
+_RANGES = (slice, Span)
 _NO_STEPS = (1, 1, 1)
 
 
@@ -34,6 +35,7 @@ class Storage:
     """Planes of rows × columns. Coordinates are the logical ones, whatever the layout."""
 
     role = ""  # of a tensor
+    axes = 3  # that it was declared with
     bypass = False
     own_first = False  # its rows are shards, counted from the rank's own
     address = 0  # of a buffer's first byte
@@ -61,16 +63,10 @@ class Storage:
         )  # fmt: skip
 
     def __getitem__(self, key: Any) -> View:
-        """`x[slot]`, `x[rows, columns]` or `x[slot, rows, columns]`. Each is a number, a `Span`
-        or a slice. Only a slice of a tensor stops at the edge."""
-        if type(key) is not tuple:
-            planes, rows, columns = key, _ALL, _ALL
-        elif len(key) == 3:
-            planes, rows, columns = key
-        elif len(key) == 2:
-            planes, (rows, columns) = 0, key
-        else:
-            raise InputError(f"{self.name} takes [slot], [rows, columns] or [slot, rows, columns]")
+        """Each index is a number, a `Span` or a slice. Only a slice of a tensor stops at the
+        edge."""
+        whole = type(key) is tuple and len(key) == 3
+        planes, rows, columns = key if whole else self._three_indices(key)
         shape, in_gm = self.shape, self.level == isa.GM
         p_origin, p, p_count, p_step = _axis(planes, shape[0], in_gm)
         r_origin, r, r_count, r_step = _axis(rows, shape[1], in_gm)
@@ -78,6 +74,20 @@ class Storage:
         storage = self if p_step == r_step == c_step == 1 else self._every(p_step, r_step, c_step)
         at = (storage.index, p_origin, r_origin, c_origin, p, r, c)
         return View(storage, at, (p_count, r_count, c_count))
+
+    def _three_indices(self, key: Any) -> tuple[Any, Any, Any]:
+        """As in numpy, except that `x[0]` is all of a matrix, and that two ranges are always rows
+        and columns."""
+        if type(key) is not tuple:
+            if self.axes == 3 or type(key) not in _RANGES:
+                return key, _ALL, _ALL
+            return (0, key, _ALL) if self.axes == 2 else (0, _ALL, key)
+        if len(key) != 2:
+            raise InputError(f"{self.name} takes [slot], [rows, columns] or [slot, rows, columns]")
+        first, second = key
+        if type(first) in _RANGES or self.axes < 3 or self.shape[:2] == (1, 1):
+            return 0, first, second
+        return first, second, _ALL
 
     def view(
         self,
