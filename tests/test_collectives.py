@@ -227,3 +227,14 @@ def test_values_that_cannot_fit_are_refused_before_they_start():
     problem = Matmul(m=65536, n=65536, k=256, collective="all_reduce", ranks=64)
     with pytest.raises(InputError, match=r"values of 64 ranks needs \d+.\d GiB"):
         execute(problem, a=np.zeros(1), b=np.zeros(1))
+
+
+def test_a_wrong_array_is_named_with_its_axis_of_ranks():
+    problem = Matmul(m=8, n=4, k=16, collective="all_gather", ranks=2)
+    a, b = np.ones((2, 8, 16)), np.ones((2, 16, 4))
+    with pytest.raises(InputError, match=r"a has the shape \(2, 8, 16\); it must be \(2, 4, 16\)"):
+        execute(problem, a=a, b=b)
+    with pytest.raises(InputError, match=r"b is missing.* \(2, 16, 4\)"):
+        execute(problem, a=a[:, :4])
+    with pytest.raises(InputError, match="a is not an array"):
+        execute(problem, a=[a[0], a[1, :4]], b=b)

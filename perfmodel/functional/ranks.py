@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -17,9 +16,8 @@ from perfmodel.program.rounds import SUMMING, Parts, Round
 Arrays = Mapping[str, np.ndarray]
 
 
-def each_rank(given: Mapping[str, Any], ranks: int) -> list[dict[str, Any]]:
+def each_rank(arrays: Arrays, ranks: int) -> list[dict[str, np.ndarray]]:
     """Users' arrays, taken apart along their first axis."""
-    arrays = {name: np.asarray(array) for name, array in given.items() if array is not None}
     for name, array in arrays.items():
         if array.shape[:1] != (ranks,):
             raise InputError(

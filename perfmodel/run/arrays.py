@@ -27,6 +27,18 @@ def expected_arrays(problem: Matmul) -> dict[str, Tensor]:
     return held_inputs(problem, family_type(problem).inputs(problem))
 
 
+def as_arrays(given: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """Those that are not None."""
+    arrays = {}
+    for name, values in given.items():
+        try:
+            if values is not None:
+                arrays[name] = np.asarray(values)
+        except ValueError:
+            raise InputError(f"{name} is not an array: its parts differ in shape") from None
+    return arrays
+
+
 def logical_arrays(problem: Matmul, given: Mapping[str, Any]) -> dict[str, np.ndarray]:
     expected = expected_arrays(problem)
     if problem.bias and problem.bias_dtype != "int32" and "bias_dtype" not in problem.given():
@@ -34,7 +46,7 @@ def logical_arrays(problem: Matmul, given: Mapping[str, Any]) -> dict[str, np.nd
         expected["bias"] = expected["bias"]._replace(dtype=FP32)
     if problem.descale == "per_token" and np.size(given.get("descale", ())) == 1:
         given = {**given, "descale": _for_every_column(given.get("descale"), problem.n)}
-    return conform(expected, given, f"the problem ({problem.describe()})")
+    return conform(expected, given, f"the problem ({problem.describe()})", problem.ranks)
 
 
 def _for_every_column(factor: Any, n: int) -> Any:
@@ -42,20 +54,23 @@ def _for_every_column(factor: Any, n: int) -> Any:
 
 
 def conform(
-    expected: Mapping[str, Tensor], given: Mapping[str, Any], user: str
+    expected: Mapping[str, Tensor], given: Mapping[str, Any], user: str, ranks: int = 1
 ) -> dict[str, np.ndarray]:
+    """One rank's arrays. Messages give shapes as users do, with the axis of ranks."""
+    lead = (ranks,) * (ranks > 1)
     for name in (name for name in given if name not in expected and given[name] is not None):
         hint = "" if name in NAMES else suggestion(name, expected)
         raise InputError(f"{name} is given, but {user} takes only {', '.join(expected)}{hint}")
     arrays = {}
     for name, want in expected.items():
         if given.get(name) is None:
-            raise InputError(f"{name} is missing: {user} needs it with the shape {want.stored}")
-        arrays[name] = _shaped(name, _typed(name, np.asarray(given[name]), want.dtype), want)
+            shape = lead + want.stored
+            raise InputError(f"{name} is missing: {user} needs it with the shape {shape}")
+        arrays[name] = _shaped(name, _typed(name, np.asarray(given[name]), want.dtype), want, lead)
     return arrays
 
 
-def _shaped(name: str, array: np.ndarray, want: Tensor) -> np.ndarray:
+def _shaped(name: str, array: np.ndarray, want: Tensor, lead: tuple[int, ...]) -> np.ndarray:
     planes, rows, columns = want.shape
     if want.vector:
         sizes = tuple(size for size in array.shape if size != 1)
@@ -64,7 +79,7 @@ def _shaped(name: str, array: np.ndarray, want: Tensor) -> np.ndarray:
                 return np.broadcast_to(array.reshape(count, rows, columns), want.shape)
     elif array.shape in (want.stored, in_order := tuple(want.shape[axis] for axis in want.axes)):
         return array.reshape(in_order).transpose(np.argsort(want.axes))
-    raise InputError(f"{name} has the shape {array.shape}; it must be {want.stored}")
+    raise InputError(f"{name} has the shape {lead + array.shape}; it must be {lead + want.stored}")
 
 
 def _typed(name: str, array: np.ndarray, dtype: DType) -> np.ndarray:

@@ -17,7 +17,7 @@ from perfmodel.program.kernel import Kernel
 from perfmodel.program.program import Program
 from perfmodel.program.storage import Storage
 from perfmodel.program.walk import runs
-from perfmodel.run.arrays import conform
+from perfmodel.run.arrays import as_arrays, conform
 from perfmodel.run.report import Report
 from perfmodel.timing.clock import time_program
 
@@ -48,6 +48,7 @@ def execute_kernel(kernel: Kernel, check: bool = True, **arrays: Any) -> dict[st
     hazards = find_hazards(program)
     raise_hazards([h for h in hazards if check or h.kind in ("overflow", "shape", "deadlock")])
     check_memory(program)
+    arrays = as_arrays(arrays)
     if program.ranks == 1:
         return _as_stored(program, run_program(program, _logical(program, arrays)))
     given = [_logical(program, own) for own in each_rank(arrays, program.ranks)]
@@ -68,7 +69,7 @@ def _logical(program: Program, arrays: dict[str, Any]) -> dict[str, np.ndarray]:
         for name, tensor in tensors.items()
         if name in needed or arrays.get(name) is not None
     }
-    given = conform(expected, arrays, "the kernel")
+    given = conform(expected, arrays, "the kernel", program.ranks)
     return {
         name: array.transpose(np.argsort(_axes(tensors[name]))) for name, array in given.items()
     }

@@ -19,7 +19,7 @@ from perfmodel.problem.rounding import widen
 from perfmodel.problem.tiling import Tiling
 from perfmodel.program.program import Program
 from perfmodel.run.arguments import check_arguments
-from perfmodel.run.arrays import expected_arrays, logical_arrays
+from perfmodel.run.arrays import as_arrays, expected_arrays, logical_arrays
 from perfmodel.run.ranks import before_arrival
 from perfmodel.targets.default import tile
 
@@ -30,13 +30,14 @@ def execute(
     """C in `c_dtype`, computed by the program that `simulate` times.
 
     The arrays are `a`, `b`, and as the problem needs them `bias`, `descale`, `token_scale`,
-    `a_scale`, `b_scale` and `operand`. `c` is what `accumulate` or `syrk` adds to, and is left as
-    it is. An MX `c_dtype` gives the elements and their scales. With a collective, every array and
-    the result have a leading axis of ranks.
+    `a_scale`, `b_scale`, `antiquant_scale`, `antiquant_offset` and `operand`. `c` is what
+    `accumulate` or `syrk` adds to, and is left as it is. An MX `c_dtype` gives the elements and
+    their scales. With a collective, every array and the result have a leading axis of ranks.
     """
     check_arguments(problem, tiling)
     program = build_program(tile(problem, tiling, load_hardware(hw)).plan)
     check_memory(program)
+    arrays = as_arrays(arrays)
     if problem.ranks > 1:
         held = [logical_arrays(problem, own) for own in each_rank(arrays, problem.ranks)]
         outputs = list(compute_ranks(problem, program, held).values())
