@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from perfmodel import InputError, Matmul, Tiling, execute, quantize_mx, simulate, tune
+from perfmodel import InputError, Matmul, Tiling, execute, explain, quantize_mx, simulate, tune
 
 BF16 = ml_dtypes.bfloat16
 W8 = {"a_dtype": "fp16", "b_dtype": "int8", "antiquant": "per_channel"}
@@ -168,3 +168,8 @@ def test_arrays_that_do_not_fit_are_refused(change, message):
     arrays |= {"antiquant_scale": np.ones((2, 64))} | change
     with pytest.raises(InputError, match=message):
         execute(Matmul(m=16, n=64, k=256, **W4), **arrays)
+
+
+def test_the_barrier_behind_a_strip_is_no_reduction():
+    problem = Matmul(m=1, n=1024, k=1024, b_dtype="int8", antiquant="per_channel")
+    assert explain(simulate(problem, hw="910B2")).critical_path.reduction == 0

@@ -21,8 +21,9 @@ CAUSES = (
 Segment = tuple[str, int, int]  # a cause, from one tick to a later one
 
 
-def critical_path(timing: Timing) -> Record:
-    """`timing` must have recorded every event. The shares sum to 1."""
+def critical_path(timing: Timing, may_reduce: bool) -> Record:
+    """`timing` must have recorded every event. The shares sum to 1. A barrier counts as part of a
+    reduction, unless the kernel is known to have none, or has rounds."""
     events = timing.events
     ticks = dict.fromkeys(CAUSES, 0) | {"launch": timing.launch}
     if len(timing.rounds):
@@ -31,8 +32,11 @@ def critical_path(timing: Timing) -> Record:
     mmads = events[(operations["pipe"] == isa.CUBE) & (operations["occupancy"] > 0)]
     first, last = (mmads["start"].min(), mmads["end"].max()) if len(mmads) else (0, timing.end)
     barriers = events["reached"][operations["kind"] == records.BARRIER]
-    after = "reduction" if len(barriers) and not len(timing.rounds) else "drain"
+    reduces = may_reduce and len(barriers) > 0 and not len(timing.rounds)
+    after = "reduction" if reduces else "drain"
     for cause, start, end in _Walk(timing, operations).segments():
+        if cause == "barrier":
+            cause = "reduction" if reduces else "flags"
         # Before any MMAD and after all of them the pipeline is filling or draining, whichever
         # pipe is at work. Time lost to the shared memory or the links keeps its own name.
         early, late = max(min(end, first) - start, 0), max(end - max(start, last), 0)
@@ -140,7 +144,7 @@ class _Walk:
                 latest = max(earlier, key=lambda other: events["done"][other] if other >= 0 else 0)
                 return (
                     latest,
-                    "flags" if len(self.timing.rounds) else "reduction",
+                    "barrier",
                     int(events["done"][latest]) if latest >= 0 else self.timing.launch,
                 )
             setter = int(event["setter"])

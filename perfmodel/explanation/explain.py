@@ -52,7 +52,7 @@ def explain(report: Report) -> Explanation:
     explanation = report.explain = Explanation(
         time_us=report.time_us,
         bound=report.bound,
-        critical_path=critical_path(timing),
+        critical_path=critical_path(timing, not report.tiling or report.tiling.split_k > 1),
         # The share of the chip that waits while the busiest core works.
         idle_core_loss=float(1 - work.sum() / (max(work.max(), 1) * report.hw.cores.cube)),
         if_twice_as_fast=Record((name, _faster(report, *keys)) for name, keys in resources.items()),
