@@ -170,6 +170,27 @@ def test_a_harness_gets_its_constant_back(tmp_path):
     assert result.mean_error < 1e-9
 
 
+def test_too_few_rows_for_a_constant_say_so_and_move_no_value(tmp_path):
+    lines = ["m,n,k,collective,ranks,timer,duration_us", "256,512,512,all_reduce,2,host,250"]
+    (tmp_path / "mine.csv").write_text("\n".join(lines))
+    result = perfmodel.validate(tmp_path / "mine.csv", hw="950PR")
+    assert [h.fitted for h in result.harnesses] == [False]
+    assert "too few" in str(result)
+    with pytest.raises(InputError, match="timed by a host"):
+        perfmodel.calibrate(tmp_path / "mine.csv", hw="950PR")
+
+
+def test_validates_rows_keep_their_timer(tmp_path, cli):
+    lines = ["m,n,k,collective,ranks,timer,duration_us", "64,64,64,none,1,event,5"]
+    lines += [f"{m},512,512,all_reduce,2,host,250" for m in (256, 512, 1024)]
+    (tmp_path / "mine.csv").write_text("\n".join(lines))
+    cli("validate mine.csv --hw 910B2 -o rows.csv")
+    first, again = (
+        perfmodel.validate(tmp_path / name, hw="910B2").rows for name in ("mine.csv", "rows.csv")
+    )
+    assert [row.predicted_us for row in again] == [row.predicted_us for row in first]
+
+
 def test_the_published_collectives():
     result = perfmodel.validate(PUBLISHED)
     limits = {"ain950": 0.10, "guide910": 0.10, "bench950": 0.07, "bench910": 0.09}

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from perfmodel.accuracy.fitting import Fit
+from perfmodel.accuracy.harness import FEWEST_ROWS, lacking_a_constant
 from perfmodel.accuracy.margins import scale_margins
 from perfmodel.accuracy.measured import NOT_MODELLED, Measured, predict_files
 from perfmodel.accuracy.parameters import Parameter
@@ -27,6 +28,7 @@ ROUNDS = 6
 _FOLDS = 5  # one row in so many is left out at a time, to measure the error on rows not fitted
 _LEAST_ROWS = 12  # the errors of fewer, each left out, are chance
 _LEAST_MOVE = 0.005  # of a range
+_NO_CONSTANT = f"collectives timed by a host, whose constant needs {FEWEST_ROWS} rows"
 
 
 class Calibration(Viewable, Record):
@@ -55,11 +57,8 @@ def calibrate(
     if not files:
         raise InputError("calibrate needs a file of measurements")
     predicted, failed, skipped = predict_files(files, hw, values, **machine)
-    measured = [row for row in predicted if row.kind != NOT_MODELLED]
-    if not measured:
-        raise InputError(f"no row can be fitted: all are {NOT_MODELLED}, which is not modelled")
-    if len(measured) < len(predicted):
-        skipped[NOT_MODELLED] = len(predicted) - len(measured)
+    measured, unfit = _fit_to_be_fitted(predicted)
+    skipped |= unfit
     origin = Counter(row.report.hw.origin for row in measured).most_common(1)[0][0]
     base = load_hardware(hw or origin, values)
     if out:
@@ -97,6 +96,17 @@ def calibrate(
         changes = {value.key: value.after for value in own if value.moved or from_start}
         _write(Path(out), base, changes | margins, len(measured))
     return result
+
+
+def _fit_to_be_fitted(rows: list[Measured]) -> tuple[list[Measured], dict[str, int]]:
+    """The rows whose errors are the spec's to mend, and how many are not, for each reason."""
+    reasons = {id(row): _NO_CONSTANT for row in lacking_a_constant(rows)}
+    reasons |= {id(row): NOT_MODELLED for row in rows if row.kind == NOT_MODELLED}
+    counts = Counter(reasons.values())
+    if len(reasons) == len(rows):
+        why = (f"{r}, which is not modelled" if r == NOT_MODELLED else r for r in counts)
+        raise InputError(f"no row can be fitted: all are {' or '.join(why)}")
+    return [row for row in rows if id(row) not in reasons], dict(counts)
 
 
 def _change(parameter: Parameter, position: float) -> Record:

@@ -24,6 +24,11 @@ def by_harness(rows: Sequence[Any]) -> dict[tuple[str, str], list[Any]]:
     return groups
 
 
+def lacking_a_constant(rows: Sequence[Any]) -> list[Any]:
+    """The rows of harnesses that have too few for one."""
+    return [row for group in by_harness(rows).values() if len(group) < FEWEST_ROWS for row in group]
+
+
 def fit_harnesses(rows: Sequence[Any]) -> None:
     """Give each row the constant that makes its harness's mean relative error least."""
     for group in by_harness(rows).values():

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from perfmodel.accuracy.harness import by_harness
+from perfmodel.accuracy.harness import FEWEST_ROWS, by_harness
 from perfmodel.accuracy.measured import Measured, predict_files
 from perfmodel.files import PathLike
 from perfmodel.machine.spec import Hardware
@@ -62,7 +62,13 @@ def summarise(measured: Sequence[Measured]) -> Validation:
         ],
         ranges=[_ranges(group) for group in kinds.values()],
         harnesses=[
-            Record(chip=chip, harness=name, count=len(group), added_us=group[0].harness_us)
+            Record(
+                chip=chip,
+                harness=name,
+                count=len(group),
+                fitted=len(group) >= FEWEST_ROWS,
+                added_us=group[0].harness_us,
+            )
             for (chip, name), group in by_harness(measured).items()
         ],
         pipes=_pipe_errors(rows),
@@ -99,6 +105,8 @@ def _row(measured: Measured) -> Record:
         launch=ran.launch,
         family=row.family,
         ladder=row.ladder,
+        timer="host" if row.harness else "event" if row.from_host else "profiler",
+        harness=row.harness,
         tiling_known=measured.tiling_known,
         measured_us=row.duration_us,
         predicted_us=predicted,

@@ -16,6 +16,8 @@ _ROW_COLUMNS = (
     "soc",
     "family",
     "ladder",
+    "timer",
+    "harness",
     "tiling_known",
     "measured_us",
     "predicted_us",

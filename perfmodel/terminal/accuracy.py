@@ -31,6 +31,18 @@ def _failures(result: Any) -> list[str]:
     return [f"could not run {row.id}: {row.error}" for row in result.get("failed", ())]
 
 
+def _harness_line(h: Any) -> str:
+    if not h.fitted:
+        return (
+            f"{h.chip}, {h.harness}: too few collectives ({h.count}) to fit what the host's timer "
+            "adds, so their errors include it."
+        )
+    return (
+        f"{h.chip}, {h.harness}: {h.added_us:.0f} us of the host's are added to each of "
+        f"{h.count} collectives, as fitted to them."
+    )
+
+
 def validation_view(v: Any) -> Group:
     errors = table("chip", "tiling", "family", *_ERRORS, text_columns=3)
     for group in v.groups:
@@ -64,11 +76,7 @@ def validation_view(v: Any) -> Group:
             f"whose median width is {r.median_width:.1%} of the time."
             for r in v.ranges
         ),
-        *(
-            f"{h.chip}, {h.harness}: {h.added_us:.0f} us of the host's are added to each of "
-            f"{h.count} collectives, as fitted to them."
-            for h in v.harnesses
-        ),
+        *map(_harness_line, v.harnesses),
         "",
         worst,
     ]
@@ -122,4 +130,5 @@ def calibration_view(c: Any) -> Group:
         f"Left as in {c.base}, since the data do not move them: "
         f"{', '.join(c.unconstrained) or 'none'}"
     )
+    lines += [f"Rows skipped, as {reason}: {count}" for reason, count in c.skipped.items()]
     return Group(moved, "", *lines, *_failures(c))
