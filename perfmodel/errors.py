@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
@@ -34,6 +34,15 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     by_case = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word.lower(), by_case, n=1, cutoff=0.7)
     return f"; did you mean {by_case[close[0]]}?" if close else ""
+
+
+def contrast(names: list[str], theirs: Any, ours: Any) -> str:
+    """The fields in which the problem that a file is for differs from the one at hand."""
+    stated, own = (
+        ", ".join(f"{name} = {str(side[name]).lower()}" for name in names)
+        for side in (theirs, ours)
+    )
+    return f"for {stated}, and the problem has {own}"
 
 
 def describe_invalid(error: ValidationError, known: Iterable[str]) -> str:

@@ -70,6 +70,23 @@ def test_a_table_over_another_extent_keeps_given_fields_and_reads_back(cli, tmp_
     assert "no range" in cli(f"simulate -n 64 {fields} --tiling t.json", status=2).err
 
 
+def test_a_table_is_read_only_for_its_own_problems(cli, tmp_path):
+    fields = "-m 32 -n 128 -k 128"
+    line = f"dispatch --over batch=2:4:2 {fields} --cube-cores 8 --set l2.capacity=16MiB"
+    printed = cli(f"{line} --tilings 1 --objective fastest --export cpp -o t.json").out
+    table = json.loads((tmp_path / "t.json").read_text())
+    assert (table["machine"]["cube_cores"], table["problem"]["batch_a"]) == (8, None)
+    assert "l2.capacity" in table["spec_values"] and "batch 2:4" in printed
+    cli(f"simulate {fields} --batch 2 --tiling t.json")
+    (tmp_path / "t.h").write_text(printed[printed.index("// Tilings") :], "utf-8")
+    for rest, message in (
+        ("--batch 3 --tiling t.json", "steps of 2"),
+        ("--batch 2 --trans-b --tiling t.json", "is for trans_b = false"),
+        ("--batch 2 --tiling t.h", "give the table's JSON"),
+    ):
+        assert message in cli(f"simulate {fields} {rest}", status=2).err
+
+
 @pytest.mark.parametrize(
     ("over", "fields", "message"),
     [

@@ -7,6 +7,7 @@ from typing import Any
 
 from perfmodel.dispatcher.timetable import Timetable
 from perfmodel.errors import InputError
+from perfmodel.kernels.plan import Plan
 from perfmodel.problem.fields import as_flag
 from perfmodel.problem.tiling import Tiling
 from perfmodel.targets.registry import FORMS
@@ -19,7 +20,9 @@ def export_table(table: Any, timetable: Timetable, form: str) -> str:
     if name == "json":
         return json.dumps(table.to_dict(), indent=2)
     if name == "cpp":
-        return "\n".join((*_header(table, timetable), *_fields(table), "", *_picker(table)))
+        return "\n".join(
+            (*_header(table, timetable), *_fields(table, timetable), "", *_picker(table))
+        )
     if name == "flags":
         return "\n".join(
             f"{table.over} {r.first}:{r.last}  {' '.join(as_flag(*f) for f in r.tiling.items())}"
@@ -47,7 +50,12 @@ def _header(table: Any, timetable: Timetable) -> list[str]:
     ]
 
 
-def _fields(table: Any) -> list[str]:
+def _plan(entry: Any, timetable: Timetable) -> Plan:
+    problem = timetable.problem(entry.last)
+    return timetable.target.complete(problem, dict(entry.tiling), timetable.hw).plan
+
+
+def _fields(table: Any, timetable: Timetable) -> list[str]:
     tilings = [entry.tiling for entry in _entries(table)]
     values = {name: value for tiling in tilings for name, value in tiling.items()}
     names = [name for name in Tiling.model_fields if name in values]
@@ -55,6 +63,12 @@ def _fields(table: Any) -> list[str]:
 
     def literal(tiling: Any, name: str) -> str:
         return json.dumps(tiling.get(name, type(values[name])()))
+
+    def row(entry: Any) -> str:
+        """The fields alone do not say which of the library's kernels they are for."""
+        kernel = timetable.target.kernel_of(_plan(entry, timetable)).name
+        listed = ", ".join(literal(entry.tiling, name) for name in names)
+        return f"    // {entry.entry}: {kernel}\n    {{{listed}}},"
 
     return [
         "// A field that is missing, or a count that is 0, is worked out for each size, as",
@@ -64,7 +78,7 @@ def _fields(table: Any) -> list[str]:
         "};",
         "",
         "constexpr TilingEntry TILINGS[] = {",
-        *(f"    {{{', '.join(literal(tiling, name) for name in names)}}}," for tiling in tilings),
+        *map(row, _entries(table)),
         "};",
     ]
 
@@ -72,8 +86,7 @@ def _fields(table: Any) -> list[str]:
 def _kernels(table: Any, timetable: Timetable) -> list[str]:
     lines = []
     for entry in _entries(table):
-        problem = timetable.problem(entry.last)
-        plan = timetable.target.complete(problem, dict(entry.tiling), timetable.hw).plan
+        plan = _plan(entry, timetable)
         lines.append(f"// Entry {entry.entry}, as it is completed at {table.over} = {entry.last}")
         text = timetable.target.kernel_of(plan).write(plan)
         if timetable.target.form == "catlass":  # each entry declares the same names

@@ -83,8 +83,12 @@ def dispatch(
         format=FORMAT,
         over=axis.name,
         step=axis.sizes.step,
-        problem=Record(dict(timetable.problem(axis.sizes[-1])) | {axis.name: None}),
-        machine=Record(soc=chip.origin, l2_state=machine.l2_state, launch=machine.launch),
+        problem=Record(timetable.fixed_fields()),
+        machine=Record(
+            dict(machine)
+            | {"soc": chip.origin, "cube_cores": chip.cores.cube, "freq_mhz": chip.cores.clock}
+        ),
+        spec_values=Record((key, e.value) for key, e in chip.entries.items() if e.source == "set"),
         target=timetable.target.name,
         objective=timetable.objective,
         ranges=ranges,

@@ -54,6 +54,12 @@ class Timetable:
         fields: dict[str, Any] = self.fields | {self.axis.name: size}
         return Matmul(**fields)
 
+    def fixed_fields(self) -> dict[str, Any]:
+        """The problem, with None for each field that changes with the size."""
+        first, last = (self.problem(self.axis.sizes[end]) for end in (0, -1))
+        same = {name: value if first[name] == value else None for name, value in last}
+        return same | {self.axis.name: None}
+
     def plan(self, entry: Entry, size: int) -> Plan | None:
         problem = self.problem(size)
         try:

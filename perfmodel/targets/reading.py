@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import logging
+import re
 from typing import Any
 
-from perfmodel.errors import InputError
+from perfmodel.errors import InputError, contrast
 from perfmodel.files import MIB, PathLike, read_text
 from perfmodel.machine.loader import load_hardware
 from perfmodel.machine.spec import Hardware
@@ -17,6 +19,8 @@ from perfmodel.targets.target import Target
 from perfmodel.tiler.shape import Choice
 
 MAX_FILE = 4 * MIB
+_TABLE_EXPORT = re.compile(r"^(// Tilings of \w+ for \w+ from \d|\w+ \d+:\d+  --)", re.M)
+_READ_THE_JSON = "is a dispatch table's text, with a tiling for each range; give the table's JSON"
 
 
 def read_tiling(path: PathLike, problem: Matmul, hw: Hardware | str | None = None) -> Tiling:
@@ -40,7 +44,8 @@ def fields_in(
             whole = own.complete(problem, fields, hw).plan.tiling.given()
             fields = fields if wanted is own or own is ANY else whole
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        cause = _READ_THE_JSON if _TABLE_EXPORT.search(text) else error
+        raise InputError(f"{path}: {cause}") from None
     return with_changes(fields, changes), wanted
 
 
@@ -70,6 +75,8 @@ def _from_json(text: str, problem: Matmul, hw: Hardware) -> tuple[Choice, Target
     elif isinstance(document.get("best"), dict):
         document = document["best"]
     if isinstance(document.get("tiling"), dict):
+        if other := _differences(document.get("problem"), problem):
+            logging.getLogger("perfmodel").warning(f"the tiling that was read is {other}")
         return document["tiling"], target
     return (document, ANY) if document and document.keys() <= Tiling.model_fields.keys() else None
 
@@ -77,10 +84,28 @@ def _from_json(text: str, problem: Matmul, hw: Hardware) -> tuple[Choice, Target
 def _range_of(table: dict[str, Any], problem: Matmul) -> dict[str, Any]:
     """The entry of a dispatch table that serves a problem."""
     try:
-        name = table.get("over", "m")
+        name, ranges = table.get("over", "m"), table["ranges"]
         size = problem[name]
-        return next(entry for entry in table["ranges"] if entry["first"] <= size <= entry["last"])
-    except (KeyError, TypeError):
+        if other := _differences(table.get("problem"), problem):
+            raise InputError(f"the table is {other}")
+        entry = next(entry for entry in ranges if entry["first"] <= size <= entry["last"])
+        if (size - entry["first"]) % table.get("step", 1):
+            raise InputError(
+                f"{name} = {size}: the table's sizes go from {ranges[0]['first']} in steps of "
+                f"{table['step']}"
+            )
+        return entry
+    except (KeyError, TypeError, ZeroDivisionError):
         raise InputError("its ranges are not those of a dispatch table") from None
     except StopIteration:
         raise InputError(f"no range of the table holds {name} = {size}") from None
+
+
+def _differences(saved: Any, problem: Matmul) -> str:
+    """How the problem that a result was made for differs, or nothing. In a table, the fields that
+    change with the size are null."""
+    saved = saved if isinstance(saved, dict) else {}
+    names = [
+        name for name, value in problem if name != "dtype" and saved.get(name) not in (None, value)
+    ]
+    return contrast(names, saved, problem) if names else ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from statistics import geometric_mean
 from textwrap import fill
 from typing import Any
@@ -21,7 +22,8 @@ def dispatch_view(result: Any) -> Group:
         grid.add_row(str(number), fill(_describe(timetable, own[-1]), 56), fill(sizes, 36))
     first, last = result.ranges[0].first, result.ranges[-1].last
     problem = timetable.problem(last).describe()
-    problem = problem.replace(f"{name}={last}", f"{name}={first}:{last}", 1)
+    shown = "m" if name == "n" and result.problem.syrk else name
+    problem = re.sub(rf"\b({shown}[= ]){last}\b", rf"\g<1>{first}:{last}", problem, count=1)
     unseen = sum(size.unseen for size in result.sizes)
     where = f"{unseen} sizes that the search did not use" if unseen else "the sizes that were tuned"
     lines = [
@@ -46,4 +48,7 @@ def _describe(timetable: Any, entry: Any) -> str:
         return "the library's own choice for each size"
     whole = timetable.plan(tuple(entry.tiling.items()), entry.last).tiling
     by_size = {"tail_m": 1, "tail_n": 1, "split_k": 1, "l2_bypass": "none", "comm_blocks": "none"}
-    return describe_tiling(whole.replace(**by_size | entry.tiling))
+    splits = (
+        whole.slicing != "equal" and whole.scheduler != "streamk" and "split_k" not in entry.tiling
+    )
+    return describe_tiling(whole.replace(**by_size | entry.tiling)) + ", K split by size" * splits
