@@ -41,6 +41,55 @@ def test_a_sweep_reads_tiling_data_whole(problem, fields):
     assert (result.error, result.cycles) == ("", report.cycles)
 
 
+SMALL = {"m": 256, "n": 512, "k": 512}
+W8, W4 = (
+    {"b_dtype": "int8", "antiquant": "per_channel"},
+    {"b_dtype": "int4", "antiquant": "per_group"},
+)
+SYRK, SUM = {"n": 256, "syrk": True}, {"collective": "all_reduce", "ranks": 4}
+
+
+@pytest.mark.parametrize(
+    ("stated", "implied", "tiling"),
+    [
+        (W8, {}, {}),
+        (W4, {"group_size": 64}, {}),
+        (SYRK, {"syrk_beta": 0}, {"base_m": 64}),
+        ({"groups": "100,156"}, {}, {}),
+        ({"batch": 4}, {"batch_a": 1}, {}),
+        ({"collective": "all_reduce"}, {"ranks": 4}, {"comm_blocks": "96,96,64", "base_n": 128}),
+    ],
+)
+def test_a_sweep_reads_every_operator_s_members(stated, implied, tiling, caplog):
+    report = simulate(Matmul(**SMALL | stated | implied), target="blaze", **tiling)
+    text = export(report, "vendor")
+    own = {n: v for n, v in re.findall(r"(\w+) = ([\d.]+)f?;", text) if n.lower() not in SMALL}
+    (row,) = sweep([SMALL | stated | own | {"tilingKey": re.search(r"key (\d+)", text)[1]}])
+    assert (row.error, row.cycles, caplog.text) == ("", report.cycles, "")
+
+
+@pytest.mark.parametrize(
+    ("written", "read", "message"),
+    [
+        ({}, {"batch": 4}, "batch = 1"),
+        ({}, W4, "goes to WeightQuantBatchMatmulV2"),
+        ({"batch": 4, "batch_a": 1}, {"batch": 4}, "batchA = 1"),
+        ({"dtype": "mxfp8"}, {"dtype": "int8"}, "scales = mx"),
+        ({"dtype": "int8", "descale": "per_token"}, {"dtype": "int8"}, "scales = per_token"),
+        (W8 | {"antiquant_offset": True}, W8, "offset = true"),
+        (W4 | {"group_size": 64}, W4, "groupSize = 64"),
+        (SYRK | {"syrk_beta": 0}, SYRK, "beta = 0"),
+        (SUM, SUM | {"collective": "reduce_scatter"}, "for all_reduce"),
+    ],
+)
+def test_an_export_is_refused_for_another_problem(written, read, message, tmp_path):
+    report = simulate(Matmul(**SMALL | written), target="blaze", base_m=128)
+    (path := tmp_path / "export.txt").write_text(export(report, "vendor"), "utf-8")
+    assert simulate(report.problem, path).cycles == report.cycles
+    with pytest.raises(InputError, match=message):
+        simulate(Matmul(**SMALL | read), path)
+
+
 def test_a_table_without_keys_gives_streamk_and_its_results_run_again(cli, tmp_path):
     report = simulate(DEEP)
     assert report.tiling.scheduler == "streamk"

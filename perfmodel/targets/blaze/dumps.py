@@ -23,6 +23,10 @@ _NAMES = {
     "k": "Ka kSize",
     "kL1": "tileShapeKL1",
     "batch": "b batchDimAll cBatchDimAll batchC",
+    "batchA": "aBatchDimAll",
+    "batchB": "bBatchDimAll",
+    "x1QuantMode": "aQuantMode",
+    "x2QuantMode": "bQuantMode",
     "baseM": "baseBlock",
     "isBias": "hasBias",
     "mmadParam": "isHf32",
@@ -38,6 +42,7 @@ _NAMES = {
         *("mBaseTailSplitCnt", "nBaseTailSplitCnt", "iterBatchL1", "iterBatchL0", "mxTypePara"),
         *("l2CacheDisable", "weightMustHitL2", "weightNoL2Cache", "groupNum", "groupType"),
         *("cubeNumBlocksM", "cubeNumBlocksN", "weightL2Cacheable", "AL1Pingpong"),
+        *("groupSize", "isPertoken", "alpha", "beta"),
     ),
     "",
 )
@@ -48,6 +53,7 @@ MEMBERS = {
     if spelling != "key"
 }
 _OWN_FIELDS = {fold(name) for name in Tiling.model_fields}
+_PROBLEM = {"m", "n", "k", "batcha", "batchb", "groupsize"}  # members that are fields too
 _WORDS = {"false": 0, "true": 1, "l2cachedefault": 0}
 _WORDS |= {"al2cachedisable": 1, "bl2cachedisable": 2, "alll2cachedisable": 3}
 _FEWEST_WORDS = 14  # that are taken for a struct without a key
@@ -79,6 +85,14 @@ def number(name: str, value: Any) -> int:
     raise InputError(f"{name} = {value}: must be a whole number")
 
 
+def _factor(name: str, value: Any) -> Any:
+    """syrk's, which are the only members that are not whole numbers."""
+    try:
+        return float(str(value).strip().lower().removesuffix("f").replace(",", "."))
+    except ValueError:
+        raise InputError(f"{name} = {value}: must be a number") from None
+
+
 def dumps_in(text: str) -> list[Dump]:
     """A log may hold many. There are none in a text of another form."""
     if logged := list(_logged(text)):
@@ -92,7 +106,7 @@ def dumps_in(text: str) -> list[Dump]:
     pairs = list(_columns(body)) or list(_pairs(body))
     names = {fold(name) for name, _ in pairs}
     # A list of this tool's own fields also has base_m, and is not TilingData.
-    vendors = any(name.lower() == "basem" for name, _ in pairs) or names - _OWN_FIELDS - set("mnk")
+    vendors = any(name.lower() == "basem" for name, _ in pairs) or names - _OWN_FIELDS - _PROBLEM
     if names.isdisjoint(("basem", "baseblock")) or not vendors or names - MEMBERS.keys():
         return []
     return [Dump(collect(pairs) | title)]
@@ -101,7 +115,8 @@ def dumps_in(text: str) -> list[Dump]:
 def collect(pairs: Any) -> Values:
     values: Values = {}
     for spelling, text in pairs:
-        name, value = MEMBERS[fold(spelling)], number(spelling, text)
+        name = MEMBERS[fold(spelling)]
+        value = (_factor if name in ("alpha", "beta") else number)(spelling, text)
         if values.setdefault(name, value) != value:
             raise InputError(
                 f"gives {spelling} as {values[name]} and as {value}; keep one kernel's TilingData"
@@ -122,7 +137,7 @@ def _columns(text: str) -> Iterator[tuple[str, str]]:
     """A line of names above a line of values."""
     lines = [line for line in text.splitlines() if re.search(r"\w", line)]
     for index, line in enumerate(lines):
-        if re.search(r"\b\d", line) or "basem" not in fold(line) or "basen" not in fold(line):
+        if re.search(r"\b\d", line) or not _has_a_tile(fold(line)):
             continue
         delimiter = next((mark for mark in "\t;,|" if mark in line), None)
         table = lines[index:]
@@ -136,6 +151,10 @@ def _columns(text: str) -> Iterator[tuple[str, str]]:
             cells = zip(map(str.strip, names), map(str.strip, row), strict=True)
             yield from ((name, cell) for name, cell in cells if cell and fold(name) in MEMBERS)
         return
+
+
+def _has_a_tile(names: str) -> bool:
+    return ("basem" in names and "basen" in names) or "baseblock" in names
 
 
 def _packed(words: list[str]) -> bytes:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import re
+
+from perfmodel.errors import InputError
 from perfmodel.kernels.plan import Plan
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.targets.blaze.cuts.choose import CUTTER
 from perfmodel.targets.blaze.entries import KERNELS, shortlist
-from perfmodel.targets.blaze.mc2 import fused_kernel, read_cut
+from perfmodel.targets.blaze.mc2 import blocks_of, fused_kernel, read_cut, without_cut
 from perfmodel.targets.blaze.reading import read
+from perfmodel.targets.blaze.structs import Values
 from perfmodel.targets.blaze.tiler.choose import TILER
 from perfmodel.targets.blaze.weights.tiler import with_weights
 from perfmodel.targets.fused import block_plan, block_problem, cut_family
@@ -23,14 +27,22 @@ def _write_block(plan: Plan) -> str:
     return BLAZE.kernel_of(block).write(block)
 
 
+def cut_and_block(members: Values, problem: Matmul, hw: Hardware) -> tuple[Choice, Matmul]:
+    """The cut that RCSTiling's members give, and the problem that the matmul's TilingData is for.
+    With a collective, that is the longest block."""
+    blocks = blocks_of(members, problem)
+    cut: Choice = {"comm_blocks": blocks} if blocks else {}
+    return cut, block_problem(
+        cut_family(problem, cut, hw, CUTTER)
+    ) if problem.ranks > 1 else problem
+
+
 def _read(text: str, problem: Matmul, hw: Hardware) -> Choice | None:
-    """With a collective, the matmul's TilingData is that of the longest block."""
-    cut = read_cut(text, problem)
-    if problem.ranks == 1:
-        return read(text, problem, hw)
-    fields = {"comm_blocks": cut} if cut else {}
-    tile = read(text, block_problem(cut_family(problem, fields, hw, CUTTER)), hw)
-    return (tile or {}) | fields or None
+    cut, block = cut_and_block(read_cut(text, problem), problem, hw)
+    tile = read(without_cut(text), block, hw)
+    if tile is None and cut and re.search("base_?m", text, re.IGNORECASE):
+        raise InputError("holds RCSTiling's members, and a tile that is not TilingData")
+    return (tile or {}) | cut if cut else tile
 
 
 BLAZE: Target = Target(

@@ -15,6 +15,7 @@ from perfmodel.errors import InputError
 from perfmodel.kernels.plan import Plan
 from perfmodel.problem.collectives import SHARDED, cut_rows
 from perfmodel.problem.matmul import Matmul, runs_text
+from perfmodel.targets.blaze.structs import Values
 from perfmodel.targets.target import LibraryKernel
 
 _OPERATORS = {
@@ -25,9 +26,8 @@ _OPERATORS = {
     "all_to_all_out": "MatmulAlltoAll",
 }
 _MOST_ROUNDS = 16
-_CUT_MEMBER = re.compile(
-    r"\b(rankDim|rankM|tileCnt|tailCnt|tailM)\b[\"' \t]*[=:][ \t]*(\d{1,10})\b"
-)
+CUT_MEMBERS = ("rankDim", "tileCnt", "tailM", "tailCnt", "rankM", "rankN", "rankK")
+_CUT_MEMBER = re.compile(rf"\b({'|'.join(CUT_MEMBERS)})\b[\"' \t]*[=:][ \t]*(\d{{1,10}})\b")
 
 
 def _runs(units: Any) -> list[tuple[int, int]]:
@@ -106,9 +106,24 @@ def _cut_lines(plan: Plan) -> list[str]:
     ]
 
 
-def read_cut(text: str, problem: Matmul) -> str | None:
-    """The `comm_blocks` in a text, if it has RCSTiling's members."""
+def read_cut(text: str, problem: Matmul) -> Values:
+    """RCSTiling's members in a text."""
+    named = [kind for kind, name in _OPERATORS.items() if re.search(rf"\b{name}\b", text)]
     values = {name: int(value) for name, value in _CUT_MEMBER.findall(text)}
+    if problem.ranks > 1 and named and problem.collective not in named:
+        raise InputError(
+            f"its TilingData is for {named[0]}; the problem has collective = {problem.collective}"
+        )
+    return values
+
+
+def without_cut(text: str) -> str:
+    """The matmul's own members. RCSTiling's tailM would be taken for the field tail_m."""
+    return _CUT_MEMBER.sub("", text) if "tileCnt" in text else text
+
+
+def blocks_of(values: Values, problem: Matmul) -> str | None:
+    """The `comm_blocks` that RCSTiling's members give, if they are there."""
     if "tileCnt" not in values:
         return None
     if (ranks := values.get("rankDim", problem.ranks)) != problem.ranks or ranks == 1:

@@ -114,7 +114,6 @@ GROUPED_QUANT = Operator(
     _GROUPED_TRANSPOSES | {"kernel": (4, ("cube", "mix", "per_block"))},
     (structs.GROUPED_MX, structs.GROUPED_QUANT),
 )
-OPERATORS = (MATMUL, BATCH, FUSED, QUANT, QUANT_V4, ACTIVATION, GROUPED, GROUPED_QUANT)
 SYRK = Operator("GemmSyrk", {"kernel": (4, ("basic",)), "trans_a": (1, _SWITCH)}, (structs.SYRK,))
 _PERMUTED = {"trans_batch_a": (4, _SWITCH), "trans_b": (4, _SWITCH)}
 TRANSPOSED = Operator(
@@ -155,6 +154,10 @@ WEIGHT_QUANT = Operator(
     (weights.SPLIT, weights.GROUPS),
 )
 MX_A8W4 = QUANT_V4._replace(structs=(weights.SWAT,))
+OPERATORS = (
+    *(MATMUL, BATCH, FUSED, QUANT, QUANT_V4, ACTIVATION, GROUPED, GROUPED_QUANT, SYRK),
+    *(TRANSPOSED, TRANSPOSED_QUANT, ADD, GROUPED_ADD, WEIGHT_QUANT, MX_A8W4),
+)
 
 
 def operator_of(problem: Matmul) -> Operator:

@@ -15,8 +15,8 @@ from perfmodel.targets.blaze import structs
 from perfmodel.targets.blaze.dumps import MEMBERS, Dump, dumps_in
 from perfmodel.targets.blaze.entries import kernel_for
 from perfmodel.targets.blaze.float_data import BYPASSES
-from perfmodel.targets.blaze.grouped_data import GROUP_TYPES
-from perfmodel.targets.blaze.operators import BATCH, MATMUL, KeyParts, operator_of
+from perfmodel.targets.blaze.matching import check_problem, named_in, structs_for
+from perfmodel.targets.blaze.operators import KeyParts, operator_of
 from perfmodel.targets.blaze.quant_conditions import bypasses_b
 from perfmodel.targets.blaze.structs import Values
 from perfmodel.targets.blaze.values import MOST_SCALE_STEPS
@@ -59,7 +59,7 @@ def read(text: str, problem: Matmul, hw: Hardware) -> Choice | None:
     refusals: list[InputError] = []
     for dump in {repr(dump): dump for dump in dumps_in(text)}.values():
         try:
-            fields = tiling_of(_values(dump, problem), problem, hw)
+            fields = tiling_of(_values(dump, text, problem), problem, hw)
             found += [fields] * (fields not in found)
         except InputError as error:
             refusals.append(error)
@@ -72,22 +72,20 @@ def read(text: str, problem: Matmul, hw: Hardware) -> Choice | None:
     return found[0] if found else None
 
 
-def _values(dump: Dump, problem: Matmul) -> Values:
+def _values(dump: Dump, text: str, problem: Matmul) -> Values:
     """Words are told apart by their count: an operator's structs all differ in size."""
     if not dump.data:
-        return dump.values
+        return named_in(text, problem) | dump.values
     operator, data = operator_of(problem), dump.data
     _key_parts(dump.values, problem)
-    known = operator.structs
-    if operator in (MATMUL, BATCH):  # a batch may be folded, or be of one
-        known = MATMUL.structs + BATCH.structs
+    known = structs_for(problem)
     if structs.MATMUL in known:
         data = _as_today(data, problem)
     struct = next((s for s in known if len(data) in (s.size, round_up(s.size, _PADDING))), None)
     if struct is None:
         sizes = ", ".join(f"{s.name} has {s.size}" for s in operator.structs)
         raise InputError(f"holds {len(data)} bytes of TilingData; for {operator.name}, {sizes}")
-    members = struct.unpack(data).items()
+    members = (struct.unpack(data) | ({"batch": 1} if struct is structs.MATMUL else {})).items()
     return {MEMBERS[fold(n)]: value for n, value in members if fold(n) in MEMBERS} | dump.values
 
 
@@ -113,7 +111,7 @@ def tiling_of(values: Values, problem: Matmul, hw: Hardware) -> Choice:
     folds = problem.foldable and values.get("m") == problem.m * problem.batch
     problem = problem.folded() if folds else problem
     key = _key_parts(values, problem)
-    _check_problem(values, key, problem)
+    check_problem(values, key, problem)
     _warn_of_stand_in(values, key, problem)
     units = family_of(problem, hw)
     # The host leaves a member at 0 where its kernel does not read it.
@@ -124,21 +122,6 @@ def tiling_of(values: Values, problem: Matmul, hw: Hardware) -> Choice:
     fields |= _kind(values, key, fields, units)
     _fit_to_problem(fields, units)
     return _as_run(fields, units, "depthB1" in values and "l1BufferNum" not in values)
-
-
-def _check_problem(values: Values, key: KeyParts, problem: Matmul) -> None:
-    own = {name: problem[name] for name in ("m", "n", "k", "batch")}
-    own |= {"isBias": problem.bias, "groupNum": len(problem.group_sizes)}
-    own |= {"mmadParam": problem.a_dtype == "hf32", "groupType": GROUP_TYPES[problem.group_axis]}
-    own |= {name: problem[name] for name in ("trans_a", "trans_b", "trans_batch_a", "epilogue")}
-    stated = key | values
-    differs = [name for name, value in own.items() if stated.get(name, value) != value]
-    if differs:
-        theirs, ours = (
-            ", ".join(f"{name} = {str(side[name]).lower()}" for name in differs)
-            for side in (stated, own)
-        )
-        raise InputError(f"its TilingData is for {theirs}, and the problem has {ours}")
 
 
 def _warn_of_stand_in(values: Values, key: KeyParts, problem: Matmul) -> None:
