@@ -42,3 +42,18 @@ def test_the_default_tile_is_one_mmad_however_large_l0c_is():
     hw = load_hardware("910B2", {"buffers.l0c": "1 GiB"})
     t = simulate(Matmul(m=60000, n=60000, k=16, dtype="int8"), hw=hw).tiling
     assert 256 < max(t.base_m, t.base_n) <= hw.cube.max_extent
+
+
+@pytest.mark.parametrize(
+    ("hw", "problem", "given"),
+    [
+        ("950PR", {"b_dtype": "int4", "antiquant": "per_channel"}, {"dealing": "contiguous"}),
+        ("950PR", {"m": 16, "n": 512, "k": 16384}, {"dealing": "contiguous"}),
+        ("950PR", {"m": 16, "n": 32768, "k": 256}, {"preload": "tile"}),
+        ("910B2", {"collective": "all_gather", "ranks": 4}, {"base_k": 256}),
+        ("910B2", {"collective": "all_reduce", "ranks": 4}, {"l0c_buffers": 2}),
+    ],
+)
+def test_the_tilers_own_choices_give_way_to_a_given_field(hw, problem, given):
+    report = simulate(Matmul(**{"m": 2048, "n": 1024, "k": 256} | problem), Tiling(**given), hw)
+    assert given.items() <= vars(report.tiling).items()

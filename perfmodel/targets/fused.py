@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from perfmodel.arithmetic import ceil_div, round_down, round_up
+from perfmodel.errors import InputError
 from perfmodel.kernels.catalogue import family_of
 from perfmodel.kernels.collectives.fused import Fused
 from perfmodel.kernels.plan import Plan
@@ -53,10 +54,16 @@ def complete_fused(
     block, own = block_problem(family), {k: v for k, v in given.items() if k != "comm_blocks"}
     plan, source = complete(block, own, hw)
     strays = _strays(plan, family, own)
+    tile: Choice = {}
     if own.keys().isdisjoint(TILE):
-        strays |= cutter.tile(family) or _tile_for_slices(plan, family)
-    if strays:
-        plan = complete(block, implied(family, own | strays), hw).plan
+        tile = cutter.tile(family) or _tile_for_slices(plan, family)
+    if strays or tile:
+        try:
+            plan = complete(block, implied(family, own | strays | tile), hw).plan
+        except InputError:  # the given depths or buffers need a smaller tile
+            if not tile:
+                raise
+            plan = complete(block, implied(family, own | strays), hw).plan
         source = source if own else "ours"
     fused = _fuse(family, plan.tiling, own)
     if len(given) == len(Tiling.model_fields):
