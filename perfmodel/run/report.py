@@ -231,6 +231,8 @@ class Report(Viewable):
             used |= {"trans_a": p.trans_a, "batch": p.batch > 1, "groups": bool(p.groups)}
             used |= {"syrk": p.syrk, "accumulate": p.accumulate}
             used["trans_batch"] = p.trans_batch_a or p.trans_batch_c
+            used["mx_weight_only"] = p.b_type.is_mx and not p.a_type.is_mx
+            used["quantised_collective"] = p.ranks > 1 and p.b_type.bits < 16
         if self.program.ranks > 1:
             used[wiring(self.hw, self.program.ranks).topology] = True
             used["vector_sums"] = any(s.name == "rank_sums" for s in self.program.draft.declared)
