@@ -163,8 +163,12 @@ class Model:
 
 
 def usual_types(name: str, result: str) -> dict[str, Any]:
-    """A type that a user names. One of 8 bits with no scales of its own is scaled by token."""
+    """A type that a user names. One of 8 bits with no scales of its own is scaled by token, and
+    int4 is only a type of weights."""
     dtype = dtype_named(name)
+    if dtype.name == "int4":
+        scales = {"antiquant": "per_group", "group_size": Matmul.model_fields["group_size"].default}
+        return {"a_dtype": result, "b_dtype": "int4", **scales}
     if dtype.bits >= 16:
         return {"dtype": dtype.name}
     descale = {} if dtype.is_mx else {"descale": "per_token"}
