@@ -68,3 +68,8 @@ def test_a_bad_file_is_named_with_the_cause(text, message, tmp_path):
     (tmp_path / "bad.txt").write_text(text)
     with pytest.raises(InputError, match=f"bad.txt: .*{message}"):
         simulate(PROBLEM, tmp_path / "bad.txt")
+
+
+def test_a_tiling_s_file_that_is_missing_is_named_as_one():
+    with pytest.raises(InputError, match=r"cannot read kernel\.cpp"):
+        simulate(Matmul(m=64, n=64, k=64), "kernel.cpp")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from functools import cache
-from os.path import isfile
+from os.path import isfile, splitext
 from typing import Any
 
 import numpy as np
@@ -70,7 +70,7 @@ def simulate(
     machine, and any of the tiling's to change. With `verify`, or a tolerance, the same program is
     also run on random data and checked for hazards.
     """
-    from_file = isinstance(tiling, os.PathLike) or (isinstance(tiling, str) and isfile(tiling))
+    from_file = _is_a_path(tiling)
     check_arguments(problem, None if from_file else tiling)
     changes = take_tiling_fields(fields)
     chip, state = resolve_machine(hw, fields)
@@ -85,6 +85,13 @@ def simulate(
 
         report.verify = verifier.verify(problem, report.program, rtol, atol, seed)
     return report
+
+
+def _is_a_path(tiling: Any) -> bool:
+    """A text that is no file, and may be a chip, was meant for `hw`."""
+    if isinstance(tiling, str):
+        return isfile(tiling) or splitext(tiling)[1].lower() not in ("", ".yaml", ".yml")
+    return isinstance(tiling, os.PathLike)
 
 
 def take_tiling_fields(fields: dict[str, Any]) -> dict[str, Any]:
