@@ -1,8 +1,8 @@
-"""A sweep's results as the source of another, and fields that change with one another."""
+"""Where a sweep's features meet: results as a source, and fields that change with one another."""
 
 import pytest
 
-from perfmodel import Matmul, compare, simulate, sweep, validate
+from perfmodel import Matmul, compare, model_rows, simulate, sweep, validate
 
 SHAPE = {"m": 128, "n": 256, "k": 1024}
 WEIGHTS = {"b_dtype": "int4", "antiquant": "per_group"}
@@ -65,3 +65,15 @@ def test_the_matmul_alone_stands_beside_its_collectives():
         rows = sweep([SHAPE], grid={name: [none, fused[name]]}, **others)
         assert rows[0].cycles == alone < rows[1].cycles
         assert compare(Matmul(**SHAPE | fused), [{name: none}]).reports[0].cycles == alone
+
+
+def test_the_catlass_tuner_s_rows_are_swept_on_their_own_chip(examples, caplog):
+    path = examples / "tuner_results.csv"
+    assert {row.soc for row in sweep(path)} == {"910B2"}
+    assert caplog.text.count("910B2 is assumed") == 1
+
+
+def test_a_model_in_int4_has_16_bit_activations(examples):
+    rows = sweep(model_rows(examples / "config.json", quant_dtype="int4"))
+    kinds = {(row.a_dtype, row.b_dtype, row.antiquant, row.error) for row in rows}
+    assert kinds == {("bf16", "int4", "per_group", ""), ("bf16", "bf16", "none", "")}

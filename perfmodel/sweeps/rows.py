@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -87,6 +88,7 @@ class Rows:
         self.columns: list[str] = []
         self.unread: list[str] = []  # the columns that only pass through
         self._overridden = getattr(source, "overridden", overridden)  # a model has its own
+        self._assumed_chips: set[str] = set()
         self._base: Callable[[], Iterator[Job]]
         if isinstance(source, str | os.PathLike):
             count = self._from_table(source)
@@ -115,8 +117,8 @@ class Rows:
         renamed = self._name_columns(table.columns, columns)
 
         def fields(row: Row) -> Read:
-            kernel = catlass_tuner.read_kernel(table, row).fields if from_tuner else {}
-            return members.split(row.cells, kernel | columns.values(row))
+            own = columns.values(row)
+            return members.split(row.cells, self._of_tuner(table, row, own) if from_tuner else own)
 
         def jobs() -> Iterator[Job]:
             for row in table:
@@ -126,6 +128,17 @@ class Rows:
 
         self._base = jobs
         return sum(1 for _ in table)
+
+    def _of_tuner(self, table: Table, row: Row, own: dict[str, Any]) -> dict[str, Any]:
+        """A row of the CATLASS tuner runs on a chip that its kernel is compiled for."""
+        kernel = catlass_tuner.read_kernel(table, row)
+        if "soc" not in {*own, *self.fixed, *self.grid} and kernel.soc not in self._assumed_chips:
+            self._assumed_chips.add(kernel.soc)
+            logging.getLogger("perfmodel").warning(
+                f"no chip is named, so {kernel.soc} is assumed for the kernels that are compiled "
+                "for its generation; name yours with --hw"
+            )
+        return {"soc": kernel.soc} | kernel.fields | own
 
     def _from_mappings(self, source: Any) -> int:
         records = source.to_dict("records") if hasattr(source, "columns") else source
