@@ -67,7 +67,7 @@ def calibrate(
     position = Fit(predictor, predictor.everything).solve(rounds)
     position = np.where(abs(position - predictor.start) < _LEAST_MOVE, predictor.start, position)
     before, after = (
-        [predictor.predicted(at, row) for row in predictor.everything]
+        [predictor.predicted(at, row) for row in predictor.everything.tolist()]
         for at in (predictor.start, position)
     )
     unseen = _cross_validated(predictor, rounds)

@@ -53,7 +53,7 @@ def fit_margins(rows: Sequence[Measured], hw: Hardware) -> dict[str, str]:
     beyond, unit = (1 - INSIDE) / 2, np.eye(len(rows))
     # The unknowns are a side's values, then how far each row lies outside, and inside, its margin.
     costs = np.concatenate((np.zeros(len(_PARTS)), (1 - beyond) * weights, beyond * weights))
-    values = {}
+    values: dict[str, str] = {}
     for side, sign in _SIDES.items():
         found = linprog(
             costs,
@@ -76,7 +76,7 @@ def scale_margins(rows: Sequence[Measured], hw: Hardware) -> dict[str, str]:
     needed = np.sort(np.abs(excess) / (exposure @ shape))
     # The next row is as likely to fall in any of the gaps between these, or at either end.
     factor = needed[min(ceil(INSIDE * (len(rows) + 1)), len(rows)) - 1]
-    values = {}
+    values: dict[str, str] = {}
     for side in _SIDES:
         values |= _written(side, np.clip(factor * shape, *_limits(hw, side).T))
     return values

@@ -37,9 +37,9 @@ def _stand_in(row: Measured) -> Measured:
     kept = _LEAST_TILE_ROWS * max(tile_rows * _CHEAP // _cost(row) // _LEAST_TILE_ROWS, 1)
     if 2 * kept > tile_rows or problem.groups or problem.ranks > 1:
         return row
-    machine = {"l2_state": report.l2_state, "launch": report.launch}
     try:
-        smaller = simulate(problem.replace(m=kept * tiling.l1_m), tiling, report.hw, **machine)
+        part = problem.replace(m=kept * tiling.l1_m)
+        smaller = simulate(part, tiling, report.hw, l2_state=report.l2_state, launch=report.launch)
     except InputError:  # the tiling holds only for its own m
         return row
     return replace(row, report=smaller)
