@@ -164,7 +164,8 @@ def _run(
 
 def _describe_deadlock(program: Program, code: Code, chip: Chip) -> str:
     core, pipe = np.argwhere(chip.cores["queued"])[0].tolist()
-    entry = pipe * records.RING + chip.cores["head"][core, pipe] % records.RING
+    behind = chip.cores["head"][core, pipe] - chip.cores["first"][core, pipe]
+    entry = pipe * records.RING + behind % records.RING
     row = code.operations["rows"][chip.queues["operation"][core, entry], 0]
     line = program.lines.get(program.instructions[row, isa.SOURCE], "")
     return (

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfmodel.compiled import inlined, record
+from perfmodel.compiled import inlined, record, uint64
 from perfmodel.program import isa
 from perfmodel.program.program import Program
 from perfmodel.timing.records import ALWAYS_SET, CORE, ENTRY, LAST_TICK, NEVER, RING
@@ -73,7 +73,7 @@ def empty_chip(program: Program, sizes: Sizes, rounds: np.ndarray) -> Chip:
 @inlined
 def wake(chip: Chip, c: int) -> None:
     """Put a core on the stack of those that can run, which is linked through the cores."""
-    core, sync = chip.cores[c], chip.sync[0]
+    core, sync = chip.cores[uint64(c)], chip.sync[0]
     if not core.awake:
         core.awake, core.next_awake, sync.awake = 1, sync.awake, c + 1
 
@@ -86,7 +86,7 @@ def launch(code: Code, chip: Chip, first_tick: int) -> None:
         core = chip.cores[c]
         core.scalar, core.read, core.write = first_tick, NEVER, NEVER
         core.call, core.last_call = code.core_calls[c] - 1, code.core_calls[c + 1]
-        core.cube = c % chip.cube_cores
+        core.number, core.cube = c, c % chip.cube_cores
         chip.flags[c, TIME, ALWAYS_SET] = 1
         wake(chip, c)
     chip.sync[0].begun, chip.sync[0].end = 1, first_tick

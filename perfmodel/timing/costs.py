@@ -85,6 +85,7 @@ def _describe_copy(
     copy.alignment = chip.alignment if run_bytes >= chip.alignment else chip.sector
     copy.tensor, copy.bits, copy.phase = view[isa.BASE], _elements(operands, at) * bits, -1
     # Whole pitches move no start: a copy's costs are averaged over its runs.
+    copy.phases = chip.phases & (pitch & -pitch) - 1
     copy.bits_a_plane = view[isa.STRIDE] * bits % pitch_bits
     copy.bits_a_row = view[isa.STRIDE + 1] * bits % pitch_bits
     copy.bits_a_column = view[isa.STRIDE + 2] * bits % pitch_bits

@@ -9,10 +9,10 @@ from perfmodel.timing.records import NONE
 
 
 @inlined
-def _ends(chip: Chip, c: int, operation: Any) -> tuple[int, int]:
+def _ends(chip: Chip, core: Any, operation: Any) -> tuple[int, int]:
     """The core at a signal's other end, and which of all vector cores is at one end."""
-    other = chip.cores[index(c)].cube + (operation.peer + 1) * chip.cube_cores
-    return other, index(max(c, other) - chip.cube_cores)
+    other = core.cube + (operation.peer + 1) * chip.cube_cores
+    return other, index(max(core.number, other) - chip.cube_cores)
 
 
 @inlined
@@ -21,8 +21,8 @@ def _pending(chip: Chip, count: int) -> int:
 
 
 @inlined
-def send(chip: Chip, c: int, operation: Any, time: int, setter: int) -> None:
-    other, vector_core = _ends(chip, c, operation)
+def send(chip: Chip, core: Any, operation: Any, time: int, setter: int) -> None:
+    other, vector_core = _ends(chip, core, operation)
     signal = chip.signals[vector_core, operation.detail]
     at = _pending(chip, signal[SENT])
     signal[at], signal[at + index(1)] = time, setter
@@ -31,9 +31,9 @@ def send(chip: Chip, c: int, operation: Any, time: int, setter: int) -> None:
 
 
 @inlined
-def receive(chip: Chip, c: int, operation: Any) -> tuple[int, int]:
+def receive(chip: Chip, core: Any, operation: Any) -> tuple[int, int]:
     """The time and the setter of the oldest signal. The time is 0 if none has been sent."""
-    signal = chip.signals[_ends(chip, c, operation)[1], operation.detail]
+    signal = chip.signals[_ends(chip, core, operation)[1], operation.detail]
     if signal[SENT] == signal[RECEIVED]:
         return 0, NONE
     at = _pending(chip, signal[RECEIVED])
@@ -50,9 +50,9 @@ def commit(chip: Chip, operation: Any, time: int) -> None:
 
 
 @inlined
-def pass_barrier(chip: Chip, c: int, time: int, latency: int) -> int:
+def pass_barrier(chip: Chip, core: Any, time: int, latency: int) -> int:
     """When the barrier of this kind of core lets it go; 0 while some have yet to arrive."""
-    core, sync, kind = chip.cores[c], chip.sync[0], 1 if c >= chip.cube_cores else 0
+    sync, kind = chip.sync[0], 1 if core.number >= chip.cube_cores else 0
     first, last = (chip.cube_cores, len(chip.cores)) if kind else (0, chip.cube_cores)
     if not core.arrived:
         core.arrived = 1
@@ -61,7 +61,7 @@ def pass_barrier(chip: Chip, c: int, time: int, latency: int) -> int:
         if sync.arrivals[kind] == last - first:
             sync.arrivals[kind] = 0
             for other in range(first, last):
-                chip.cores[other].released = sync.latest[kind] + latency
+                chip.cores[index(other)].released = sync.latest[kind] + latency
                 wake(chip, other)
     released = core.released
     if released:

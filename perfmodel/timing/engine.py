@@ -4,9 +4,7 @@ Only transfers to and from GM need ordering across cores: the earliest is resolv
 shared memory, and its core runs on to its next. Nothing ticks by the cycle.
 """
 
-from typing import Any
-
-from perfmodel.compiled import compiled, inlined, int64, uint32
+from perfmodel.compiled import compiled, inlined, int64
 from perfmodel.timing import hbm
 from perfmodel.timing.cores import TIME, Chip, Code, launch
 from perfmodel.timing.memory import Memory, open_memory
@@ -42,7 +40,7 @@ def advance(code: Code, chip: Chip, memory: Memory, recorder: Recorder, first_ti
                 if number >= 2 * len(chip.cores):
                     return LINK_SERVED
             else:
-                number = _start_earliest(code, chip, memory)
+                number = _start_earliest(chip, memory)
             if number == NONE:
                 continue
             c, runnable = number >> 1, _hand_back(code, chip, memory, number)
@@ -78,29 +76,17 @@ def _take_awake(chip: Chip) -> tuple[int, int]:
 
 
 @inlined
-def _corner(code: Code, copy: Any, flow: Any, turn: int) -> tuple[int, int, int]:
-    origins = code.call_origins[flow.call]
-    return (
-        uint32(copy.plane + origins[copy.origin_plane] + turn * copy.shifts[0]),
-        uint32(copy.row + origins[copy.origin_row] + turn * copy.shifts[1]),
-        uint32(copy.column + origins[copy.origin_column] + turn * copy.shifts[2]),
-    )
-
-
-@inlined
-def _start_earliest(code: Code, chip: Chip, memory: Memory) -> int:
+def _start_earliest(chip: Chip, memory: Memory) -> int:
     """Start the earliest transfer requested. Returns its flow, or NONE if that waits on HBM."""
     number = chip.requests[1] & FLOW_MASK
-    c, flow = number >> 1, memory.flows[index(number)]
+    c = number >> 1
     if number & 1:
         chip.cores[index(c)].write = NEVER
     else:
         chip.cores[index(c)].read = NEVER
     # A cube core's two vector cores share their ports.
     port = memory.ports[index(number - 2 * chip.cube_cores if c >= 2 * chip.cube_cores else number)]
-    operation = code.operations[flow.operation]
-    copy, turn = memory.copies[operation.detail], int64(operation.turn + flow.turn)
-    if start_transfer(memory, number, port, copy, _corner(code, copy, flow, turn)):
+    if start_transfer(memory, number, port):
         return number
     _enter_request(chip, c)
     return NONE
@@ -111,10 +97,11 @@ def _hand_back(code: Code, chip: Chip, memory: Memory, number: int) -> int:
     """Tell a core that its transfer has ended. Returns the pipe whose queue that frees."""
     core, flow = chip.cores[index(number >> 1)], memory.flows[index(number)]
     operation = code.operations[flow.operation]
-    core.work[operation.pipe] += flow.work
+    pipe = operation.pipe
+    core.work[pipe] += flow.work
     core.reading &= number & 1
-    if core.queued[operation.pipe]:
-        core.granted = 1 << int64(operation.pipe)
+    if core.queued[pipe]:
+        core.granted = 1 << int64(pipe)
         return core.granted
     times = (flow.start, flow.start, flow.end, flow.end + flow.latency + operation.latency)
     flags = chip.flags[index(number >> 1), TIME]

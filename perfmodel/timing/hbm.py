@@ -12,7 +12,7 @@ once all that went out before it have been served, so nothing later can change t
 
 from typing import Any
 
-from perfmodel.compiled import inlined, uint64
+from perfmodel.compiled import inlined, int64, uint64
 from perfmodel.timing.memory import Memory
 from perfmodel.timing.records import FLOW_BITS, FLOW_MASK, NEVER, NONE
 from perfmodel.timing.tournament import enter
@@ -22,7 +22,7 @@ from perfmodel.timing.tournament import enter
 def serve_until(time: int, hbm: Any) -> None:
     if time > hbm.clock:
         if hbm.sharers:
-            served = (time - hbm.clock) // hbm.sharers
+            served = int64(uint64(time - hbm.clock) // uint64(hbm.sharers))
             hbm.served += served
             time = hbm.clock + served * hbm.sharers
         hbm.clock = time

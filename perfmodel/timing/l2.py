@@ -20,19 +20,21 @@ _GOLDEN = 0x9E3779B9  # 2**32 over the golden ratio, whose multiples spread most
 
 @inlined
 def _unlink(blocks: np.ndarray, block: Any) -> None:
-    blocks[block.older].newer, blocks[block.newer].older = block.newer, block.older
+    older, newer = block.older, block.newer
+    blocks[older].newer, blocks[newer].older = newer, older
 
 
 @inlined
-def _make_newest(blocks: np.ndarray, index: int) -> None:
+def make_newest(blocks: np.ndarray, index: int) -> None:
     """A set's head closes its ring: newer than the newest, and older than the oldest."""
     block = blocks[index]
-    head = blocks[uint32(block.head - 1)]
+    head = uint32(block.head - 1)
+    newest = blocks[head].older
     if block.resident:
+        newest = block.older if newest == index else newest
         _unlink(blocks, block)
-    block.older, block.newer = head.older, block.head - 1
-    blocks[head.older].newer = index
-    head.older = index
+    block.older, block.newer = newest, head
+    blocks[newest].newer = blocks[head].older = index
 
 
 @inlined
@@ -44,7 +46,7 @@ def _admit(memory: Memory, index: int, bits: int) -> int:
     if not block.head:
         l2.blocks_seen += 1
         block.head = 1 + ((l2.blocks_seen * _GOLDEN & 0xFFFFFFFF) * sets >> 32)
-    _make_newest(blocks, index)
+    make_newest(blocks, index)
     head = uint32(block.head - 1)
     block.resident += bits
     l2.room[head] -= bits
@@ -74,23 +76,23 @@ def _taken(start: int, stop: int, step: int, first: int, size: int) -> int:
 
 
 @inlined
-def find(tensor: np.ndarray, corner: Any, copy: Any, blocks: np.ndarray) -> int:
-    """`touch` for the usual read, which lies in one block that is all there or on its way.
-    Returns that block, or NONE for any other read."""
-    deep, high = uint32(tensor[isa.BLOCK]), uint32(tensor[isa.BLOCK + 1])
-    wide = uint32(tensor[isa.BLOCK + 2])
-    r, c = corner[1] // high, corner[2] // wide
-    if deep != 1 or copy.planes != 1:
+def only_block(tensor: np.ndarray, corner: Any, copy: Any) -> int:
+    """The block in which a copy lies, as most do; or NONE if it may take several."""
+    high, wide = uint32(tensor[isa.BLOCK + 1]), uint32(tensor[isa.BLOCK + 2])
+    if tensor[isa.BLOCK] != 1 or copy.planes != 1 or high == 0 or wide == 0:
         return NONE
-    if corner[1] + copy.rows > r * high + high or corner[2] + copy.columns > c * wide + wide:
+    r, down = corner[1] // high, corner[1] % high
+    c, across = corner[2] // wide, corner[2] % wide
+    if down + copy.rows > high or across + copy.columns > wide:
         return NONE
     index = (int64(corner[0]) * tensor[isa.GRID + 1] + int64(r)) * tensor[isa.GRID + 2]
-    index = uint64(index + int64(c) + tensor[isa.FIRST_BLOCK])
-    block = blocks[index]
-    if block.resident < block.existing or block.resident == 0:
-        return NONE
-    _make_newest(blocks, index)
-    return int64(index)
+    return index + int64(c) + tensor[isa.FIRST_BLOCK]
+
+
+@inlined
+def is_whole(block: Any) -> bool:
+    """Whether it is all there or on its way, so that to read it is only to `make_newest`."""
+    return block.resident >= block.existing and block.resident != 0
 
 
 @inlined

@@ -11,28 +11,31 @@ from perfmodel.timing.tournament import clear, empty_tournament
 
 # A copy to or from GM. A run is a stretch of contiguous bytes, and runs are `pitch` apart.
 # The costs hold for a copy that starts `phase` bytes into a line; `bits_a_plane` and the like
-# say how far a step along each axis moves that start. `on_miss` holds for a miss like the last.
+# say how far a step along each axis moves that start, and `phases` masks the bits of it that
+# matter. `on_miss` holds for a miss like the last.
 # `backlog` is HBM's time for as many such misses as may be in flight when the next copy begins.
 # `planes`, `rows` and `columns` reach from the first to the last, of which it takes every `steps`.
 COPY = record(
     *[(name, "i8", (3,)) for name in ("on_hit", "on_miss")],
     ("steps", "u4", (3,)),
     ("shifts", "i4", (3,)),
-    i8="bits runs run_bytes pitch alignment stored_rows floor phase in_l2 backlog",
+    i8="bits runs run_bytes pitch alignment stored_rows floor phase phases in_l2 backlog",
     f8="aliasing streaming per_rows windows slowdown waste last_missed last_late",
     u4="""tensor plane row column planes rows columns
           origin_plane origin_row origin_column bits_a_plane bits_a_row bits_a_column""",
     u1="path atomic",
 )
 
-# A flow's current transfer. The engine gives `start` and the last three. It reads back `end`,
+# A flow's current transfer. A core gives its `start`, `operation` and `copy`, whose box begins at
+# `plane`, `row` and `column`, and lies in one `block` of L2 or NONE. The core reads back `end`,
 # when the pipe is free; `latency`, the further time until the data can be used; and `work`.
 # `queued` is the part of that latency that is spent waiting for HBM. Its bytes are `ready` at a
 # point of HBM's service, and it is `held` on its pipe until the point `release`. The flow `shares`
 # HBM until all its requests, earlier transfers' too, are `due`.
 FLOW = record(
     i8="start work left_port passed end latency queued hbm_bits ready release held due shares",
-    u4="operation call turn",
+    u4="operation copy plane row column phase",
+    i4="block",
 )
 PORT = record(i8="free window_free")
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from perfmodel.compiled import inlined, uint64
-from perfmodel.timing.records import FLOW_BITS, LAST_TICK, RING
+from perfmodel.timing.records import RING
 
 index = uint64  # an unsigned index needs no test for wrapping around
 
@@ -46,14 +46,3 @@ def complete(
     core.free[pipe], core.done[pipe], core.started[at] = end, done, start
     flags[clears] = 0
     flags[sets] = done + latency
-
-
-@inlined
-def request(core: Any, flow: Any, number: int, where: tuple[int, int, int], start: int) -> None:
-    """Ask for a turn at the shared memory. A core issues nothing more until its read is done."""
-    (flow.operation, flow.call, flow.turn), flow.start = where, start
-    key = min(start, LAST_TICK) << FLOW_BITS | number
-    if number & 1:
-        core.write = key
-    else:
-        core.read, core.reading = key, 1

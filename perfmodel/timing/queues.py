@@ -14,9 +14,10 @@ from perfmodel.program import isa
 from perfmodel.timing import cross_core, records
 from perfmodel.timing.cores import SETTER, TIME, TRAIL, Chip, Code
 from perfmodel.timing.memory import Memory
-from perfmodel.timing.pipes import complete, index, issue_time, number_on_pipe, place, request
+from perfmodel.timing.pipes import complete, index, issue_time, number_on_pipe, place
 from perfmodel.timing.recorder import Recorder, is_recording, new_event, note_transfer
-from perfmodel.timing.records import ALWAYS, NONE, RING, is_transfer
+from perfmodel.timing.records import ALWAYS, FLOW_BITS, LAST_TICK, NONE, RING, is_transfer
+from perfmodel.timing.transfers import locate
 
 _EVERY_PIPE = 2 * ALWAYS - 1
 
@@ -52,27 +53,46 @@ def _issue(code: Code, chip: Chip, memory: Memory, c: int, held: int) -> int:
         operation = code.operations[index(at)]
         ready, number = flags[operation.wait], number_on_pipe(operation, core)
         if operation.queued_by & held or not ready:
-            queued = core.queued[operation.pipe]
+            pipe = operation.pipe
+            queued = core.queued[pipe]
             if queued >= operation.reach:
                 break
-            entry = chip.queues[index(c), place(operation, number)]
+            if not queued:
+                core.head[pipe] = core.first[pipe] = number
+            entry = chip.queues[index(c), place(operation, number - core.first[pipe])]
             entry.issued = scalar = issue_time(operation, core, number, scalar)
             entry.operation, entry.call, entry.turn = at, core.call, core.turn
-            core.queued[operation.pipe], at = queued + 1, at + 1
+            core.queued[pipe], at = queued + 1, at + 1
             if queued:
                 continue
-            core.head[operation.pipe], runnable = number, 1 << int64(operation.pipe)
+            runnable = 1 << int64(pipe)
             break
         scalar, at = issue_time(operation, core, number, scalar), at + 1
         start = max(scalar, ready, core.free[operation.pipe])
         if operation.kind == records.READ:
-            request(core, memory.flows[index(2 * c)], 2 * c, (at - 1, core.call, core.turn), start)
+            _request(code, memory, core, 2 * c, (at - 1, core.call, core.turn), start)
             break
         end = start + operation.occupancy
         times = (start, start, end, end + operation.latency)
         complete(operation, core, flags, number, times, flag_latency)
     core.next, core.scalar = at, scalar
     return runnable
+
+
+@inlined
+def _request(
+    code: Code, memory: Memory, core: Any, number: int, where: tuple[int, int, int], start: int
+) -> None:
+    """Ask for a turn at the shared memory. A core issues nothing more until its read is done."""
+    (at, call, turn), flow = where, memory.flows[index(number)]
+    operation = code.operations[index(at)]
+    flow.operation, flow.copy, flow.start = at, operation.detail, start
+    key = min(start, LAST_TICK) << FLOW_BITS | number
+    if number & 1:
+        core.write = key
+    else:
+        core.read, core.reading = key, 1
+    locate(memory, flow, code.call_origins[index(call)], int64(operation.turn + turn))
 
 
 @inlined
@@ -93,9 +113,10 @@ def _next_pass(code: Code, core: Any) -> bool:
         core.stretch = code.starts[code.call_routines[core.call]]
     stretch = code.stretches[index(core.stretch)]
     core.next, core.stop, core.turn = stretch.first, stretch.stop, 0
-    core.scalar_busy += stretch.issue * stretch.passes
+    passes = stretch.passes
+    core.scalar_busy += stretch.issue * passes
     for pipe in range(isa.PIPE_COUNT):
-        core.work[pipe] += stretch.work[pipe] * stretch.passes
+        core.work[pipe] += stretch.work[pipe] * passes
     return True
 
 
@@ -103,11 +124,12 @@ def _next_pass(code: Code, core: Any) -> bool:
 def _awaited(chip: Chip, figures: Any, c: int, operation: Any, reached: int) -> tuple[int, int]:
     """When the flag, signal or barrier that an operation waits for comes, and the event that set
     it. The time is 0 if that is not yet known."""
+    core = chip.cores[index(c)]
     if operation.kind == records.WAIT_SIGNAL:
-        return cross_core.receive(chip, c, operation)
+        return cross_core.receive(chip, core, operation)
     if operation.kind == records.BARRIER:
-        arrival = max(reached, chip.cores[c].done[operation.pipe])
-        return cross_core.pass_barrier(chip, c, arrival, figures.barrier_latency), NONE
+        arrival = max(reached, core.done[operation.pipe])
+        return cross_core.pass_barrier(chip, core, arrival, figures.barrier_latency), NONE
     if operation.kind == records.WAIT_ROUND:
         return chip.rounds[operation.detail].end, NONE
     flag = chip.flags[index(c), :, operation.wait]
@@ -132,11 +154,12 @@ def _hold(core: Any, pipe: int, runnable: int) -> int:
 @inlined
 def _dequeue(operation: Any, core: Any, runnable: int) -> int:
     """Count an operation out of its queue. Returns the pipes that can go on after it."""
-    core.queued[operation.pipe] -= 1
-    core.head[operation.pipe] += 1
-    if core.queued[operation.pipe] == 0:
-        runnable &= ~(1 << int64(operation.pipe))
-        core.waiting &= ~(1 << int64(operation.pipe))
+    pipe = operation.pipe
+    core.head[pipe] += 1
+    core.queued[pipe] -= 1
+    if core.queued[pipe] == 0:
+        runnable &= ~(1 << int64(pipe))
+        core.waiting &= ~(1 << int64(pipe))
     woken = core.blocked & operation.wakes
     core.blocked &= ~woken
     return runnable | woken
@@ -147,7 +170,8 @@ def _step(code: Code, chip: Chip, memory: Memory, recorder: Recorder, c: int, ru
     """Time the operation at the head of the first runnable pipe, or hold that pipe. Returns the
     pipes that are then runnable."""
     core, flags, pipe = chip.cores[index(c)], chip.flags[index(c)], trailing_zeros(runnable)
-    entry = chip.queues[index(c), index(pipe * RING + (core.head[index(pipe)] & (RING - 1)))]
+    behind = core.head[index(pipe)] - core.first[index(pipe)]
+    entry = chip.queues[index(c), index(pipe * RING + (behind & (RING - 1)))]
     operation, figures = code.operations[entry.operation], memory.figures[0]
     reached = max(entry.issued, core.free[index(pipe)])
     ready, setter = _awaited(chip, figures, c, operation, reached)
@@ -161,7 +185,7 @@ def _step(code: Code, chip: Chip, memory: Memory, recorder: Recorder, c: int, ru
     flow = memory.flows[index(number)]
     if is_transfer(operation):
         if core.granted != 1 << pipe:
-            request(core, flow, number, (entry.operation, entry.call, entry.turn), start)
+            _request(code, memory, core, number, (entry.operation, entry.call, entry.turn), start)
             return _hold(core, pipe, runnable)
         core.granted, end, latency = 0, flow.end, latency + flow.latency
     if operation.unit:  # the profiler counts a wait inside an instruction as its time
@@ -190,7 +214,7 @@ def _step(code: Code, chip: Chip, memory: Memory, recorder: Recorder, c: int, ru
     if operation.kind == records.FOLLOW:
         _set_unit_flag(operation, core, flags[:, operation.set], entry.issued, figures)
     elif operation.kind == records.SIGNAL:
-        cross_core.send(chip, c, operation, done + figures.signal_latency, kept)
+        cross_core.send(chip, core, operation, done + figures.signal_latency, kept)
     elif operation.kind == records.COMMIT:
         cross_core.commit(chip, operation, done)
     return _dequeue(operation, core, runnable)

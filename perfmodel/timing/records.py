@@ -66,14 +66,15 @@ def is_transfer(operation: Any) -> bool:
 # the pipes whose queues are held up, `blocked` those held up by a flag, and `granted` one whose
 # transfer has ended. `read` and `write` are the keys of its requests. `started` has a ring for each
 # pipe, of when its last operations started. Operations are counted on each pipe: `before` came in
-# earlier passes, and `head` is the first that is queued.
+# earlier passes, and `head` is the first that is queued. An empty queue starts again from the front
+# of its ring, with the operation `first`, so that short queues stay in the processor's cache.
 CORE = record(
     *[
         (name, "i8", (isa.PIPE_COUNT,))
-        for name in ("before", "head", "free", "done", "busy", "work", "queued")
+        for name in ("before", "free", "done", "busy", "work", "queued", "head", "first")
     ],
     ("started", "i8", (isa.PIPE_COUNT * RING,)),
-    i8="""cube awake next_awake arrived released scalar_busy last_call blocked granted
+    i8="""number cube awake next_awake arrived released scalar_busy last_call blocked granted
           stretch turn call scalar next stop waiting read write reading""",
 )
 ENTRY = record(i8="issued", u4="operation call turn")  # in a queue

@@ -5,10 +5,12 @@ import numpy as np
 from perfmodel.compiled import inlined, uint64
 from perfmodel.timing.records import NEVER
 
+_LEAST_HEIGHT = 5  # so many levels are climbed with no test for the root
+
 
 def empty_tournament(leaves: int) -> np.ndarray:
     """It must be cleared before its first use."""
-    return np.empty(2 << (leaves - 1).bit_length(), np.int64)
+    return np.empty(2 << max((leaves - 1).bit_length(), _LEAST_HEIGHT), np.int64)
 
 
 @inlined
@@ -18,10 +20,17 @@ def clear(tree: np.ndarray) -> None:
 
 
 @inlined
+def _climb(tree: np.ndarray, node: int, key: int) -> tuple[int, int]:
+    parent = node >> uint64(1)
+    tree[parent] = key = min(key, tree[node ^ uint64(1)])
+    return parent, key
+
+
+@inlined
 def enter(tree: np.ndarray, leaf: int, key: int) -> None:
     node = uint64(len(tree) // 2 + leaf)
     tree[node] = key
+    for _ in range(_LEAST_HEIGHT):
+        node, key = _climb(tree, node, key)
     while node > 1:
-        key = min(key, tree[node ^ uint64(1)])
-        node >>= uint64(1)
-        tree[node] = key
+        node, key = _climb(tree, node, key)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.compiled import inlined, int64, uint64
+from perfmodel.compiled import inlined, int64, uint32, uint64
 from perfmodel.program import isa
 from perfmodel.timing import hbm, l2
 from perfmodel.timing.memory import Memory
@@ -113,46 +113,53 @@ def _pass_l2(memory: Memory, flow: Any, copy: Any, writes: int) -> None:
 
 
 @inlined
-def _touch(
-    memory: Memory, number: int, copy: Any, first: tuple[int, int, int], arrives: int
-) -> tuple[int, int, int, int]:
+def _touch(memory: Memory, number: int, copy: Any, arrives: int) -> tuple[int, int, int, int]:
     """`l2.touch` for a copy, whose misses queue behind its flow's earlier ones."""
+    flow = memory.flows[uint64(number)]
+    first = (int64(flow.plane), int64(flow.row), int64(flow.column))
     extent = (int64(copy.planes), int64(copy.rows), int64(copy.columns))
     steps = (int64(copy.steps[0]), int64(copy.steps[1]), int64(copy.steps[2]))
-    fetch = (max(memory.hbm[0].served, memory.flows[uint64(number)].due), arrives)
+    fetch = (max(memory.hbm[0].served, flow.due), arrives)
     tensor = memory.storages[copy.tensor]
     access = (l2.ADD if copy.atomic else l2.WRITE) if number & 1 else l2.READ
     return l2.touch(memory, tensor, first, extent, steps, access, fetch)
 
 
 @inlined
-def start_transfer(
-    memory: Memory, number: int, port: Any, copy: Any, corner: tuple[int, int, int]
-) -> bool:
-    """Pass a copy whose box begins at `corner`, and fill in its flow. Returns whether it has
-    ended; if not, `hbm.end_next` returns the flow when it does."""
+def locate(memory: Memory, flow: Any, origins: np.ndarray, turn: int) -> None:
+    """Note where a flow's copy lies in this call and pass. That is done when it is requested,
+    because nothing then waits for the answer."""
+    copy = memory.copies[flow.copy]
+    plane = uint32(copy.plane + origins[copy.origin_plane] + turn * copy.shifts[0])
+    row = uint32(copy.row + origins[copy.origin_row] + turn * copy.shifts[1])
+    column = uint32(copy.column + origins[copy.origin_column] + turn * copy.shifts[2])
+    bits = plane * copy.bits_a_plane + row * copy.bits_a_row + column * copy.bits_a_column
+    flow.plane, flow.row, flow.column = plane, row, column
+    flow.phase = int64(bits) >> 3 & copy.phases
+    flow.block = l2.only_block(memory.storages[copy.tensor], (plane, row, column), copy)
+
+
+@inlined
+def start_transfer(memory: Memory, number: int, port: Any) -> bool:
+    """Pass a flow's copy, and fill in the flow. Returns whether it has ended; if not,
+    `hbm.end_next` returns the flow when it does."""
     chip, flow, writes = memory.figures[0], memory.flows[uint64(number)], number & 1
-    tensor, path = memory.storages[copy.tensor], memory.paths[copy.path]
-    plane, row, column = int64(corner[0]), int64(corner[1]), int64(corner[2])
-    offset = (plane * copy.bits_a_plane + row * copy.bits_a_row + column * copy.bits_a_column) >> 3
-    if copy.phase != offset & chip.phases:
-        _weigh(copy, offset & chip.phases, writes, tensor, path, chip)
+    copy, block = memory.copies[flow.copy], flow.block
+    path = memory.paths[copy.path]
+    if copy.phase != flow.phase:
+        _weigh(copy, int64(flow.phase), writes, memory.storages[copy.tensor], path, chip)
 
     fetched = evicted = ready = arrives = flow.latency = flow.queued = 0
     pace, on_its_way = copy.on_hit, False
-    found = NONE if writes else l2.find(tensor, corner, copy, memory.blocks)
-    if found != NONE:
-        block = memory.blocks[uint64(found)]
-        ready, arrives = block.ready, block.arrives
-    if found == NONE or ready > memory.hbm[0].served or arrives > flow.start:
+    found = not writes and block != NONE and l2.is_whole(memory.blocks[uint64(block)])
+    if found:
+        ready, arrives = memory.blocks[uint64(block)].ready, memory.blocks[uint64(block)].arrives
+    if not found or ready > memory.hbm[0].served or arrives > flow.start:
         hbm.serve_until(flow.start, memory.hbm[0])
         # A miss adds its latency to each windowful, and one who follows waits for what is left.
         delay = int(chip.hbm_latency * max(copy.windows, 1.0))
-        if found == NONE:
-            first = (plane, row, column)
-            fetched, evicted, ready, arrives = _touch(
-                memory, number, copy, first, flow.start + delay
-            )
+        if not found:
+            fetched, evicted, ready, arrives = _touch(memory, number, copy, flow.start + delay)
         on_its_way = ready > memory.hbm[0].served
         if fetched or on_its_way or arrives > flow.start:
             missed = fetched / copy.bits
@@ -164,6 +171,8 @@ def start_transfer(
     _pass_port(port, flow, pace)
     _pass_l2(memory, flow, copy, writes)
     flow.hbm_bits = fetched + evicted
+    if found:
+        l2.make_newest(memory.blocks, uint64(block))
     if not (flow.hbm_bits or on_its_way):
         return True
     memory.counters[0].missed_bits += fetched
