@@ -76,13 +76,14 @@ def main(chips: list[str], kind: str, writes: bool) -> None:
                     rewrite(chip, key, value)
         else:
             show(f"{chip}: the bundled specs", rows)
-        show(f"{chip}: each family left out of the fit", with_others_margins(families, chip))
+        left_out = with_others_margins(families, chip) if kind == "matmul" else [*chain(*families)]
+        show(f"{chip}: each family left out of the fit", left_out)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("chips", nargs="*", help="950PR or 910B1: only rows with its kind of core")
-    parser.add_argument("--kind", default="matmul", choices=("matmul", "weight-only", "collective"))
+    parser.add_argument("--kind", default="matmul", choices=("matmul", "weight-only"))
     parser.add_argument("--left-out", action="store_true", help="only print the errors")
     options = parser.parse_args()
     main(options.chips, options.kind, not options.left_out)

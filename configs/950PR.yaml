@@ -129,7 +129,7 @@ hbm:
   burst: {value: 256 B, source: "measured: the published rows of 256 B, which stream at the full rate"}
   partial_burst_cost: {value: 0.3, source: "measured: COPY, 0.77 of the rate for 128 B rows"}
   latency: {value: 451.1 cycles, start: 400 cycles, range: [260 cycles, 700 cycles], source: fitted}
-  core_rate: {value: 100 B/cycle, start: 80 B/cycle, range: [45 B/cycle, 121 B/cycle], source: fitted}
+  core_rate: {value: 100 B/cycle, range: [45 B/cycle, 121 B/cycle], source: "assumed: no faster than INI's rate of hits"}
   run_cost: {value: 0 B, source: "measured: COPY, where rows of 512 B reach the peak"}
 flags:
   ids: {value: 8, source: "documented: API"}
@@ -144,9 +144,9 @@ scalar:
   queue_depth: {value: 32, source: "assumed: the 910B's, from ARCH"}
 launch:
   dispatch: {value: 0.7 us, source: "documented: SAMP"}
-  lean: {value: 1.6 us, start: 1.0 us, range: [0.3 us, 3.8 us], source: fitted}
+  lean: {value: 1.6 us, start: 1.0 us, range: [0.3 us, 2.0 us], source: fitted}
   library: {value: 1.7 us, start: 1.6 us, range: [0.3 us, 3.8 us], source: fitted}
-  first: {value: 2.0 us, start: 2.0 us, range: [0.3 us, 6 us], source: fitted}
+  first: {value: 2.0 us, range: [0.3 us, 6 us], source: "measured: COPY, whose tasks take 2.3 to 3.8 us longer than their loads"}
   groups: {value: 2.185 us, start: 1.0 us, range: [0 us, 4 us], source: fitted}
   conversion: {value: 1.636 us, start: 1.0 us, range: [0 us, 4 us], source: "fitted: weight-only"}
   core_start: {value: 0.28 us, range: [0 us, 1.8 us], source: "measured: OSIM, 2.05 us of set-up on one core and 2.33 us on 32"}

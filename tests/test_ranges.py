@@ -87,15 +87,17 @@ def test_a_stored_spec_takes_the_margins_of_its_chip():
 
 def test_margins_are_the_tenth_and_ninetieth_percentiles_of_the_errors(tmp_path):
     rows, _, _ = predict_files([timings(tmp_path / "m.csv", 10, HW, 0, 0)], HW)
-    slower = np.array([0.05, 0.3, 2.0])
+    faster, slower = np.array([0.02, 0.1, 0.3]), np.array([0.05, 0.1, 2.0])
+    # Of 25 timings of each kernel, the third and the third from last are at its margins.
+    places = [-1.5, -1.2, -1, *np.linspace(-0.9, 0.9, 19), 1, 1.2, 1.5]
     spread = [
         replace(row, measurement=replace(row.measurement, duration_us=row.predicted_us + excess))
         for row in rows
-        for excess in np.dot(row.report.exposure, slower) * np.linspace(-0.375, 1.125, 25)[1:-1]
+        for excess in (x * np.dot(row.report.exposure, slower if x > 0 else faster) for x in places)
     ]
     fitted = HW.with_values(fit_margins(spread, HW)).error
-    for margin, share in ((fitted.slower, 0.94), (fitted.faster, 0.19)):
-        assert (margin.cube, margin.rest, margin.fixed) == pytest.approx(share * slower, rel=0.06)
+    for margin, values in ((fitted.slower, slower), (fitted.faster, faster)):
+        assert (margin.cube, margin.rest, margin.fixed) == pytest.approx(values, rel=0.01)
 
 
 def test_calibration_narrows_the_range_and_it_still_holds(tmp_path):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from math import ceil
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.optimize import linprog
 
 from perfmodel.accuracy.measured import Measured
@@ -46,23 +46,27 @@ def _relative(rows: Sequence[Measured]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def fit_margins(rows: Sequence[Measured], hw: Hardware) -> dict[str, str]:
-    """All six of a spec's margins, by quantile regression. Each family counts the same."""
+    """All of a spec's margins, by quantile regression.
+
+    A rate of memory errs either way, so both sides get one share of the `rest`. Fitted apart, it
+    trades against the fixed time, and leaves long kernels with hardly any range.
+    """
     exposure, excess = _relative(rows)
-    sizes = Counter(row.family for row in rows)
-    weights = np.array([1 / sizes[row.family] for row in rows])
-    beyond, unit = (1 - INSIDE) / 2, np.eye(len(rows))
-    # The unknowns are a side's values, then how far each row lies outside, and inside, its margin.
-    costs = np.concatenate((np.zeros(len(_PARTS)), (1 - beyond) * weights, beyond * weights))
-    values: dict[str, str] = {}
-    for side, sign in _SIDES.items():
-        found = linprog(
-            costs,
-            A_eq=np.hstack((exposure, unit, -unit)),
-            b_eq=sign * excess,
-            bounds=[*_limits(hw, side), *[(0, None)] * (2 * len(rows))],
-        )
-        values |= _written(side, found.x[: len(_PARTS)])
-    return values
+    beyond, unit = (1 - INSIDE) / 2, np.eye(2 * len(rows))
+    # The unknowns are each side's values, then how far each row lies outside, and inside, a margin.
+    sides = block_diag(*[exposure] * len(_SIDES))
+    equations = np.hstack((sides, unit, -unit))
+    same_rest = np.zeros(equations.shape[1])
+    same_rest[: sides.shape[1]] = np.kron(list(_SIDES.values()), [p == "rest" for p in _PARTS])
+    limits = [ends for side in _SIDES for ends in _limits(hw, side)]
+    found = linprog(
+        np.repeat([0, 1 - beyond, beyond], [len(limits), len(unit), len(unit)]),
+        A_eq=np.vstack((equations, same_rest)),
+        b_eq=np.append(np.kron(list(_SIDES.values()), excess), 0),
+        bounds=[*limits, *[(0, None)] * (2 * len(unit))],
+    )
+    faster, slower = map(_written, _SIDES, np.split(found.x[: len(limits)], len(_SIDES)))
+    return faster | slower
 
 
 def scale_margins(rows: Sequence[Measured], hw: Hardware) -> dict[str, str]:
