@@ -114,6 +114,7 @@ l2:
   read_bandwidth: {value: 5.28 TB/s, range: [4.22 TB/s, 5.5 TB/s], source: "documented: MAN, INI"}
   write_bandwidth: {value: 3.84 TB/s, start: 4.4 TB/s, range: [3.0 TB/s, 5.3 TB/s], source: fitted}
   sector: {value: 128 B, source: "documented: WP"}
+  request: {value: 256 B, source: "documented: MAN; that a shorter one takes as long is measured: the published rows of 128 B"}
   line: {value: 512 B, source: "documented: WP"}
   fill: {value: 128 B, source: "assumed: a miss fetches only the sectors that it wants"}
   alignment: {value: 128 B, source: "documented: COPY"}

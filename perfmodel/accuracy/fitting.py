@@ -12,6 +12,7 @@ from perfmodel.accuracy.parameters import in_order
 from perfmodel.accuracy.predictor import PIPES, Predictor
 
 _PIPE_WEIGHT = 0.35  # of a pipe's time, beside its kernel's
+_GUESSED_PIPE_WEIGHT = 0.1  # the same, where the tiling, which decides a pipe's time, is a guess
 _PIPE_LIMIT = 0.5  # a pipe that is further off than this ran something other than the fields say
 _LADDER_WEIGHT = 1.0  # of a row's difference from the other rows of its ladder
 _LEAST_FAMILIES = 4  # a user's one family counts as much as this many
@@ -44,8 +45,9 @@ class Fit:
         sizes = Counter(row.family for row in fitted)
         by_row = np.array([1 / sizes[row.family] for row in fitted])
         by_row *= max(_LEAST_FAMILIES / len(sizes), 1)
-        by_column = [1, *[_PIPE_WEIGHT] * len(PIPES), _LADDER_WEIGHT]
-        self.weights = np.outer(by_row, by_column).ravel()
+        of_pipes = (_PIPE_WEIGHT if row.tiling_known else _GUESSED_PIPE_WEIGHT for row in fitted)
+        by_column = [[1, *[weight] * len(PIPES), _LADDER_WEIGHT] for weight in of_pipes]
+        self.weights = (by_row[:, None] * by_column).ravel()
         self.free = self._constrained()
 
     def solve(self, rounds: int, explore: bool = True) -> np.ndarray:

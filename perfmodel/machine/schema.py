@@ -159,6 +159,7 @@ class L2(Section):
     read_bandwidth: Bandwidth
     write_bandwidth: Bandwidth
     sector: Granule
+    request: Granule | None = None
     line: Granule
     fill: Granule
     alignment: Granule

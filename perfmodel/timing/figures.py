@@ -59,6 +59,7 @@ def figures(hw: Hardware) -> Figures:
         "fractal_row": hw.cube.fractal_row,
         "aliasing_pitch": hw.l2.aliasing_pitch,
         "sector": hw.l2.sector,
+        "l2_request": hw.l2.request or hw.l2.sector,
         "alignment": hw.l2.alignment,
         "line": hw.l2.line,
         "burst": hw.hbm.burst or hw.l2.sector,

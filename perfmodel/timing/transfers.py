@@ -71,7 +71,8 @@ def _weigh(copy: Any, phase: int, writes: int, tensor: np.ndarray, path: Any, ch
     copy.slowdown = copy.aliasing * atomic * (path.unaligned if unaligned else 1.0)
     copy.windows, copy.last_missed = requested * path.per_window, NONE
     _pace(copy.on_hit, copy, path, copy.streaming, path.latency)
-    copy.in_l2 = ticks(moved * atomic * (chip.l2_write if writes else chip.l2_read))
+    served = copy.runs * _span(phase, copy.run_bytes, copy.pitch, chip.l2_request)
+    copy.in_l2 = ticks(moved * atomic * chip.l2_write if writes else served * chip.l2_read)
     copy.waste = _waste(copy, phase, unaligned, tensor, chip)
     in_hbm = copy.bits / 8 * copy.waste * chip.hbm_read
     copy.backlog = ticks(in_hbm / copy.windows * path.overlap) if copy.windows else 0
