@@ -85,7 +85,6 @@ paths:
     unaligned_efficiency: {value: 1.0, range: [0.45, 1.0], source: "assumed: no loss beyond whole requests"}
     in_flight: {value: 64 KiB, source: "documented: MAN"}
     request: {value: 256 B, source: "documented: MAN"}
-    request_rate: {value: 106 B/cycle, range: [80 B/cycle, 256 B/cycle], source: "documented: PROF"}
   l0c_to_gm:
     rate: {value: 97.61 B/cycle, start: 85 B/cycle, range: [64 B/cycle, 128 B/cycle], source: fitted}
     latency: {value: 359.8 cycles, start: 380 cycles, range: [140 cycles, 800 cycles], source: fitted}
@@ -100,7 +99,6 @@ paths:
     unaligned_efficiency: {value: 1.0, source: "measured: COPY"}
     in_flight: {value: 64 KiB, source: "documented: MAN"}
     request: {value: 256 B, source: "documented: MAN"}
-    request_rate: {value: 106 B/cycle, range: [80 B/cycle, 256 B/cycle], source: "documented: PROF"}
   ub_to_gm:
     rate: {value: 114.8 B/cycle, start: 86 B/cycle, range: [64 B/cycle, 128 B/cycle], source: fitted}
     latency: {value: 380 cycles, source: "assumed: OSIM"}

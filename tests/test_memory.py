@@ -142,13 +142,13 @@ def test_a_core_that_comes_later_waits_only_for_what_is_left_of_a_miss():
     assert wait(16) == pytest.approx(MISS - HIT - 16 * 512 / RATE, abs=5)
 
 
-def test_rows_of_half_a_request_load_at_half_the_rate_even_from_l2():
-    hw = load_hardware("950PR")
-    for width in (128, 256):
-        boxes = [(128, width, 128 * load, 0) for load in range(256)]
-        report = copies(hw, (128 * 256, 1024), boxes, state="warm")
-        rate = 256 * 128 * width / cycles(report)
-        assert rate == pytest.approx(hw.paths.gm_to_l1.request_rate * width / REQUEST, rel=0.1)
+@pytest.mark.parametrize("width", [128, 256])
+def test_a_row_takes_a_whole_request_of_l2_s_time(width):
+    hw = load_hardware("950PR", {"l2.read_bandwidth": "4 TB/s"})
+    boxes = [(128, width, 128 * load, 0) for load in range(128)]
+    report = copies(hw, (128 * 128, 1024), boxes, hw.cores.cube, "warm", together=True)
+    rate = hw.cores.cube * 128 * 128 * width / cycles(report)
+    assert rate == pytest.approx(hw.per_cycle(4e12) * width / REQUEST, rel=0.02)
 
 
 def test_an_atomic_add_fetches_what_it_adds_to():

@@ -12,7 +12,6 @@ BARE = {
     **dict.fromkeys(("scalar.issue", "scalar.call", "vector.call_overhead"), ZERO),
     **dict.fromkeys(("flags.cross_core_latency", "paths.gm_to_l1.row_cost"), ZERO),
     **{f"paths.{path}.floor": ZERO for path in ("gm_to_l1", "l0c_to_gm", "ub_to_gm")},
-    "paths.gm_to_l1.request_rate": "100000 B/cycle",
     **{
         key: ZERO for key in load_hardware().entries if key.startswith("paths") and "latency" in key
     },

@@ -134,7 +134,6 @@ class MemoryPath(Path):
     unaligned_efficiency: Share
     in_flight: Annotated[Size, Field(ge=32)] | None = None
     request: Granule | None = None
-    request_rate: Rate | None = None
     overlap: Fraction = 1.0
 
 

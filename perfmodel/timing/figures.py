@@ -15,7 +15,7 @@ from perfmodel.timing.records import TICKS, record
 LEVEL_COUNT = len(isa.LEVELS)
 L2_SETS = 8  # each stands for the real sets that are about as crowded as one another
 PATH = record(
-    f8="per_byte per_plain_byte latency floor per_row unaligned per_window turnover overlap",
+    f8="per_byte per_plain_byte latency floor per_row unaligned per_window overlap",
     i8="request to_fractals",
 )
 
@@ -96,8 +96,6 @@ def _paths(hw: Hardware) -> np.ndarray:
                 row["floor"], row["per_row"] = TICKS * path.floor, TICKS * path.row_cost
                 row["unaligned"] = 1 / path.unaligned_efficiency
                 row["per_window"] = 1 / path.in_flight if path.in_flight else 0.0
-                if path.in_flight and path.request_rate:
-                    row["turnover"] = TICKS * path.in_flight / path.request_rate
                 row["overlap"] = path.overlap
                 row["request"] = path.request or hw.l2.sector
                 row["to_fractals"] = destination == isa.L1

@@ -27,11 +27,9 @@ _span = inlined(span)
 
 
 @inlined
-def _pace(pace: np.ndarray, copy: Any, path: Any, streaming: float, latency: float) -> None:
+def _pace(pace: np.ndarray, copy: Any, streaming: float, latency: float) -> None:
     """A port keeps only a window of requests in flight, so by Little's law each windowful takes a
-    latency, and at least the window's turnover. The copy may leave the port once its last request
-    has a place there."""
-    latency = max(latency, path.turnover)
+    latency. The copy may leave the port once its last request has a place there."""
     pace[WORK] = max(ticks((streaming + copy.per_rows) * copy.slowdown), copy.floor)
     pace[IN_WINDOW] = ticks(copy.windows * latency * copy.slowdown)
     pace[AHEAD] = max(int(latency - pace[WORK] / max(copy.windows, 1.0)), 0)
@@ -70,7 +68,7 @@ def _weigh(copy: Any, phase: int, writes: int, tensor: np.ndarray, path: Any, ch
     copy.phase, copy.streaming, copy.per_rows = phase, moved * path.per_byte, pieces * path.per_row
     copy.slowdown = copy.aliasing * atomic * (path.unaligned if unaligned else 1.0)
     copy.windows, copy.last_missed = requested * path.per_window, NONE
-    _pace(copy.on_hit, copy, path, copy.streaming, path.latency)
+    _pace(copy.on_hit, copy, copy.streaming, path.latency)
     served = copy.runs * _span(phase, copy.run_bytes, copy.pitch, chip.l2_request)
     copy.in_l2 = ticks(moved * atomic * chip.l2_write if writes else served * chip.l2_read)
     copy.waste = _waste(copy, phase, unaligned, tensor, chip)
@@ -87,7 +85,7 @@ def _weigh_miss(copy: Any, missed: float, late: float, path: Any, chip: Any) -> 
     missed = min(missed, 1.0)  # a miss may fetch more than was asked for
     streaming = max((1 - missed) * copy.streaming + fetching, copy.streaming)
     latency = path.latency + chip.hbm_latency * (missed + (1 - missed) * late)
-    _pace(copy.on_miss, copy, path, streaming, latency)
+    _pace(copy.on_miss, copy, streaming, latency)
 
 
 @inlined
