@@ -94,7 +94,7 @@ paths:
 l2:
   capacity: {value: 192 MiB, source: "documented: INI"}
   usable: {value: 0.7342, start: 0.7, range: [0.4, 1.0], source: fitted}
-  spread: {value: 0.01715, start: 0.25, range: [0, 0.5], source: fitted}
+  spread: {value: 0.14, start: 0.25, range: [0.1, 0.5], source: fitted}
   read_bandwidth: {value: 4.9 TB/s, range: [3.5 TB/s, 6.0 TB/s], source: "measured: COPY"}
   write_bandwidth: {value: 2.546 TB/s, start: 3.1 TB/s, range: [2.0 TB/s, 4.0 TB/s], source: fitted}
   sector: {value: 128 B, source: "documented: ARCH"}
@@ -159,5 +159,5 @@ error:
     cube: {value: 0.422, range: [0.01, 1], source: "measured: the errors on left-out families"}
     rest: {value: 0.108, range: [0.01, 1], source: "measured: the errors on left-out families"}
     fixed: {value: 4.74 us, range: [0.2 us, 20 us], source: "measured: the errors on left-out families"}
-  unvalidated: {value: 1.5, source: "assumed: half as wide again"}
-unvalidated: trans_batch accumulate switch streamk l2_bypass iterbatch hf32 swiglu groups per_block
+  unvalidated: {value: 2, source: "assumed: as the 950"}
+unvalidated: quantised_collective trans_batch accumulate switch streamk l2_bypass iterbatch hf32 swiglu groups per_block

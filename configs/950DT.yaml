@@ -4,7 +4,7 @@ extends: 950PR
 hbm:
   capacity: {value: 96 GiB, source: "documented: INI"}
   bandwidth: {value: 4.0 TB/s, source: "documented: WP"}
-  efficiency: {value: 0.6824, start: 0.73, range: [0.63, 0.9], source: fitted}
+  efficiency: {value: 0.73, range: [0.63, 0.9], source: "measured: WP, which sustains 2.7 to 3.1 TB/s"}
 links:
   mesh:
     rate: {value: 56 GB/s, source: "documented: WP"}

@@ -26,8 +26,8 @@ cube:
     hif8: {value: 8192 MAC/cycle, source: "documented: THEO"}
     mxfp8: {value: 8192 MAC/cycle, source: "documented: THEO"}
     mxfp4: {value: 16384 MAC/cycle, source: "documented: THEO"}
-  latency: {value: 90.5 cycles, start: 67 cycles, range: [25 cycles, 107 cycles], source: fitted}
-  overhead: {value: 11.46 cycles, start: 0 cycles, range: [0 cycles, 25 cycles], source: fitted}
+  latency: {value: 90.06 cycles, start: 67 cycles, range: [25 cycles, 107 cycles], source: fitted}
+  overhead: {value: 13.82 cycles, start: 0 cycles, range: [0 cycles, 25 cycles], source: fitted}
   fractal_rows: {value: 16, source: "documented: API"}
   fractal_row: {value: 32 B, source: "documented: API"}
   max_extent: {value: 4095, source: "documented: API"}
@@ -79,18 +79,18 @@ paths:
     latency: {value: 30 cycles, source: "assumed: as the loads from L1"}
   gm_to_l1:
     rate: {value: 121 B/cycle, range: [80 B/cycle, 121 B/cycle], source: "documented: KPP"}
-    latency: {value: 344.1 cycles, start: 300 cycles, range: [140 cycles, 500 cycles], source: fitted}
+    latency: {value: 317.2 cycles, start: 300 cycles, range: [140 cycles, 500 cycles], source: fitted}
     floor: {value: 39 cycles, range: [15 cycles, 150 cycles], source: "measured: COPY"}
-    row_cost: {value: 0.3167 cycles, start: 0.25 cycles, range: [0.05 cycles, 0.7 cycles], source: fitted}
+    row_cost: {value: 0.2583 cycles, start: 0.25 cycles, range: [0.05 cycles, 0.7 cycles], source: fitted}
     unaligned_efficiency: {value: 1.0, range: [0.45, 1.0], source: "assumed: no loss beyond whole requests"}
     in_flight: {value: 64 KiB, source: "documented: MAN"}
     request: {value: 256 B, source: "documented: MAN"}
   l0c_to_gm:
-    rate: {value: 100.9 B/cycle, start: 85 B/cycle, range: [64 B/cycle, 128 B/cycle], source: fitted}
-    latency: {value: 404.6 cycles, start: 380 cycles, range: [140 cycles, 800 cycles], source: fitted}
+    rate: {value: 100.4 B/cycle, start: 85 B/cycle, range: [64 B/cycle, 128 B/cycle], source: fitted}
+    latency: {value: 400.8 cycles, start: 380 cycles, range: [140 cycles, 800 cycles], source: fitted}
     floor: {value: 140 cycles, source: "assumed: KPP"}
     row_cost: {value: 0 cycles, source: "assumed: no loss beyond whole sectors"}
-    unaligned_efficiency: {value: 0.3119, start: 0.6, range: [0.3, 0.95], source: fitted}
+    unaligned_efficiency: {value: 0.314, start: 0.6, range: [0.3, 0.95], source: fitted}
   gm_to_ub:
     rate: {value: 106 B/cycle, source: "documented: PROF, shared by both vector cores"}
     latency: {value: 300 cycles, source: "assumed: ASCR"}
@@ -100,7 +100,7 @@ paths:
     in_flight: {value: 64 KiB, source: "documented: MAN"}
     request: {value: 256 B, source: "documented: MAN"}
   ub_to_gm:
-    rate: {value: 113.6 B/cycle, start: 86 B/cycle, range: [64 B/cycle, 128 B/cycle], source: fitted}
+    rate: {value: 112.2 B/cycle, start: 86 B/cycle, range: [64 B/cycle, 128 B/cycle], source: fitted}
     latency: {value: 380 cycles, source: "assumed: OSIM"}
     floor: {value: 39 cycles, source: "assumed: as gm_to_ub"}
     row_cost: {value: 0 cycles, source: "assumed: no loss beyond whole sectors"}
@@ -122,17 +122,17 @@ l2:
 hbm:
   capacity: {value: 128 GiB, source: "documented: INI"}
   bandwidth: {value: 1.6 TB/s, source: "documented: WP"}
-  efficiency: {value: 0.9558, start: 1.0, range: [0.85, 1.0], source: fitted}
-  write_efficiency: {value: 0.9153, start: 0.9, range: [0.7, 1.0], source: fitted}
+  efficiency: {value: 0.9496, start: 1.0, range: [0.85, 1.0], source: fitted}
+  write_efficiency: {value: 0.9636, start: 0.9, range: [0.7, 1.0], source: fitted}
   partial_line_cost: {value: 0, source: "assumed: no loss beyond whole bursts"}
   burst: {value: 256 B, source: "measured: the published rows of 256 B, which stream at the full rate"}
   partial_burst_cost: {value: 0.3, source: "measured: COPY, 0.77 of the rate for 128 B rows"}
-  latency: {value: 438.1 cycles, start: 400 cycles, range: [260 cycles, 700 cycles], source: fitted}
+  latency: {value: 485.5 cycles, start: 400 cycles, range: [260 cycles, 700 cycles], source: fitted}
   core_rate: {value: 100 B/cycle, range: [45 B/cycle, 121 B/cycle], source: "assumed: no faster than INI's rate of hits"}
   run_cost: {value: 0 B, source: "measured: COPY, where rows of 512 B reach the peak"}
 flags:
   ids: {value: 8, source: "documented: API"}
-  latency: {value: 19.49 cycles, start: 10 cycles, range: [1 cycles, 40 cycles], source: fitted}
+  latency: {value: 21.53 cycles, start: 10 cycles, range: [1 cycles, 40 cycles], source: fitted}
   cross_core_ids: {value: 11, source: "documented: ARCH"}
   cross_core_count: {value: 15, source: "documented: API"}
   cross_core_latency: {value: 200 cycles, source: "assumed: ASCR"}
@@ -143,13 +143,13 @@ scalar:
   queue_depth: {value: 32, source: "assumed: the 910B's, from ARCH"}
 launch:
   dispatch: {value: 0.7 us, source: "documented: SAMP"}
-  lean: {value: 1.427 us, start: 1.0 us, range: [0.3 us, 2.0 us], source: fitted}
-  library: {value: 1.427 us, start: 1.6 us, range: [0.3 us, 3.8 us], source: fitted}
+  lean: {value: 1.378 us, start: 1.0 us, range: [0.3 us, 2.0 us], source: fitted}
+  library: {value: 1.378 us, start: 1.6 us, range: [0.3 us, 3.8 us], source: fitted}
   first: {value: 2.0 us, range: [0.3 us, 6 us], source: "measured: COPY, whose tasks take 2.3 to 3.8 us longer than their loads"}
-  groups: {value: 2.214 us, start: 1.0 us, range: [0 us, 4 us], source: fitted}
+  groups: {value: 2.24 us, start: 1.0 us, range: [0 us, 4 us], source: fitted}
   conversion: {value: 1.636 us, start: 1.0 us, range: [0 us, 4 us], source: "fitted: weight-only"}
   core_start: {value: 0.28 us, range: [0 us, 1.8 us], source: "measured: OSIM, 2.05 us of set-up on one core and 2.33 us on 32"}
-  vector_cores: {value: 0.287 us, start: 0 us, range: [0 us, 5 us], source: fitted}
+  vector_cores: {value: 0.2835 us, start: 0 us, range: [0 us, 5 us], source: fitted}
   host_interval: {value: 0 us, range: [0 us, 20 us], source: "assumed: no timing from a host is published"}
 links:
   mesh:
@@ -178,11 +178,11 @@ library:
 error:
   faster:
     cube: {value: 0.01, range: [0.01, 1], source: "measured: the errors on left-out families"}
-    rest: {value: 0.116, range: [0.01, 1], source: "measured: the errors on left-out families"}
-    fixed: {value: 0.438 us, range: [0.2 us, 20 us], source: "measured: the errors on left-out families"}
+    rest: {value: 0.117, range: [0.01, 1], source: "measured: the errors on left-out families"}
+    fixed: {value: 0.458 us, range: [0.2 us, 20 us], source: "measured: the errors on left-out families"}
   slower:
-    cube: {value: 0.046, range: [0.01, 1], source: "measured: the errors on left-out families"}
-    rest: {value: 0.116, range: [0.01, 1], source: "measured: the errors on left-out families"}
-    fixed: {value: 1.76 us, range: [0.2 us, 20 us], source: "measured: the errors on left-out families"}
-  unvalidated: {value: 1.5, source: "assumed: half as wide again"}
-unvalidated: syrk trans_batch accumulate switch vector_sums streamk full_load l2_bypass iterbatch trans_a hf32 fp8 hif8 swiglu warm per_block
+    cube: {value: 0.0464, range: [0.01, 1], source: "measured: the errors on left-out families"}
+    rest: {value: 0.117, range: [0.01, 1], source: "measured: the errors on left-out families"}
+    fixed: {value: 1.75 us, range: [0.2 us, 20 us], source: "measured: the errors on left-out families"}
+  unvalidated: {value: 2, source: "measured: published rows with such features are twice as far off"}
+unvalidated: mx_weight_only quantised_collective syrk trans_batch accumulate switch vector_sums streamk full_load l2_bypass iterbatch trans_a hf32 fp8 hif8 swiglu warm per_block
