@@ -147,7 +147,7 @@ launch:
   library: {value: 1.378 us, start: 1.6 us, range: [0.3 us, 3.8 us], source: fitted}
   first: {value: 2.0 us, range: [0.3 us, 6 us], source: "measured: COPY, whose tasks take 2.3 to 3.8 us longer than their loads"}
   groups: {value: 2.24 us, start: 1.0 us, range: [0 us, 4 us], source: fitted}
-  conversion: {value: 1.636 us, start: 1.0 us, range: [0 us, 4 us], source: "fitted: weight-only"}
+  conversion: {value: 0.974 us, start: 1.0 us, range: [0 us, 4 us], source: "fitted: weight-only"}
   core_start: {value: 0.28 us, range: [0 us, 1.8 us], source: "measured: OSIM, 2.05 us of set-up on one core and 2.33 us on 32"}
   vector_cores: {value: 0.2835 us, start: 0 us, range: [0 us, 5 us], source: fitted}
   host_interval: {value: 0 us, range: [0 us, 20 us], source: "assumed: no timing from a host is published"}
@@ -178,11 +178,11 @@ library:
 error:
   faster:
     cube: {value: 0.01, range: [0.01, 1], source: "measured: the errors on left-out families"}
-    rest: {value: 0.117, range: [0.01, 1], source: "measured: the errors on left-out families"}
-    fixed: {value: 0.458 us, range: [0.2 us, 20 us], source: "measured: the errors on left-out families"}
+    rest: {value: 0.094, range: [0.01, 1], source: "measured: the errors on left-out families"}
+    fixed: {value: 0.54 us, range: [0.2 us, 20 us], source: "measured: the errors on left-out families"}
   slower:
-    cube: {value: 0.0464, range: [0.01, 1], source: "measured: the errors on left-out families"}
-    rest: {value: 0.117, range: [0.01, 1], source: "measured: the errors on left-out families"}
-    fixed: {value: 1.75 us, range: [0.2 us, 20 us], source: "measured: the errors on left-out families"}
+    cube: {value: 0.0393, range: [0.01, 1], source: "measured: the errors on left-out families"}
+    rest: {value: 0.094, range: [0.01, 1], source: "measured: the errors on left-out families"}
+    fixed: {value: 1.96 us, range: [0.2 us, 20 us], source: "measured: the errors on left-out families"}
   unvalidated: {value: 2, source: "measured: published rows with such features are twice as far off"}
 unvalidated: mx_weight_only quantised_collective syrk trans_batch accumulate switch vector_sums streamk full_load l2_bypass iterbatch trans_a hf32 fp8 hif8 swiglu warm per_block
