@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 import perfmodel
 from perfmodel import Matmul, Tiling
+from perfmodel.formats.measurements import published_files
 from perfmodel.views.style import save
 
 HERE = Path(__file__).parent
@@ -58,7 +59,8 @@ def main() -> None:
     attention()
     table = perfmodel.dispatch("m=1:4096", n=7168, k=2048, dtype="bf16", trans_b=True)
     save(perfmodel.plot_dispatch(table), PLOTS / "dispatch.png")
-    save(perfmodel.plot_validation(perfmodel.validate()), PLOTS / "accuracy.png")
+    matmuls = perfmodel.validate(*(p for p in published_files() if p.match("ascend*.csv")))
+    save(perfmodel.plot_validation(matmuls), PLOTS / "accuracy.png")
 
 
 if __name__ == "__main__":

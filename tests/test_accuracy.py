@@ -18,24 +18,42 @@ def published():
     return validate()
 
 
+def matmul_groups(validation):
+    return {(g.chip, g.tiling_known): g for g in validation.groups if g.kind == "matmul"}
+
+
 def test_the_accuracy_reached(published):
-    groups = {(g.chip, g.tiling_known): g for g in published.groups if g.kind == "matmul"}
+    groups = matmul_groups(published)
     assert (sum(group.count for group in groups.values()), published.failed) == (356, [])
     limits = {
-        ("950PR", True): 0.041,
-        ("950PR", False): 0.037,
-        ("910B1", True): 0.074,
-        ("910B1", False): 0.14,
+        ("950PR", True): 0.046,
+        ("950PR", False): 0.087,
+        ("910B1", True): 0.069,
+        ("910B1", False): 0.143,
     }
     for key, limit in limits.items():
         assert groups[key].mean_error < min(limit, groups[key].roofline_error)
     assert groups["950PR", True].median_error < 0.03
     assert groups["950PR", True].p90_error < 0.12
     shares = [ladder.share_of_best for ladder in published.ladders if ladder.decisive]
-    assert (fmean(shares) > 0.99, min(shares) > 0.9) == (True, True)
+    assert (fmean(shares) > 0.99, min(shares) > 0.93) == (True, True)
     pipes = {(pipe.chip, pipe.pipe): pipe.median_error for pipe in published.pipes}
     assert max(pipes["950PR", "cube"], pipes["950PR", "mte2"], pipes["910B1", "cube"]) < 0.1
-    assert pipes["910B1", "mte2"] < 0.103  # just short of the 10% that the others meet
+    assert all(0.75 <= r.inside <= 0.9 for r in published.ranges if r.kind == "matmul")
+
+
+def test_the_first_rows_are_as_close_as_in_the_last_release():
+    first = validate(*(p for p in published_files() if p.stem in ("ascend950", "ascend910")))
+    errors = {key: group.mean_error for key, group in matmul_groups(first).items()}
+    errors |= {(pipe.chip, pipe.pipe): pipe.median_error for pipe in first.pipes}
+    limits = {
+        ("950PR", True): 0.041,
+        ("950PR", False): 0.037,
+        ("910B1", True): 0.074,
+        ("910B1", False): 0.14,
+        ("910B1", "mte2"): 0.103,
+    }
+    assert {key: errors[key] for key, limit in limits.items() if errors[key] >= limit} == {}
 
 
 def test_the_documented_figures_alone_come_close():

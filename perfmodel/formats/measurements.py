@@ -47,7 +47,9 @@ class Measurement:
 
 
 def published_files() -> list[Path]:
-    return sorted(bundled("benchmarks/silicon").glob("*.csv"), reverse=True)
+    """The plain matmuls first, and of those the newer chip's."""
+    files = sorted(bundled("benchmarks/silicon").glob("*.csv"), reverse=True)
+    return sorted(files, key=lambda path: not path.match("ascend*.csv"))
 
 
 def read_measurements(path: PathLike) -> tuple[list[Measurement], dict[str, int]]:

@@ -26,7 +26,7 @@ def plot_validation(validation: Any, ax: Axes | None = None) -> Axes:
             [row.measured_us for row in own],
             [row.predicted_us for row in own],
             color=style.PALETTE[index % len(style.PALETTE)],
-            marker="o" if group.tiling_known else "^",
+            marker="s" if group.kind != "matmul" else "o" if group.tiling_known else "^",
             label=style.literal(f"{chips_of(group)}, {kind}: {group.mean_error:.1%}"),
             **style.marker_style(2 * len(rows), alpha=0.8),
         )
