@@ -54,7 +54,8 @@ def _finish(chip: Chip) -> int:
     sync, blocked = chip.sync[0], 0
     for core in chip.cores:
         blocked |= core.blocked
-        for done in core.done:
+        for pipe, done in enumerate(core.done):
+            core.busy[pipe] = done - core.idle[pipe]
             sync.end = max(sync.end, done)
     return DEADLOCKED if blocked else FINISHED
 

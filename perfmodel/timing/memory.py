@@ -12,15 +12,16 @@ from perfmodel.timing.tournament import clear, empty_tournament
 # A copy to or from GM. A run is a stretch of contiguous bytes, and runs are `pitch` apart.
 # The costs hold for a copy that starts `phase` bytes into a line; `bits_a_plane` and the like
 # say how far a step along each axis moves that start, and `phases` masks the bits of it that
-# matter. `on_miss` holds for a miss like the last.
+# matter. `on_miss` and `miss_latency` hold for a miss like the last, which takes `delay` to arrive.
 # `backlog` is HBM's time for as many such misses as may be in flight when the next copy begins.
 # `planes`, `rows` and `columns` reach from the first to the last, of which it takes every `steps`.
 COPY = record(
     *[(name, "i8", (3,)) for name in ("on_hit", "on_miss")],
     ("steps", "u4", (3,)),
     ("shifts", "i4", (3,)),
-    i8="bits runs run_bytes pitch alignment stored_rows floor phase phases in_l2 backlog",
-    f8="aliasing streaming per_rows windows slowdown waste last_missed last_late",
+    i8="""bits runs run_bytes pitch alignment stored_rows floor phase phases in_l2 backlog
+          delay last_fetched last_wait miss_latency""",
+    f8="aliasing streaming per_rows windows slowdown waste",
     u4="""tensor plane row column planes rows columns
           origin_plane origin_row origin_column bits_a_plane bits_a_row bits_a_column""",
     u1="path atomic",

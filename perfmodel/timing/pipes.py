@@ -42,7 +42,8 @@ def complete(
     (begin, start, end, landed), pipe = times, operation.pipe
     earlier, at = core.done[pipe], place(operation, number)
     clears, sets, done = operation.clear, operation.set, max(landed, earlier)
-    core.busy[pipe] += done - max(begin, earlier)
+    if begin > earlier:
+        core.idle[pipe] += begin - earlier
     core.free[pipe], core.done[pipe], core.started[at] = end, done, start
     flags[clears] = 0
     flags[sets] = done + latency

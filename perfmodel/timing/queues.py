@@ -30,7 +30,7 @@ def run_core(
     core = chip.cores[index(c)]
     while True:
         while runnable:
-            runnable = _step(code, chip, memory, recorder, c, runnable)
+            runnable = _step(code, chip, memory, recorder, core, runnable)
         if core.reading or (core.next == core.stop and not _next_pass(code, core)):
             return
         held = _EVERY_PIPE if is_recording(recorder) else core.waiting | ALWAYS
@@ -121,19 +121,17 @@ def _next_pass(code: Code, core: Any) -> bool:
 
 
 @inlined
-def _awaited(chip: Chip, figures: Any, c: int, operation: Any, reached: int) -> tuple[int, int]:
-    """When the flag, signal or barrier that an operation waits for comes, and the event that set
-    it. The time is 0 if that is not yet known."""
-    core = chip.cores[index(c)]
+def _awaited(chip: Chip, figures: Any, core: Any, operation: Any, reached: int) -> tuple[int, int]:
+    """When the flag, signal or barrier that an operation waits for comes, and the event that sent
+    a signal. The time is 0 if that is not yet known."""
+    if operation.kind < records.WAIT_SIGNAL or operation.kind == records.COMMIT:
+        return chip.flags[index(core.number), TIME, operation.wait], NONE
     if operation.kind == records.WAIT_SIGNAL:
         return cross_core.receive(chip, core, operation)
     if operation.kind == records.BARRIER:
         arrival = max(reached, core.done[operation.pipe])
         return cross_core.pass_barrier(chip, core, arrival, figures.barrier_latency), NONE
-    if operation.kind == records.WAIT_ROUND:
-        return chip.rounds[operation.detail].end, NONE
-    flag = chip.flags[index(c), :, operation.wait]
-    return flag[TIME], flag[SETTER] if operation.wait else NONE
+    return chip.rounds[operation.detail].end, NONE
 
 
 @inlined
@@ -166,15 +164,18 @@ def _dequeue(operation: Any, core: Any, runnable: int) -> int:
 
 
 @inlined
-def _step(code: Code, chip: Chip, memory: Memory, recorder: Recorder, c: int, runnable: int) -> int:
+def _step(
+    code: Code, chip: Chip, memory: Memory, recorder: Recorder, core: Any, runnable: int
+) -> int:
     """Time the operation at the head of the first runnable pipe, or hold that pipe. Returns the
     pipes that are then runnable."""
-    core, flags, pipe = chip.cores[index(c)], chip.flags[index(c)], trailing_zeros(runnable)
+    c, pipe = core.number, trailing_zeros(runnable)
+    flags = chip.flags[index(c)]
     behind = core.head[index(pipe)] - core.first[index(pipe)]
     entry = chip.queues[index(c), index(pipe * RING + (behind & (RING - 1)))]
     operation, figures = code.operations[entry.operation], memory.figures[0]
     reached = max(entry.issued, core.free[index(pipe)])
-    ready, setter = _awaited(chip, figures, c, operation, reached)
+    ready, setter = _awaited(chip, figures, core, operation, reached)
     if not ready:
         core.blocked |= 1 << pipe
         return _hold(core, pipe, runnable)
@@ -190,11 +191,12 @@ def _step(code: Code, chip: Chip, memory: Memory, recorder: Recorder, c: int, ru
         core.granted, end, latency = 0, flow.end, latency + flow.latency
     if operation.unit:  # the profiler counts a wait inside an instruction as its time
         begin, end = reached, max(end, flags[TRAIL, operation.wait])
-    busy_before, times = core.busy[index(pipe)], (begin, start, end, end + latency)
+    earlier, times = core.done[index(pipe)], (begin, start, end, end + latency)
     complete(operation, core, flags[TIME], core.head[index(pipe)], times, figures.flag_latency)
     done, kept = core.done[index(pipe)], NONE
 
     if is_recording(recorder):
+        setter = flags[SETTER, operation.wait] if operation.wait else setter
         flags[SETTER, operation.set] = kept = new_event(recorder, reached, done)
     if kept != NONE:
         event = recorder.events[kept]
@@ -205,7 +207,7 @@ def _step(code: Code, chip: Chip, memory: Memory, recorder: Recorder, c: int, ru
             setter,
         )
         event.issued, event.reached, event.start = entry.issued, reached, start
-        event.end, event.done, event.busy = end, done, core.busy[index(pipe)] - busy_before
+        event.end, event.done, event.busy = end, done, done - max(begin, earlier)
         event.work, event.turn = operation.occupancy, operation.turn + entry.turn
         event.l2_stall = event.hbm_stall = event.l2_bits = event.hbm_bits = 0
         if is_transfer(operation):

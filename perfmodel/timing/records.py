@@ -68,10 +68,11 @@ def is_transfer(operation: Any) -> bool:
 # pipe, of when its last operations started. Operations are counted on each pipe: `before` came in
 # earlier passes, and `head` is the first that is queued. An empty queue starts again from the front
 # of its ring, with the operation `first`, so that short queues stay in the processor's cache.
+# A pipe is `busy` until it is `done`, except while it is `idle`.
 CORE = record(
     *[
         (name, "i8", (isa.PIPE_COUNT,))
-        for name in ("before", "free", "done", "busy", "work", "queued", "head", "first")
+        for name in ("before", "free", "done", "idle", "work", "queued", "head", "first", "busy")
     ],
     ("started", "i8", (isa.PIPE_COUNT * RING,)),
     i8="""number cube awake next_awake arrived released scalar_busy last_call blocked granted

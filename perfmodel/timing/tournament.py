@@ -29,6 +29,8 @@ def _climb(tree: np.ndarray, node: int, key: int) -> tuple[int, int]:
 @inlined
 def enter(tree: np.ndarray, leaf: int, key: int) -> None:
     node = uint64(len(tree) // 2 + leaf)
+    if tree[node] == key:
+        return
     tree[node] = key
     for _ in range(_LEAST_HEIGHT):
         node, key = _climb(tree, node, key)

@@ -67,7 +67,8 @@ def _weigh(copy: Any, phase: int, writes: int, tensor: np.ndarray, path: Any, ch
     unaligned = (phase | copy.pitch) & (copy.alignment - 1) and copy.stored_rows > 1
     copy.phase, copy.streaming, copy.per_rows = phase, moved * path.per_byte, pieces * path.per_row
     copy.slowdown = copy.aliasing * atomic * (path.unaligned if unaligned else 1.0)
-    copy.windows, copy.last_missed = requested * path.per_window, NONE
+    copy.windows, copy.last_fetched = requested * path.per_window, NONE
+    copy.delay = int(chip.hbm_latency * max(copy.windows, 1.0))  # a latency for each windowful
     _pace(copy.on_hit, copy, copy.streaming, path.latency)
     served = copy.runs * _span(phase, copy.run_bytes, copy.pitch, chip.l2_request)
     copy.in_l2 = ticks(moved * atomic * chip.l2_write if writes else served * chip.l2_read)
@@ -77,10 +78,12 @@ def _weigh(copy: Any, phase: int, writes: int, tensor: np.ndarray, path: Any, ch
 
 
 @inlined
-def _weigh_miss(copy: Any, missed: float, late: float, path: Any, chip: Any) -> None:
-    """The pace of a copy that fetches a share of its bytes itself. The rest, which others fetch,
-    are `late` by a share of a miss's latency."""
-    copy.last_missed, copy.last_late = missed, late
+def _weigh_miss(copy: Any, fetched: int, wait: int, path: Any, chip: Any) -> None:
+    """The pace of a copy that fetches some of its bits itself. For the rest, which others fetch, it
+    has to `wait` what is left of a miss's delay."""
+    copy.last_fetched, copy.last_wait = fetched, wait
+    missed, late = fetched / copy.bits, wait / max(copy.delay, 1)
+    copy.miss_latency = chip.hbm_latency if fetched else int(chip.hbm_latency * late)
     fetching = missed * copy.bits / 8 * chip.hbm_core
     missed = min(missed, 1.0)  # a miss may fetch more than was asked for
     streaming = max((1 - missed) * copy.streaming + fetching, copy.streaming)
@@ -99,26 +102,26 @@ def _pass_port(port: Any, flow: Any, pace: np.ndarray) -> None:
 @inlined
 def _pass_l2(memory: Memory, flow: Any, copy: Any, writes: int) -> None:
     """L2 serves reads in the order in which they start, and writes likewise."""
-    state, counters = memory.l2[0], memory.counters[0]
+    state, counters, busy, bits = memory.l2[0], memory.counters[0], copy.in_l2, copy.bits
     if writes:
-        state.write_free = passed = max(state.write_free, flow.start) + copy.in_l2
-        counters.l2_write_busy += copy.in_l2
-        counters.written_bits += copy.bits
+        state.write_free = passed = max(state.write_free, flow.start) + busy
+        counters.l2_write_busy += busy
+        counters.written_bits += bits
     else:
-        state.read_free = passed = max(state.read_free, flow.start) + copy.in_l2
-        counters.l2_read_busy += copy.in_l2
-        counters.read_bits += copy.bits
+        state.read_free = passed = max(state.read_free, flow.start) + busy
+        counters.l2_read_busy += busy
+        counters.read_bits += bits
     flow.passed = flow.end = max(passed, flow.left_port)
 
 
 @inlined
-def _touch(memory: Memory, number: int, copy: Any, arrives: int) -> tuple[int, int, int, int]:
+def _touch(memory: Memory, number: int, copy: Any) -> tuple[int, int, int, int]:
     """`l2.touch` for a copy, whose misses queue behind its flow's earlier ones."""
     flow = memory.flows[uint64(number)]
     first = (int64(flow.plane), int64(flow.row), int64(flow.column))
     extent = (int64(copy.planes), int64(copy.rows), int64(copy.columns))
     steps = (int64(copy.steps[0]), int64(copy.steps[1]), int64(copy.steps[2]))
-    fetch = (max(memory.hbm[0].served, flow.due), arrives)
+    fetch = (max(memory.hbm[0].served, flow.due), flow.start + copy.delay)
     tensor = memory.storages[copy.tensor]
     access = (l2.ADD if copy.atomic else l2.WRITE) if number & 1 else l2.READ
     return l2.touch(memory, tensor, first, extent, steps, access, fetch)
@@ -144,9 +147,9 @@ def start_transfer(memory: Memory, number: int, port: Any) -> bool:
     `hbm.end_next` returns the flow when it does."""
     chip, flow, writes = memory.figures[0], memory.flows[uint64(number)], number & 1
     copy, block = memory.copies[flow.copy], flow.block
-    path = memory.paths[copy.path]
     if copy.phase != flow.phase:
-        _weigh(copy, int64(flow.phase), writes, memory.storages[copy.tensor], path, chip)
+        tensor, path = memory.storages[copy.tensor], memory.paths[copy.path]
+        _weigh(copy, int64(flow.phase), writes, tensor, path, chip)
 
     fetched = evicted = ready = arrives = flow.latency = flow.queued = 0
     pace, on_its_way = copy.on_hit, False
@@ -155,18 +158,14 @@ def start_transfer(memory: Memory, number: int, port: Any) -> bool:
         ready, arrives = memory.blocks[uint64(block)].ready, memory.blocks[uint64(block)].arrives
     if not found or ready > memory.hbm[0].served or arrives > flow.start:
         hbm.serve_until(flow.start, memory.hbm[0])
-        # A miss adds its latency to each windowful, and one who follows waits for what is left.
-        delay = int(chip.hbm_latency * max(copy.windows, 1.0))
         if not found:
-            fetched, evicted, ready, arrives = _touch(memory, number, copy, flow.start + delay)
+            fetched, evicted, ready, arrives = _touch(memory, number, copy)
         on_its_way = ready > memory.hbm[0].served
         if fetched or on_its_way or arrives > flow.start:
-            missed = fetched / copy.bits
-            late = min(max(arrives - flow.start, 0) / max(delay, 1), 1.0)
-            if missed != copy.last_missed or late != copy.last_late:
-                _weigh_miss(copy, missed, late, path, chip)
-            pace = copy.on_miss
-            flow.latency = chip.hbm_latency if fetched else int(chip.hbm_latency * late)
+            wait = min(max(arrives - flow.start, 0), max(copy.delay, 1))
+            if fetched != copy.last_fetched or wait != copy.last_wait:
+                _weigh_miss(copy, fetched, wait, memory.paths[copy.path], chip)
+            pace, flow.latency = copy.on_miss, copy.miss_latency
     _pass_port(port, flow, pace)
     _pass_l2(memory, flow, copy, writes)
     flow.hbm_bits = fetched + evicted
