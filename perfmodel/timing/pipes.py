@@ -47,3 +47,12 @@ def complete(
     core.free[pipe], core.done[pipe], core.started[at] = end, done, start
     flags[clears] = 0
     flags[sets] = done + latency
+
+
+@inlined
+def run_plain(
+    operation: Any, core: Any, flags: np.ndarray, number: int, start: int, latency: int
+) -> None:
+    """`complete` for an operation whose times all follow from its start."""
+    end = start + operation.occupancy
+    complete(operation, core, flags, number, (start, start, end, end + operation.latency), latency)

@@ -14,7 +14,7 @@ from perfmodel.program import isa
 from perfmodel.timing import cross_core, records
 from perfmodel.timing.cores import SETTER, TIME, TRAIL, Chip, Code
 from perfmodel.timing.memory import Memory
-from perfmodel.timing.pipes import complete, index, issue_time, number_on_pipe, place
+from perfmodel.timing.pipes import complete, index, issue_time, number_on_pipe, place, run_plain
 from perfmodel.timing.recorder import Recorder, is_recording, new_event, note_transfer
 from perfmodel.timing.records import ALWAYS, FLOW_BITS, LAST_TICK, NONE, RING, is_transfer
 from perfmodel.timing.transfers import locate
@@ -59,7 +59,7 @@ def _issue(code: Code, chip: Chip, memory: Memory, c: int, held: int) -> int:
                 break
             if not queued:
                 core.head[pipe] = core.first[pipe] = number
-            entry = chip.queues[index(c), place(operation, number - core.first[pipe])]
+            entry = _entry(chip, core, pipe, number)
             entry.issued = scalar = issue_time(operation, core, number, scalar)
             entry.operation, entry.call, entry.turn = at, core.call, core.turn
             core.queued[pipe], at = queued + 1, at + 1
@@ -72,9 +72,7 @@ def _issue(code: Code, chip: Chip, memory: Memory, c: int, held: int) -> int:
         if operation.kind == records.READ:
             _request(code, memory, core, 2 * c, (at - 1, core.call, core.turn), start)
             break
-        end = start + operation.occupancy
-        times = (start, start, end, end + operation.latency)
-        complete(operation, core, flags, number, times, flag_latency)
+        run_plain(operation, core, flags, number, start, flag_latency)
     core.next, core.scalar = at, scalar
     return runnable
 
@@ -150,17 +148,43 @@ def _hold(core: Any, pipe: int, runnable: int) -> int:
 
 
 @inlined
-def _dequeue(operation: Any, core: Any, runnable: int) -> int:
+def _dequeue(operation: Any, core: Any, pipe: int, runnable: int) -> int:
     """Count an operation out of its queue. Returns the pipes that can go on after it."""
-    pipe = operation.pipe
-    core.head[pipe] += 1
-    core.queued[pipe] -= 1
-    if core.queued[pipe] == 0:
-        runnable &= ~(1 << int64(pipe))
-        core.waiting &= ~(1 << int64(pipe))
     woken = core.blocked & operation.wakes
-    core.blocked &= ~woken
-    return runnable | woken
+    core.head[index(pipe)] += 1
+    core.queued[index(pipe)] -= 1
+    if core.queued[index(pipe)] == 0:
+        runnable &= ~(1 << pipe)
+        core.waiting &= ~(1 << pipe)
+    if woken:
+        core.blocked &= ~woken
+        runnable |= woken
+    return runnable
+
+
+@inlined
+def _entry(chip: Chip, core: Any, pipe: int, number: int) -> Any:
+    """Where a pipe's queue keeps the operation of that number."""
+    behind = index((number - core.first[index(pipe)]) & (RING - 1))
+    return chip.queues[index(core.number), index(pipe) * index(RING) + behind]
+
+
+@inlined
+def _drain(code: Code, chip: Chip, memory: Memory, core: Any, pipe: int) -> None:
+    """Time the front of a queue for as long as it neither waits nor wakes another pipe. That takes
+    half as long as `_step`, which is left the last operation at least."""
+    flags, flag_latency = chip.flags[index(core.number), TIME], memory.figures[0].flag_latency
+    number, stop = core.head[pipe], core.head[pipe] + core.queued[pipe]
+    while number + 1 < stop:
+        entry = _entry(chip, core, pipe, number)
+        operation = code.operations[entry.operation]
+        ready, wakes = flags[operation.wait], operation.wakes & core.blocked
+        if operation.kind > records.IDLE or operation.unit or wakes or not ready:
+            break
+        start = max(entry.issued, ready, core.free[pipe])
+        run_plain(operation, core, flags, number, start, flag_latency)
+        number += 1
+    core.head[pipe], core.queued[pipe] = number, stop - number
 
 
 @inlined
@@ -171,8 +195,7 @@ def _step(
     pipes that are then runnable."""
     c, pipe = core.number, trailing_zeros(runnable)
     flags = chip.flags[index(c)]
-    behind = core.head[index(pipe)] - core.first[index(pipe)]
-    entry = chip.queues[index(c), index(pipe * RING + (behind & (RING - 1)))]
+    entry = _entry(chip, core, pipe, core.head[index(pipe)])
     operation, figures = code.operations[entry.operation], memory.figures[0]
     reached = max(entry.issued, core.free[index(pipe)])
     ready, setter = _awaited(chip, figures, core, operation, reached)
@@ -219,4 +242,7 @@ def _step(
         cross_core.send(chip, core, operation, done + figures.signal_latency, kept)
     elif operation.kind == records.COMMIT:
         cross_core.commit(chip, operation, done)
-    return _dequeue(operation, core, runnable)
+    after = _dequeue(operation, core, pipe, runnable)
+    if after == runnable and operation.kind <= records.IDLE and not is_recording(recorder):
+        _drain(code, chip, memory, core, index(pipe))
+    return after
