@@ -13,13 +13,14 @@ import numpy as np
 from numba.core import event
 
 from perfmodel.compile_cache import Cache
+from perfmodel.compilers import EntryCompiler, PartCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The packages and files that hold compiled code or the constants that it freezes.
 _COMPILED_PACKAGES = ("program", "timing", "hazards")
 _COMPILED_FILES = (
-    *("compiled.py", "machine/schema.py", "machine/topology.py"),
+    *("compiled.py", "compilers.py", "machine/schema.py", "machine/topology.py"),
     *("targets/blaze/tiler/tile_search.py", "targets/blaze/tiler/start.py"),
     *("functional/deferred.py", "kernels/parts/orders.py", "kernels/parts/tasks.py"),
 )
@@ -55,7 +56,9 @@ def compiled(function: Function) -> Function:
     # numba notices edits to the function's own file only. Its cache files are named after the
     # function, so a digest in that name makes it notice edits to callees and constants too.
     function.__qualname__ += f"_{_source_digest()}"
-    dispatcher = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(pipeline_class=EntryCompiler, no_cfunc_wrapper=True, **_OPTIONS)(
+        function
+    )
     with suppress(RuntimeError):  # no folder is writable
         dispatcher._cache = Cache(function)
     _entry_points.append(dispatcher)
@@ -65,7 +68,7 @@ def compiled(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a function that only compiled code calls."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(**options, **_OPTIONS)(function))
+    return cast(Function, numba.njit(pipeline_class=PartCompiler, **options, **_OPTIONS)(function))
 
 
 class _FirstRunNotice(event.Listener):
