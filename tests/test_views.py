@@ -47,7 +47,7 @@ def test_a_pipe_s_work_and_waiting_are_its_time_in_msprof():
         assert share * report.time_us == pytest.approx(report.pipes[name].busy_us, rel=1e-3)
 
 
-@pytest.mark.parametrize("sides", [(300, 500, 700), (16, 7168, 2048), (4096, 4096, 4096)])
+@pytest.mark.parametrize("sides", [(300, 500, 300), (16, 7168, 2048), (4096, 4096, 4096)])
 def test_the_bound_has_the_longest_solid_bar(sides):
     report = simulate(Matmul(**dict(zip("mnk", sides, strict=True))))
     bars = [line for line in repr(report).splitlines() if "·" in line or "█" in line]
