@@ -22,7 +22,7 @@ from perfmodel.errors import InputError
 from perfmodel.files import PathLike, check_output, protecting_inputs, whole_file
 from perfmodel.machine.loader import load_hardware
 from perfmodel.machine.spec import Hardware, dump
-from perfmodel.run.report import Record, Viewable
+from perfmodel.run.results import Record, Viewable
 
 ROUNDS = 6
 _FOLDS = 5  # one row in so many is left out at a time, to measure the error on rows not fitted

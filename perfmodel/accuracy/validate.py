@@ -13,7 +13,8 @@ from perfmodel.accuracy.measured import Measured, predict_files
 from perfmodel.files import PathLike
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.tiling import Tiling
-from perfmodel.run.report import Record, Report, Viewable
+from perfmodel.run.report import Report
+from perfmodel.run.results import Record, Viewable
 
 T = TypeVar("T")
 LADDER_SPREAD = 1.1  # a ladder tests the ranking only if its times differ by more than this

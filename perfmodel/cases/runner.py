@@ -24,7 +24,7 @@ from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
 from perfmodel.problem.vocabulary import split_fields
 from perfmodel.program.program import Program
-from perfmodel.run.report import Record
+from perfmodel.run.results import Record
 from perfmodel.run.simulate import resolve_machine, time_plan
 from perfmodel.run.values import compute
 

@@ -150,7 +150,7 @@ def show(result: Any, as_json: bool, **extra: Any) -> None:
     """A result on standard output. `extra` texts follow it, or join its JSON."""
     extra = given(extra)
     if as_json:
-        from perfmodel.run.report import plain
+        from perfmodel.run.results import plain
 
         document = plain(result)
         click.echo(json.dumps(document | extra if extra else document, indent=2, allow_nan=False))

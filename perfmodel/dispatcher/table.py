@@ -15,7 +15,7 @@ from perfmodel.dispatcher.timetable import Entry, Timetable
 from perfmodel.errors import InputError
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
-from perfmodel.run.report import Record, Viewable
+from perfmodel.run.results import Record, Viewable
 from perfmodel.run.simulate import resolve_machine, take_tiling_fields
 from perfmodel.timing.records import TICKS
 from perfmodel.tuner.tune import objective_named

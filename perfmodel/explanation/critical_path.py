@@ -10,7 +10,7 @@ from perfmodel.arithmetic import round_up
 from perfmodel.explanation.rounds import back_through_rounds
 from perfmodel.program import isa
 from perfmodel.program.storage import fractal_columns
-from perfmodel.run.report import Record
+from perfmodel.run.results import Record
 from perfmodel.timing import records
 from perfmodel.timing.clock import Timing
 

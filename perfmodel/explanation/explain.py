@@ -5,7 +5,8 @@ from __future__ import annotations
 from perfmodel.explanation.critical_path import critical_path
 from perfmodel.explanation.suggestions import suggestions
 from perfmodel.machine import units
-from perfmodel.run.report import Record, Report, Viewable
+from perfmodel.run.report import Report
+from perfmodel.run.results import Record, Viewable
 from perfmodel.timing.clock import time_program
 from perfmodel.timing.records import NEVER
 

@@ -11,7 +11,8 @@ from perfmodel.errors import InputError
 from perfmodel.kernels.catalogue import family_of
 from perfmodel.problem.fields import as_flag
 from perfmodel.problem.tiling import FOLLOWS, Machine, Tiling
-from perfmodel.run.report import Record, Report
+from perfmodel.run.report import Report
+from perfmodel.run.results import Record
 from perfmodel.run.simulate import simulate
 from perfmodel.targets.default import tile
 from perfmodel.targets.registry import libraries_that_build

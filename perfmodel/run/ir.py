@@ -13,7 +13,8 @@ from perfmodel.kernels.catalogue import family_of
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.vocabulary import split_fields
-from perfmodel.run.report import Record, Report
+from perfmodel.run.report import Report
+from perfmodel.run.results import Record
 from perfmodel.run.simulate import resolve_machine, simulate
 
 MAX_IR_BYTES = 64 * MIB

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from perfmodel.machine.links import wiring
 from perfmodel.machine.schema import Margin
-from perfmodel.problem.fields import Fields
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
 from perfmodel.program import isa
 from perfmodel.program.storage import capacity
+from perfmodel.run.results import Record, Viewable, plain
 from perfmodel.targets.blaze.weights import msd
 from perfmodel.timing.clock import Timing
 from perfmodel.timing.records import TICKS
@@ -29,46 +28,11 @@ SCALARS = (
     *("tiling_source", "time_low_us", "time_high_us"),
 )
 OF_A_COLLECTIVE = ("collective_us", "unfused_us", "exposed_us")  # None without one
+_BREAKDOWNS = (
+    *("written_back_bytes", "pipes", "pressure", "waiting", "buffers", "cores"),
+    *("unvalidated", "notes"),
+)
 _SATURATED = 0.6  # a resource busy for less of the time than this does not bind
-
-
-class Record(dict[str, Any]):
-    """A dict whose keys are also attributes."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in self:
-            raise AttributeError(name)
-        return self[name]
-
-
-class Viewable:
-    """Shows itself as a table in a terminal and in a notebook."""
-
-    view = ""  # the module of `perfmodel.terminal` and its function that lay it out
-
-    def __rich__(self) -> Any:
-        module, function = self.view.split(".")
-        return getattr(import_module(f"perfmodel.terminal.{module}"), function)(self)
-
-    def __repr__(self) -> str:
-        return import_module("perfmodel.terminal.console").as_text(self)
-
-    def _repr_html_(self) -> str:
-        return import_module("perfmodel.terminal.console").as_html(self)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Its JSON."""
-        record: Any = self
-        return {key: plain(value) for key, value in record.items()}
-
-
-def plain(value: Any) -> Any:
-    """Reports and fields as the lists and dicts of JSON."""
-    if hasattr(value, "to_dict"):
-        return value.to_dict()
-    if isinstance(value, Fields | dict):
-        return {key: plain(value[key]) for key in value.keys()}  # noqa: SIM118
-    return [plain(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 class Report(Viewable):
@@ -302,16 +266,7 @@ class Report(Viewable):
     def keys(self) -> Iterator[str]:
         yield from ("problem", "tiling", "machine", "spec_values", *SCALARS)
         yield from OF_A_COLLECTIVE if self.problem and self.problem.ranks > 1 else ()
-        yield from (
-            "written_back_bytes",
-            "pipes",
-            "pressure",
-            "waiting",
-            "buffers",
-            "cores",
-            "unvalidated",
-            "notes",
-        )
+        yield from _BREAKDOWNS
         yield from (name for name in ("operation", "verify", "explain") if getattr(self, name))
 
     def __getitem__(self, key: str) -> Any:

@@ -21,7 +21,7 @@ from perfmodel.program.program import Program
 from perfmodel.run.arrays import expected_arrays
 from perfmodel.run.ranks import after_arrival, after_departure
 from perfmodel.run.reference import Arrays, apply_epilogue, scaled_sums, update_terms
-from perfmodel.run.report import Record
+from perfmodel.run.results import Record
 from perfmodel.run.values import compute, compute_ranks
 
 _EPSILON = 2.0**-24

@@ -12,7 +12,7 @@ from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
 from perfmodel.problem.vocabulary import overridden, split_fields
-from perfmodel.run.report import Record, Viewable
+from perfmodel.run.results import Record, Viewable
 from perfmodel.run.simulate import simulate
 from perfmodel.sweeps.rows import field_named, is_spec_key
 

@@ -11,7 +11,7 @@ from perfmodel.errors import InputError
 from perfmodel.files import PathLike, protecting_inputs
 from perfmodel.formats.tables import write_table
 from perfmodel.machine.spec import Hardware
-from perfmodel.run.report import Record, Viewable
+from perfmodel.run.results import Record, Viewable
 from perfmodel.sweeps.models import ModelRows, Pass, rows_over, take_axes
 from perfmodel.sweeps.rows import is_spec_key
 from perfmodel.sweeps.sweep import Sweep, SweepResult, tuning_options

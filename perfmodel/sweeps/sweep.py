@@ -20,7 +20,7 @@ from perfmodel.host import usable_cores
 from perfmodel.machine.loader import load_hardware
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
-from perfmodel.run.report import Record
+from perfmodel.run.results import Record
 from perfmodel.run.simulate import simulate
 from perfmodel.sweeps import executors
 from perfmodel.sweeps.journal import Journal, Result

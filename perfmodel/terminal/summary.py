@@ -14,7 +14,8 @@ from perfmodel.terminal.explanation import explanation_view
 from perfmodel.terminal.resources import resource_bars
 
 if TYPE_CHECKING:
-    from perfmodel.run.report import Record, Report
+    from perfmodel.run.report import Report
+    from perfmodel.run.results import Record
 
 _SOURCES = {
     "vendor": "the vendor's default",

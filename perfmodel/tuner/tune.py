@@ -15,7 +15,8 @@ from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Machine, Tiling
 from perfmodel.run.arguments import check_arguments
-from perfmodel.run.report import Record, Report, Viewable
+from perfmodel.run.report import Report
+from perfmodel.run.results import Record, Viewable
 from perfmodel.run.simulate import report_of, resolve_machine, take_tiling_fields
 from perfmodel.targets.default import tile
 from perfmodel.targets.registry import target_for
