@@ -108,3 +108,8 @@ def test_calibration_narrows_the_range_and_it_still_holds(tmp_path):
     (unseen,) = validate(timings(tmp_path / "b.csv", 40, card, 0.01, 2), hw=str(spec)).ranges
     assert unseen.inside >= 0.75
     assert unseen.median_width < result.range_width_before / 2
+
+
+def test_no_range_passes_the_roof_of_hbm():
+    r = simulate(Matmul(m=1, n=28672, k=4096, dtype="bf16", trans_b=True))
+    assert 28672 * 4096 * 2 / r.hbm_peak_gbps / 1e3 < r.time_low_us < r.time_us

@@ -222,8 +222,9 @@ class Report(Viewable):
 
     @property
     def time_low_us(self) -> float:
-        """A card should be faster than this one time in ten. None beats the cube's peak."""
-        at_peak = min(self.time_us * self.mac_utilization + self.hw.launch.dispatch, self.time_us)
+        """A card should be faster than this one time in ten. None beats the roofline."""
+        roof = max(self.mac_utilization, self.hbm_gbps / self.hbm_peak_gbps)
+        at_peak = min(self.time_us * roof + self.hw.launch.dispatch, self.time_us)
         return max(self.time_us - self._margin_us(self.hw.error.faster), at_peak)
 
     @property
