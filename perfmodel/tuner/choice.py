@@ -54,7 +54,7 @@ def runners_up(trials: Trials, best: Trial, count: int) -> list[Trial]:
         t = trial.plan.tiling
         leaders.setdefault((t.base_m, t.base_n, t.split_k, t.full_load, t.iter_batch_l1), trial)
     others = islice(dict.fromkeys((*leaders.values(), *ranked)), 1, None)
-    end = trials.effort + _CHECKING_EFFORT
+    end = trials.effort + _CHECKING_EFFORT - trials.check_effort
     affordable = (trial for trial in others if trial.excess or trials.effort < end)
     return sorted(islice(filter(trials.is_safe, affordable), count), key=lambda t: t.ticks)
 

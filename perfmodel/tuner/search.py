@@ -16,7 +16,7 @@ from perfmodel.tuner.trials import Trial, Trials
 
 MAX_EXHAUSTIVE = 10**7  # pairs of a shape and a pipeline
 _EFFORT, _MOST_EFFORT = 0.11, 0.4  # in `Trials.effort`
-_LEAST_SIMULATIONS = 20
+_USUAL_SIMULATIONS, _LEAST_SIMULATIONS = 20, 4
 _WIDE_GAP, _LEAST_SHARE = 0.05, 0.3  # nearer than that to the bound, a share of the effort will do
 _PAIRS, _SMALL_PAIRS = 16_000, 100_000  # brought into the pool at a time
 _STAGES = (0.3, 0.45, 0.85, 1.0)  # the share of the effort at which each ends
@@ -40,7 +40,8 @@ class Search:
         """The size of the space: counted for the expanded shapes, in proportion for the rest."""
         pool, best = self.pool, self.trials.best
         pipelines = pool.pipelines_seen / max(int(pool.entered[1].sum()), 1)
-        options = prod(map(len, self.space.options(best.candidate, best.plan))) if best else 1
+        groups = self.space.options(best.candidate, best.plan) if best else []
+        options = prod(len(changes) + 1 for changes in groups)
         count = round(len(pool.shape_bounds) * max(pipelines, 1) * options)
         return max(count, len(self.trials.by_tiling))
 
@@ -52,8 +53,7 @@ class Search:
     def run(self, patient: bool) -> None:
         """Search with an effort that suits the problem; or, if `patient`, until time runs out."""
         trials, small = self.trials, self.space.small
-        usual = min(max(_EFFORT, _LEAST_SIMULATIONS * trials.effort), _MOST_EFFORT)
-        effort, pairs = (_MOST_EFFORT, _SMALL_PAIRS) if small else (usual, _PAIRS)
+        effort, pairs = (_MOST_EFFORT, _SMALL_PAIRS) if small else (self._usual_effort(), _PAIRS)
         for seed in self.space.seeds():
             trials.attempt(seed)
         while True:
@@ -76,6 +76,16 @@ class Search:
         for _ in self._every_option() if patient or (small and trials.effort < effort) else ():
             if not patient and trials.effort > effort:
                 break
+
+    def _usual_effort(self) -> float:
+        """More for a large kernel, up to a limit that leaves room to check the default and a
+        winner."""
+        trials = self.trials
+        wanted = max(_EFFORT, _USUAL_SIMULATIONS * trials.run_effort)
+        allowed = max(
+            _MOST_EFFORT - 2 * trials.check_effort, _LEAST_SIMULATIONS * trials.run_effort
+        )
+        return min(wanted, allowed)
 
     def _left_to_gain(self) -> float:
         """The share of the usual effort that the gap to the bound is worth."""

@@ -66,6 +66,16 @@ class Trials:
         )
         return self._effort + checks
 
+    @property
+    def run_effort(self) -> float:
+        """Of one simulation of the longest trial so far."""
+        return _PER_RUN + self.longest * _PER_INSTRUCTION
+
+    @property
+    def check_effort(self) -> float:
+        """Of finding that a trial is safe."""
+        return len(self.guard.cases) * self.run_effort if self.guard else 0.0
+
     def attempt(self, candidate: Candidate, shape: int = -1) -> Trial | None:
         """None if the candidate is illegal, or not for the target."""
         key = candidate.key()
