@@ -35,6 +35,7 @@ from perfmodel.timing.cores import ROUND, Chip, Code, wake
 from perfmodel.timing.memory import Memory
 from perfmodel.timing.recorder import Recorder
 from perfmodel.timing.records import LAST_TICK, TICKS, ticks
+from perfmodel.timing.transfers import pass_l2
 
 # The grain of the simulation: a step is short enough not to hold L2 for long.
 _STEP_BYTES, _MOST_STEPS, _MOST_CHANNELS = 1 << 21, 64, 8
@@ -133,7 +134,9 @@ def _pass_memory(chip: Chip, memory: Memory, link: Link, round: Any, now: int) -
         box = link.table[state.round, side:]
         bits, missed, dirty, awaited = _touch(memory, box, state.step, round.steps, side, now)
         fetched, evicted, ready = fetched + missed, evicted + dirty, max(ready, awaited)
-        state.memory_free = max(state.memory_free, _pass_l2(memory, bits, side, now))
+        writes = side == DESTINATION
+        busy = ticks(bits / 8 * (figures.l2_write if writes else figures.l2_read))
+        state.memory_free = max(state.memory_free, pass_l2(memory, now, busy, bits, writes))
         round.l2_bits += bits
     round.hbm_bits += fetched + evicted
     counters.missed_bits += fetched
@@ -171,20 +174,3 @@ def _touch(
         fetched, evicted, ready = fetched + found[0], evicted + found[1], max(ready, found[2])
     elements = (count - first) * extent[0] * extent[1] * extent[2]
     return elements * tensor[isa.BITS], fetched, evicted, ready
-
-
-@inlined
-def _pass_l2(memory: Memory, bits: int, side: int, now: int) -> int:
-    """When L2 has served so many bits, in their turn among the cores'."""
-    state, figures, counters = memory.l2[0], memory.figures[0], memory.counters[0]
-    if side == DESTINATION:
-        busy = ticks(bits / 8 * figures.l2_write)
-        state.write_free = max(state.write_free, now) + busy
-        counters.l2_write_busy += busy
-        counters.written_bits += bits
-        return state.write_free
-    busy = ticks(bits / 8 * figures.l2_read)
-    state.read_free = max(state.read_free, now) + busy
-    counters.l2_read_busy += busy
-    counters.read_bits += bits
-    return state.read_free

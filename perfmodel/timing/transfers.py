@@ -100,18 +100,19 @@ def _pass_port(port: Any, flow: Any, pace: np.ndarray) -> None:
 
 
 @inlined
-def _pass_l2(memory: Memory, flow: Any, copy: Any, writes: int) -> None:
-    """L2 serves reads in the order in which they start, and writes likewise."""
-    state, counters, busy, bits = memory.l2[0], memory.counters[0], copy.in_l2, copy.bits
+def pass_l2(memory: Memory, start: int, busy: int, bits: int, writes: int) -> int:
+    """When L2 is done with some bits. It serves reads in the order in which they start, and writes
+    likewise."""
+    state, counters = memory.l2[0], memory.counters[0]
     if writes:
-        state.write_free = passed = max(state.write_free, flow.start) + busy
+        state.write_free = passed = max(state.write_free, start) + busy
         counters.l2_write_busy += busy
         counters.written_bits += bits
     else:
-        state.read_free = passed = max(state.read_free, flow.start) + busy
+        state.read_free = passed = max(state.read_free, start) + busy
         counters.l2_read_busy += busy
         counters.read_bits += bits
-    flow.passed = flow.end = max(passed, flow.left_port)
+    return passed
 
 
 @inlined
@@ -167,7 +168,8 @@ def start_transfer(memory: Memory, number: int, port: Any) -> bool:
                 _weigh_miss(copy, fetched, wait, memory.paths[copy.path], chip)
             pace, flow.latency = copy.on_miss, copy.miss_latency
     _pass_port(port, flow, pace)
-    _pass_l2(memory, flow, copy, writes)
+    passed = pass_l2(memory, flow.start, copy.in_l2, copy.bits, writes)
+    flow.passed = flow.end = max(passed, flow.left_port)
     flow.hbm_bits = fetched + evicted
     if found:
         l2.make_newest(memory.blocks, uint64(block))
