@@ -75,13 +75,14 @@ def calibrate(
 
     fitted = list(map(_change, predictor.parameters, position.tolist()))
     own = [v for v in fitted if v.key in base.entries and base.entries[v.key].owner == v.spec]
+    error_before = summarise(before).mean_error
     result = Calibration(
         base=base.name,
         rows=len(measured),
         rows_left_out=len(unseen),
-        error_before=summarise(before).mean_error,
+        error_before=error_before,
         error_after=summarise(after).mean_error,
-        left_out_error_before=summarise(before).mean_error if unseen else None,
+        left_out_error_before=error_before if unseen else None,
         left_out_error=summarise(unseen).mean_error if unseen else None,
         margins=margins,
         range_width_before=_median_width(before),
