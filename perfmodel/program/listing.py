@@ -85,7 +85,8 @@ def listing(program: Program) -> Iterator[str]:
             indent = "    " if passes > 1 else "  "
             yield f"{indent}{isa.PIPES[pipe].upper():8}{describe_instruction(program, row)}"
             in_loop = passes > 1 and not ends_loop
-    yield from ["\nlink:"] * bool(program.rounds)
+    if program.rounds:
+        yield "\nlink:"
     yield from (f"  round {number}: {round}" for number, round in enumerate(program.rounds))
     for core in range(program.core_count):
         yield f"\n{program.core_name(core)}:"

@@ -199,5 +199,6 @@ def check_numbers(count: int, instructions: np.ndarray) -> None:
     """Every commit and every wait must name a round."""
     ops = instructions[:, isa.OP]
     named = instructions[(ops == isa.COMMIT) | (ops == isa.WAIT_ROUND), isa.VALUE]
-    for number in named[(named < 0) | (named >= count)][:1]:
-        raise InputError(f"round = {number}: the kernel queues {count}, numbered from 0")
+    unknown = named[(named < 0) | (named >= count)]
+    if len(unknown):
+        raise InputError(f"round = {unknown[0]}: the kernel queues {count}, numbered from 0")
