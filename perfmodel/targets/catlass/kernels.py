@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -19,7 +20,6 @@ from perfmodel.targets.catlass import rules
 from perfmodel.targets.catlass.catalogue import ENTRIES
 from perfmodel.targets.catlass.entry import Entry
 from perfmodel.targets.catlass.export import using_lines
-from perfmodel.targets.catlass.reader import read_source
 from perfmodel.targets.catlass.square import TILER
 from perfmodel.targets.catlass.stock import settle
 from perfmodel.targets.cutting import CuttingKernel
@@ -27,6 +27,7 @@ from perfmodel.targets.target import LibraryKernel, Target, describe_choice
 from perfmodel.tiler.complete import Tiled, complete
 from perfmodel.tiler.shape import Choice
 
+_SIGNS = re.compile(r"\bGemm::|\bGemmShape\b|\bL[01]TileShape\b|\bMmad[A-Z]\w+\s*<|\bCatlass::")
 # With these, nothing is left for a stock example to fill in.
 _DECLARED = {"base_m", "base_n", "base_k", "l1_k", "l1_buffers", "unit_flag", "swizzle_offset"}
 
@@ -59,9 +60,11 @@ def _examples(units: Family) -> Iterator[Choice]:
 
 
 def _read(text: str, problem: Matmul, hw: Hardware) -> Choice | None:
-    reading = read_source(text, problem, hw)
-    if reading is None:
+    if not _SIGNS.search(text):
         return None
+    from perfmodel.targets.catlass.reader import read_source  # its parser is slow to import
+
+    reading = read_source(text, problem, hw)
     alone = replace(CATLASS, kernels=(as_kernel(reading.entry),))
     tiling = alone.complete(problem, reading.fields, hw).plan.tiling
     for note in reading.notes:

@@ -28,7 +28,6 @@ from perfmodel.targets.catlass.source import (
 )
 from perfmodel.tiler.shape import Choice
 
-_SIGNS = re.compile(r"\bGemm::|\bGemmShape\b|\bL[01]TileShape\b|\bMmad[A-Z]\w+\s*<|\bCatlass::")
 _PADDED_PITCH = 256  # elements: the examples that pad do so for any other multiple
 
 
@@ -38,10 +37,7 @@ class Reading(NamedTuple):
     notes: list[str]  # what of the kernel is timed as something near it
 
 
-def read_source(text: str, problem: Matmul, hw: Hardware) -> Reading | None:
-    """None if the text is not CATLASS's."""
-    if not _SIGNS.search(text):
-        return None
+def read_source(text: str, problem: Matmul, hw: Hardware) -> Reading:
     folds = problem.foldable and "Batched" not in text
     declared = declared_kernels(read_aliases(text, _extents(problem, hw, folds)))
     if not declared:
