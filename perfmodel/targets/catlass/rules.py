@@ -14,7 +14,7 @@ from perfmodel.problem.dtypes import DTYPES, MX_BLOCK
 from perfmodel.targets.catlass import policies
 from perfmodel.targets.catlass.entry import A2, Entry, Limits, arch_of
 from perfmodel.targets.plain import has_row_groups, is_plain
-from perfmodel.targets.target import Choices
+from perfmodel.targets.target import Choices, describe_choice
 from perfmodel.tiler.shape import Choice
 
 Need = Callable[[Family], bool]
@@ -38,8 +38,7 @@ def needs(entry: Entry) -> dict[str, Need]:
         f"takes {_TAKES[entry.takes][0]}": _TAKES[entry.takes][1],
     }
     for name, values in listed.items():
-        words = " or ".join(str(value).lower() for value in values)
-        found[f"takes {name} = {words}"] = partial(_is_among, name, values)
+        found[describe_choice(name, values)] = partial(_is_among, name, values)
     if output.descales == ("none",):
         found["writes int32 from int8, and floats from floats"] = lambda u: (
             (u.problem.c_dtype == "int32") == (u.problem.a_dtype == "int8")
