@@ -8,11 +8,10 @@ from perfmodel.problem.dtypes import MX_BLOCK
 from perfmodel.targets.blaze import values as shared
 from perfmodel.targets.blaze import weight_structs as structs
 from perfmodel.targets.blaze.operators import MX_A8W4, WEIGHT_QUANT, KeyParts
+from perfmodel.targets.blaze.quant_data import TYPE_NUMBERS
 from perfmodel.targets.blaze.structs import Values
 from perfmodel.targets.blaze.weights import split, swat
 from perfmodel.targets.blaze.weights.grid import share
-
-_GE_TYPES = {"fp16": 1, "bf16": 27}
 
 
 def _key(plan: Plan, template: str) -> KeyParts:
@@ -122,7 +121,7 @@ def a8w4(plan: Plan) -> str:
         "hasX1Scale": 1,
         "hasX2Scale": 1,
         "weightNz": packed,
-        "yDtype": _GE_TYPES[p.c_dtype],
+        "yDtype": TYPE_NUMBERS[p.c_dtype],
         "l1BufferNum": t.l1_buffers,
     }
     return MX_A8W4.export(plan, structs.SWAT, {"scales": "mx", "nz": packed}, values)

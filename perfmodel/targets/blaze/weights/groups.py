@@ -12,6 +12,7 @@ import numpy as np
 
 from perfmodel.arithmetic import ceil_div, round_down, round_up
 from perfmodel.kernels.units import Units
+from perfmodel.targets.blaze.conditions import last_extent
 from perfmodel.targets.blaze.weights.grid import evened, on_grid, share
 from perfmodel.tiler.shape import Choice, Shape
 
@@ -146,7 +147,7 @@ def _ranking(shape: Shape, t: Tiles, l1_k: Any) -> list[Any]:
     in_lines = (inner % (2 * _LINE) == 0) | (inner >= whole)
     if shape.n * p.b_type.bits <= shape.m * shape.bits:
         return [in_lines, supply]
-    return [in_lines, ((t.core_n - 1) % t.n + 1) * l1_k, supply]
+    return [in_lines, last_extent(t.core_n, t.n) * l1_k, supply]
 
 
 def _depth_of_a(shape: Shape, m: int, n: int, base_k: int, l1_k: int, one_row: bool) -> Choice:
