@@ -32,9 +32,9 @@ def cut_and_block(members: Values, problem: Matmul, hw: Hardware) -> tuple[Choic
     With a collective, that is the longest block."""
     blocks = blocks_of(members, problem)
     cut: Choice = {"comm_blocks": blocks} if blocks else {}
-    return cut, block_problem(
-        cut_family(problem, cut, hw, CUTTER)
-    ) if problem.ranks > 1 else problem
+    if problem.ranks > 1:
+        return cut, block_problem(cut_family(problem, cut, hw, CUTTER))
+    return cut, problem
 
 
 def _read(text: str, problem: Matmul, hw: Hardware) -> Choice | None:

@@ -35,10 +35,9 @@ def _choose(shape: Shape) -> Choice:
         return _through_gm(shape)
     if problem.a_type.is_mx:
         return swat.choose(shape)
-    by_groups = not (problem.groups or problem.batch > 1 or split.takes(problem)) and groups.choose(
-        shape
-    )
-    return by_groups or split.choose(shape)
+    if problem.groups or problem.batch > 1 or split.takes(problem):
+        return split.choose(shape)
+    return groups.choose(shape) or split.choose(shape)
 
 
 def _published(plan: Plan) -> bool:
