@@ -3,6 +3,7 @@ FixPipe writes each twice: as it is to one vector core, and transposed to the ot
 
 from __future__ import annotations
 
+from copy import copy
 from functools import lru_cache
 from typing import Any
 
@@ -110,7 +111,8 @@ def _order(body: Body, first: str, then: str) -> None:
 def _with_mirror_images(tasks: Tasks) -> Tasks:
     """The second vector core has the mirror image, which on the diagonal is nothing."""
     task, second = np.divmod(np.arange(2 * len(tasks)), 2)
-    shares, tiles = tasks.take(task), tasks.take(task)
+    tiles = tasks.take(task)
+    shares = copy(tiles)
     shares.core = 2 * tiles.core + second
     shares.row = np.where(second, tiles.column, tiles.row)
     shares.column = np.where(second, tiles.row, tiles.column)
