@@ -15,7 +15,7 @@ from perfmodel.dispatcher.timetable import Entry, Timetable
 from perfmodel.errors import InputError
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
-from perfmodel.run.results import Record, Viewable
+from perfmodel.run.results import Record, Viewable, machine_fields, spec_values
 from perfmodel.run.simulate import resolve_machine, take_tiling_fields
 from perfmodel.timing.records import TICKS
 from perfmodel.tuner.tune import objective_named
@@ -84,11 +84,8 @@ def dispatch(
         over=axis.name,
         step=axis.sizes.step,
         problem=Record(timetable.fixed_fields()),
-        machine=Record(
-            dict(machine)
-            | {"soc": chip.origin, "cube_cores": chip.cores.cube, "freq_mhz": chip.cores.clock}
-        ),
-        spec_values=Record((key, e.value) for key, e in chip.entries.items() if e.source == "set"),
+        machine=machine_fields(chip, machine.l2_state, machine.launch),
+        spec_values=spec_values(chip),
         target=timetable.target.name,
         objective=timetable.objective,
         ranges=ranges,

@@ -14,7 +14,7 @@ from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
 from perfmodel.program import isa
 from perfmodel.program.storage import capacity
-from perfmodel.run.results import Record, Viewable, plain
+from perfmodel.run.results import Record, Viewable, machine_fields, plain, spec_values
 from perfmodel.targets.blaze.weights import msd
 from perfmodel.timing.clock import Timing
 from perfmodel.timing.records import TICKS
@@ -255,14 +255,11 @@ class Report(Viewable):
 
     @property
     def machine(self) -> Record:
-        cores = self.hw.cores
-        state = {"l2_state": self.l2_state, "launch": self.launch}
-        return Record(soc=self.hw.origin, cube_cores=cores.cube, freq_mhz=cores.clock, **state)
+        return machine_fields(self.hw, self.l2_state, self.launch)
 
     @property
     def spec_values(self) -> Record:
-        """The values that replace the spec's, as `--set` takes them."""
-        return Record((key, e.value) for key, e in self.hw.entries.items() if e.source == "set")
+        return spec_values(self.hw)
 
     def keys(self) -> Iterator[str]:
         yield from ("problem", "tiling", "machine", "spec_values", *SCALARS)

@@ -1,10 +1,11 @@
-"""What all results share: keys that are attributes, JSON, and a table to show."""
+"""What all results share: keys that are attributes, JSON, a table to show, and their machine."""
 
 from __future__ import annotations
 
 from importlib import import_module
 from typing import Any
 
+from perfmodel.machine.spec import Hardware
 from perfmodel.problem.fields import Fields
 
 
@@ -45,3 +46,13 @@ def plain(value: Any) -> Any:
     if isinstance(value, Fields | dict):
         return {key: plain(value[key]) for key in value.keys()}  # noqa: SIM118
     return [plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def machine_fields(hw: Hardware, l2_state: str, launch: str) -> Record:
+    cores, state = hw.cores, {"l2_state": l2_state, "launch": launch}
+    return Record(soc=hw.origin, cube_cores=cores.cube, freq_mhz=cores.clock, **state)
+
+
+def spec_values(hw: Hardware) -> Record:
+    """The values that replace the spec's, as `--set` takes them."""
+    return Record((key, e.value) for key, e in hw.entries.items() if e.source == "set")
