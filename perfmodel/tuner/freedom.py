@@ -34,11 +34,11 @@ class Freedom:
     def has(self, kernel: int, name: str, value: Any) -> bool:
         return value in self.choices[kernel].get(name, (value,))
 
-    def allows(self, **fields: Any) -> bool:
-        """Whether some kernel has all these values."""
+    def allows(self, among: list[int] | None = None, /, **fields: Any) -> bool:
+        """Whether some kernel, of all or `among` those, has all these values."""
         return any(
             all(self.has(kernel, name, value) for name, value in fields.items())
-            for kernel in range(len(self.kernels))
+            for kernel in (range(len(self.kernels)) if among is None else among)
         )
 
     def may_set(self, name: str) -> bool:

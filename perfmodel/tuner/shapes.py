@@ -87,10 +87,6 @@ class _Dealer:
         shapes["kernels"] = np.full(len(shapes["tiles"]), told)
         return concatenate([shapes, *(self._own_cuts(plain, index) for index in self.cutters)])
 
-    def _allows(self, **fields: Any) -> bool:
-        has = self.freedom.has
-        return any(all(has(index, *item) for item in fields.items()) for index in self.told)
-
     def _own_cuts(self, plain: Columns, index: int) -> Columns:
         """For a kernel that cuts up work by the cores that it is launched on: all of them, or so
         many for each tile of a single wave."""
@@ -149,7 +145,7 @@ class _Dealer:
 
     def _tail_splits(self, base: Columns) -> list[Columns]:
         given, sharers, parts = self.freedom.given, self._sharers(base), []
-        if given.get("scheduler") == "block" or not self._allows(tail_split=True):
+        if given.get("scheduler") == "block" or not self.freedom.allows(self.told, tail_split=True):
             return []
         cuts = (base["split_k"] == 1) & (base["streamk"] == 0) & (sharers > 1)
         cuts &= (base["tiles"] > self.cores) | bool(given.get("tail_split"))
@@ -168,12 +164,12 @@ class _Dealer:
         filling, one_wave = np.minimum(self._sharers(base), most), tiles <= self.cores
         counts = sorted(s for s in {*_SLICES, freedom.given.get("split_k", 2)} if 1 < s <= most)
         parts = []
-        if self._allows(scheduler="streamk", split_k=2):
+        if freedom.allows(self.told, scheduler="streamk", split_k=2):
             parts.append(self._vary(base, filling > 1, streamk=1, split_k=filling))
             for slices in counts:
                 where = (slices < filling) & (one_wave | (slices <= _FEW_SLICES))
                 parts.append(self._vary(base, where, streamk=1, split_k=slices))
-        if self._allows(split_k=2):
+        if freedom.allows(self.told, split_k=2):
             parts.append(self._vary(base, (filling > 1) & one_wave, streamk=0, split_k=filling))
             for slices in counts:
                 more_waves = (tiles * slices > self.cores) & (tiles < 2 * self.cores)
