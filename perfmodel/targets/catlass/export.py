@@ -11,6 +11,7 @@ from perfmodel.targets.catlass import policies, schedulers
 from perfmodel.targets.catlass.entry import ELEMENTS, Aliases, Entry
 
 CORES = "aicCoreUsed"  # as the examples name it
+FOLDED = "The batches share B, so m counts the rows of all of them."
 _WIDTH = 120
 _HEADERS = {  # by the start of the names that each declares
     "Gemm::Block::BlockSchedulerAswt": "gemm/block/block_scheduler_aswt",
@@ -57,7 +58,7 @@ def _comments(entry: Entry, plan: Plan) -> list[str]:
     return [
         f"{entry.kernel} for {problem.describe()}",
         f"Launch it on {CORES} cores{passes}.",
-        "The batches share B, so m counts the rows of all of them." * plan.tiling.fold_batch,
+        FOLDED * plan.tiling.fold_batch,
         "The batch count is 1." * (entry.takes == "batches" and problem.batch == 1),
         "An operand that all batches share has a batch stride of 0."
         * (problem.batch_a != problem.batch_b),

@@ -96,6 +96,8 @@ class Catlass(Target):
         units = family_of(problem, hw)
         tile = partial(complete, problem, hw=hw, tiler=TILER)
         check_fields(given, units)
+        if given.get("fold_batch"):
+            units = family_of(problem.folded(), hw)
         refusals: list[tuple[int, int, str]] = []
         for kernel in self.kernels_for(units):
             choices = kernel.choices(units)

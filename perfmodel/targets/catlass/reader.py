@@ -18,7 +18,7 @@ from perfmodel.targets.catlass.catalogue import ENTRIES
 from perfmodel.targets.catlass.cpp import read_aliases
 from perfmodel.targets.catlass.cpp_expressions import Value
 from perfmodel.targets.catlass.entry import Entry, arch_of
-from perfmodel.targets.catlass.export import CORES
+from perfmodel.targets.catlass.export import CORES, FOLDED
 from perfmodel.targets.catlass.source import (
     Declared,
     as_type,
@@ -38,6 +38,9 @@ class Reading(NamedTuple):
 
 
 def read_source(text: str, problem: Matmul, hw: Hardware) -> Reading:
+    if problem.foldable and FOLDED in text:  # even a kernel for batches then runs one matrix
+        reading = read_source(text, problem.folded(), hw)
+        return reading._replace(fields=reading.fields | {"fold_batch": True})
     folds = problem.foldable and "Batched" not in text
     declared = declared_kernels(read_aliases(text, _extents(problem, hw, folds)))
     if not declared:
