@@ -194,7 +194,9 @@ def test_the_manual_lists_every_kernel(examples):
 @pytest.mark.parametrize("bypass", [{}, {"l2_bypass": "none"}])
 def test_folded_batches_read_back_whichever_kernel_runs_them(soc, bypass, tmp_path):
     problem = Matmul(m=3264, n=64, k=3992, dtype="bf16", batch=2, batch_b=1)
-    report = simulate(problem, Tiling(fold_batch=True, output="direct", **bypass), soc, target="catlass")
+    report = simulate(
+        problem, Tiling(fold_batch=True, output="direct", **bypass), soc, target="catlass"
+    )
     text = export(report, "catlass")
     assert ("BatchedMatmul" in text) == (soc == ASCEND950 and bool(bypass))
     (tmp_path / "kernel.cpp").write_text(text, "utf-8")
