@@ -1,5 +1,6 @@
 """Specs: the bundled ones, users' own, and bad ones."""
 
+import pickle
 from pathlib import Path
 
 import pytest
@@ -142,3 +143,10 @@ def test_a_stored_spec_of_format_1_opens_whole():
     cycles = [simulate(Matmul(m=m, n=n, k=k), hw=hw).cycles for m, n, k in shapes]
     # The last is 80 cycles under the release that stored it, whose sharers all paid a whole miss.
     assert cycles == [10615, 78327, 1065932]
+
+
+def test_a_chip_that_is_sent_to_a_worker_twice_arrives_as_one_object():
+    chips = [load_hardware("950PR", {"l2.capacity": size}) for size in ("64 MiB", "32 MiB")]
+    first, second = (pickle.loads(pickle.dumps(chips)) for _ in range(2))
+    assert first[0] is second[0] and first[1] is second[1]
+    assert [hw.digest for hw in first] == [hw.digest for hw in chips]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import yaml
@@ -95,7 +96,11 @@ class Hardware:
         return f"<Hardware {self.name}: {self.cores.cube} cube cores at {self.cores.clock:g} MHz>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Hardware, (self.name, self.entries, self.origin, self.files)
+        return _unpickled, (self._pickled,)
+
+    @cached_property
+    def _pickled(self) -> bytes:
+        return pickle.dumps((self.name, self.entries, self.origin, self.files))
 
     def with_values(self, values: Mapping[str, Any]) -> Hardware:
         """This chip with some values replaced, such as `{"l2.capacity": "256 MiB"}`."""
@@ -121,6 +126,12 @@ class Hardware:
 
     def peak_tflops(self, family: str) -> float:
         return 2e-6 * self.mac_rate(family) * self.cores.cube * self.cores.clock
+
+
+@lru_cache(maxsize=256)
+def _unpickled(pickled: bytes) -> Hardware:
+    """A worker gets one object however often a chip is sent, since drafts belong to that object."""
+    return Hardware(*pickle.loads(pickled))
 
 
 def check_key(key: str, value: Any, entries: Mapping[str, Entry]) -> None:
