@@ -14,13 +14,18 @@ from perfmodel import InputError, Matmul, Tiling, load_hardware, simulate
 from perfmodel.kernels import build
 from perfmodel.program import isa
 from perfmodel.program.program import link
-from perfmodel.replay import Gap, Replay, kept, replayed
+from perfmodel.replay import Gap, Replay, kept, replayed, tree
 from perfmodel.targets.default import tile
 
 
 @pytest.fixture(autouse=True)
 def no_drafts():
     build.DRAFTS.forget()
+
+
+@pytest.fixture
+def early_shortcuts(monkeypatch):
+    monkeypatch.setattr(tree, "_WALKS_TO_A_SHORTCUT", 3)
 
 
 def tables(program):
@@ -47,7 +52,7 @@ def neighbours(rng, problem, tiling):
 
 
 @pytest.mark.parametrize("soc", ["950PR", "910B1"])
-def test_kept_and_fresh_drafts_give_the_same_program(soc):
+def test_kept_and_fresh_drafts_give_the_same_program(soc, early_shortcuts):
     rng, hw, reused = random.Random(soc), load_hardware(soc), 0
     for number in range(60):
         drawn = draw_problem(rng, soc, largest=200)
@@ -153,7 +158,7 @@ def _catches(box):
         _catches,
     ],
 )
-def test_whatever_a_function_does_it_is_replayed_rightly(function):
+def test_whatever_a_function_does_it_is_replayed_rightly(function, early_shortcuts):
     rng, replay = random.Random(0), Replay(lambda box: [kept(function(box))])
     for _ in range(200):
         x, y, z = (rng.randrange(4) for _ in range(3))

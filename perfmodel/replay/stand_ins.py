@@ -10,6 +10,7 @@ from types import FunctionType, MethodType
 from typing import Any, NamedTuple, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Step = tuple[Any, int, int, Any]  # a function; its left and right steps; the right if that is 0
 
 _LONGEST_PATH = 1 << 12  # steps
 
@@ -26,7 +27,7 @@ def _keys(mapping: dict[Any, Any], _: None) -> Exactly:
     return Exactly(mapping)
 
 
-def _call_on(value: Any, function: Callable[[Any], Any]) -> Any:
+def call_on(value: Any, function: Callable[[Any], Any]) -> Any:
     return function(value)
 
 
@@ -58,7 +59,7 @@ class Path:
 
     def __init__(self, inputs: tuple[Any, ...], settled: frozenset[type]) -> None:
         self.settled, self.values = settled, [inputs]
-        self.steps: list[tuple[Any, int, int, Any]] = []
+        self.steps: list[Step] = []
         self.results: list[Any] = [StandIn(self, 0)]  # the values, as the function gets them
         self.numbers: dict[Any, int] = {}  # of the steps, so that none is taken twice
         self.broken = False
@@ -202,7 +203,7 @@ def _opened(value: Any) -> Any:
 def _unary(function: Callable[[Any], Any], value: Any) -> Any:
     if type(value := _current(value)) is not StandIn:
         return function(value)
-    return value._path.take(_call_on, value._step, 0, function)
+    return value._path.take(call_on, value._step, 0, function)
 
 
 def _binary(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
@@ -264,7 +265,7 @@ def replayed(function: Function) -> Function:
             return function(*map(_current, arguments))
         if len(arguments) == 2:
             return _opened(path.apply(function, *map(_current, arguments)))
-        call, packed = (_call_on, *arguments) if len(arguments) == 1 else (_call_on_all, arguments)
+        call, packed = (call_on, *arguments) if len(arguments) == 1 else (_call_on_all, arguments)
         return _opened(path.take(call, path.step_of(packed), 0, function))
 
     return cast(Function, step)
