@@ -17,6 +17,11 @@ def round_down(value: T, unit: Any) -> T:
     return value // unit * unit
 
 
+def last_extent(extent: Any, side: Any) -> Any:
+    """What is left for the last of the tiles, or waves, that cover an extent."""
+    return (extent - 1) % side + 1
+
+
 def split_evenly(total: int, parts: int) -> list[int]:
     share, extra = divmod(total, parts)
     return [share + 1] * extra + [share] * (parts - extra)

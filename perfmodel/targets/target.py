@@ -22,6 +22,11 @@ from perfmodel.tiler.shape import Choice
 Choices = dict[str, tuple[Any, ...]]
 
 
+class Purpose(str):
+    """The name of a need that tells a kernel from its siblings. A refusal gives the reasons of a
+    kernel whose purposes the problem meets."""
+
+
 @dataclass(frozen=True, eq=False)
 class LibraryKernel:
     """One kernel. The name of each condition completes a sentence that begins with `name`."""
@@ -29,8 +34,7 @@ class LibraryKernel:
     name: str
     source: str  # its file in the library's repository
     write: Callable[[Plan], str]  # the export
-    # Of the problem and the chip. Those named "is for ..." tell it from its siblings, so a refusal
-    # gives the reasons of a kernel that meets them.
+    # Of the problem and the chip.
     needs: Mapping[str, Callable[[Family], bool]] = field(default_factory=dict)
     # The values that fields may have, the usual one first. A field that is not listed is free.
     choices: Callable[[Family], Choices] = lambda units: {}
@@ -62,12 +66,12 @@ class LibraryKernel:
     @cached_property
     def _needs_by_use(self) -> list[Callable[[Family], bool]]:
         """Every prediction asks, so those that tell it from its siblings come first."""
-        return [self.needs[n] for n in sorted(self.needs, key=lambda n: not n.startswith("is for"))]
+        return [self.needs[n] for n in sorted(self.needs, key=lambda n: not isinstance(n, Purpose))]
 
     def distance(self, units: Family) -> tuple[int, int]:
         """How far it is from taking a problem."""
         unmet = [need for need, holds in self.needs.items() if not holds(units)]
-        return sum(need.startswith("is for") for need in unmet), len(unmet)
+        return sum(isinstance(need, Purpose) for need in unmet), len(unmet)
 
     def broken_rules(self, plan: Plan) -> list[str]:
         """All that stands between a plan and this kernel, given that its needs are met."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from perfmodel.arithmetic import ceil_div, round_down, round_up
+from perfmodel.arithmetic import ceil_div, last_extent, round_down, round_up
 from perfmodel.tiler.shape import Choice, QuantShape, Shape, Tile
 
 
@@ -69,7 +69,7 @@ def tail_counts(shape: Shape, tile: tuple[int, int], last_wave: int, fixed: str)
 
 def kept_pieces(extent: int, side: Any, pieces: Any) -> Any:
     """Blaze's scheduler drops, from every tile, the pieces that would be empty in the last."""
-    last = (extent - 1) % side + 1
+    last = last_extent(extent, side)
     return ceil_div(last, ceil_div(last, pieces))
 
 

@@ -71,11 +71,6 @@ def bias_bytes(units: Family, columns: Any) -> Any:
     return problem.bias * columns * DTYPES[problem.bias_dtype].bits // 8
 
 
-def last_extent(extent: int, side: Any) -> Any:
-    """Of the last tile along an axis."""
-    return (extent - 1) % side + 1
-
-
 def last_wave(plan: Plan) -> int:
     t = plan.tiling
     return plan.units.tile_count(t.l1_m, t.l1_n) % t.cores_used
@@ -96,16 +91,19 @@ def _whole_k_fractals(t: Any, units: Family) -> Any:
     return (t.base_k % units.m == 0) & (t.l1_k % units.m == 0)
 
 
-TILE: Limits = {
-    "has the same tile in L1 as in L0, but for an operand that it holds": lambda t, u: (
-        ((t.l1_m == t.base_m) | (t.full_load == "a"))
-        & ((t.l1_n == t.base_n) | (t.full_load == "b"))
-    ),
+L0_TILE: Limits = {
     "needs a side that is contiguous in memory to be whole fractals of 32 bytes": _whole_fractals,
     "needs K steps in multiples of 16, unless K is contiguous in A and B": _whole_k_fractals,
     "takes base_n up to half the bias table": lambda t, u: (
         (not u.problem.bias) | (2 * ACCUMULATOR_BYTES * t.base_n <= u.hw.buffers.bias_table)
     ),
+}
+TILE: Limits = {
+    "has the same tile in L1 as in L0, but for an operand that it holds": lambda t, u: (
+        ((t.l1_m == t.base_m) | (t.full_load == "a"))
+        & ((t.l1_n == t.base_n) | (t.full_load == "b"))
+    ),
+    **L0_TILE,
 }
 SLICES_LAST_WAVE: Rules = {
     "needs a last wave whose tiles it can slice: split_k over 1": lambda t, p: p.split_tiles > 0

@@ -11,7 +11,7 @@ from perfmodel.targets.blaze import conditions as common
 from perfmodel.targets.blaze import float_data as data
 from perfmodel.targets.blaze.conditions import Limits, Needs, Rules, bias_bytes, size
 from perfmodel.targets.blaze.operators import FUSIONS
-from perfmodel.targets.target import Choices
+from perfmodel.targets.target import Choices, Purpose
 from perfmodel.tiler.shape import Choice, Shape
 from perfmodel.tiler.usual import kept_pieces
 
@@ -72,14 +72,16 @@ _FUSION |= {
     "takes an operand that batches share only if it fits half of L1": _holds_shared_operand,
 }
 OWN_OPERANDS: Needs = {"needs an A and a B for each batch": _one_batch_shape}
-SHARED_OPERAND: Needs = {"is for batches that share A or B": lambda u: not _one_batch_shape(u)}
-BATCHES: Needs = {"is for batches": lambda u: u.problem.batch > 1}
+SHARED_OPERAND: Needs = {
+    Purpose("is for batches that share A or B"): lambda u: not _one_batch_shape(u)
+}
+BATCHES: Needs = {Purpose("is for batches"): lambda u: u.problem.batch > 1}
 RUNS_OF_BATCHES = BATCHES | {"takes only ND weights": lambda u: u.problem.b_format == "ND"}
-LONG_FP32: Needs = {f"is for fp32 with K over {SEGMENT_K}": long_fp32}
+LONG_FP32: Needs = {Purpose(f"is for fp32 with K over {SEGMENT_K}"): long_fp32}
 
 
 def fuses(*epilogues: str) -> Needs:
-    listed = f"is for {' or '.join(epilogues)}"
+    listed = Purpose(f"is for {' or '.join(epilogues)}")
     return _FUSION | {listed: lambda u: u.problem.epilogue in epilogues}
 
 
@@ -179,9 +181,9 @@ SLICES = common.SLICES_LAST_WAVE | {
         (p.problem.batch == 1 and p.units.fixpipe_finishes) or p.depth == p.slice_k
     )
 }
-WHOLE_MATRICES: Limits = {
-    name: holds for name, holds in common.TILE.items() if "same tile" not in name
-} | {"takes 2 or more whole batches at a time (iter_batch_l1)": lambda t, u: t.iter_batch_l1 > 1}
+WHOLE_MATRICES: Limits = common.L0_TILE | {
+    "takes 2 or more whole batches at a time (iter_batch_l1)": lambda t, u: t.iter_batch_l1 > 1
+}
 RUNS: Rules = {
     "needs a run of batches to fit half of L1": _run_fits_l1,
     "needs iter_batch_l0 whole batches to fit half of L0A and L0B": _group_fits_l0,

@@ -7,7 +7,7 @@ from dataclasses import replace
 from perfmodel.targets.blaze import conditions as common
 from perfmodel.targets.blaze import float_conditions as floats
 from perfmodel.targets.blaze import float_data as data
-from perfmodel.targets.target import LibraryKernel
+from perfmodel.targets.target import LibraryKernel, Purpose
 
 _MATMUL = "ops-nn/matmul/mat_mul_v3/op_kernel/arch35"
 _BATCH = "ops-nn/matmul/batch_mat_mul_v3/op_kernel/arch35"
@@ -28,7 +28,7 @@ SEGMENTED = replace(
     BASIC,
     name="the fp32 kernel",
     source=f"{_MATMUL}/mat_mul_basic_split_k.h",
-    needs=floats.UNFUSED | common.NO_BATCH | {"is for long fp32 sums": floats.in_segments},
+    needs=floats.UNFUSED | common.NO_BATCH | {Purpose("is for long fp32 sums"): floats.in_segments},
     choices=lambda u: floats.usual(u) | floats.segments(u),
 )
 SEGMENTED_BATCHES = LibraryKernel(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from perfmodel.arithmetic import ceil_div
+from perfmodel.arithmetic import ceil_div, last_extent
 from perfmodel.kernels.family import Family
 from perfmodel.kernels.plan import Plan
 from perfmodel.targets.blaze import conditions as common
@@ -13,7 +13,7 @@ from perfmodel.targets.blaze import float_conditions as floats
 from perfmodel.targets.blaze import grouped_data as data
 from perfmodel.targets.blaze import quant_conditions as quant
 from perfmodel.targets.blaze.quantised import scales_that_fit
-from perfmodel.targets.target import Choices, LibraryKernel
+from perfmodel.targets.target import Choices, LibraryKernel, Purpose
 from perfmodel.tiler.shape import Choice
 
 _KERNELS = "ops-transformer/gmm/grouped_matmul/op_kernel/arch35"
@@ -32,13 +32,13 @@ def _layout(units: Family) -> bool:
 
 
 GROUPS: common.Needs = {
-    "is for groups": lambda u: bool(u.problem.groups),
+    Purpose("is for groups"): lambda u: bool(u.problem.groups),
     f"takes up to {_MOST_GROUPS} groups": lambda u: len(u.problem.group_sizes) <= _MOST_GROUPS,
     "splits M of an untransposed A, or K with trans_a, a plain ND B and no bias": _layout,
 }
 _FLOATS = floats.FLOATS | GROUPS
 _FLOATS |= {"writes C in A's type, and has no hf32": lambda u: u.problem.c_dtype == u.a_type.name}
-_ON_M: common.Needs = {"is for groups along M": lambda u: u.problem.group_axis == "m"}
+_ON_M: common.Needs = {Purpose("is for groups along M"): lambda u: u.problem.group_axis == "m"}
 _FP8_ON_K: common.Needs = {
     "splits K only for fp8 and hif8": lambda u: (
         u.problem.group_axis == "m" or u.problem.a_dtype != "int8"
@@ -66,8 +66,8 @@ def own_pieces(fields: Choice, units: Family, contiguous: int = 0) -> Choice:
     most = cores // last_wave
     least_m = max(units.m, contiguous * units.problem.trans_a)
     least_n = max(units.m, contiguous * (not units.problem.trans_b))
-    along_m = min(ceil_div(common.last_extent(rows, height), least_m), most)
-    along_n = min(ceil_div(common.last_extent(n, width), least_n), most)
+    along_m = min(ceil_div(last_extent(rows, height), least_m), most)
+    along_n = min(ceil_div(last_extent(n, width), least_n), most)
     while along_m * along_n > most:
         along_m, along_n = (along_m - 1, along_n) if along_m >= along_n else (along_m, along_n - 1)
     return {"tail_m": along_m, "tail_n": along_n}
@@ -140,7 +140,7 @@ CUBE_ON_K = replace(
     | {"takes descale = per_tensor": lambda u: u.problem.descale == "per_tensor"}
     | GROUPS
     | _FP8_ON_K
-    | {"is for groups along K": lambda u: u.problem.group_axis == "k"},
+    | {Purpose("is for groups along K"): lambda u: u.problem.group_axis == "k"},
     limits=quant.PACKED,
     settle=lambda fields, u: own_pieces(fields, u, _LINE),
     rules=_own_pieces_rules(_LINE) | common.WHOLE_STEPS,

@@ -10,6 +10,7 @@ from perfmodel.targets.blaze import grouped, operators, quant_data, quantised, s
 from perfmodel.targets.blaze import quant_conditions as quant
 from perfmodel.targets.blaze.grouped_data import group_list_note, group_values
 from perfmodel.targets.blaze.values import cube_tiling, scale_steps, shape_and_tile
+from perfmodel.targets.target import Purpose
 
 _PLAIN = "ops-nn/matmul/quant_batch_matmul_inplace_add/op_kernel/arch35"
 _GROUPED = "ops-transformer/gmm/quant_grouped_matmul_inplace_add/op_kernel/arch35"
@@ -43,13 +44,15 @@ _GRADIENT |= {
         and (u.problem.bias, u.problem.c_dtype) == (False, "fp32")
     ),
 }
-_UNGROUPED = _GRADIENT | {"is for a problem without groups": lambda u: not u.problem.groups}
+_UNGROUPED = _GRADIENT | {
+    Purpose("is for a problem without groups"): lambda u: not u.problem.groups
+}
 _ON_K = _GRADIENT | grouped.GROUPS | {"splits only K": lambda u: u.problem.group_axis == "k"}
 
 
 def _hif8(descale: str) -> common.Needs:
     return {
-        "is for hif8": lambda u: not u.mx,
+        Purpose("is for hif8"): lambda u: not u.mx,
         f"takes descale = {descale}": lambda u: u.problem.descale == descale,
     }
 

@@ -16,7 +16,7 @@ from perfmodel.kernels.plan import Plan
 from perfmodel.problem.collectives import SHARDED, cut_rows
 from perfmodel.problem.matmul import Matmul, runs_text
 from perfmodel.targets.blaze.structs import Values
-from perfmodel.targets.target import LibraryKernel
+from perfmodel.targets.target import LibraryKernel, Purpose
 
 _OPERATORS = {
     "all_gather": "AllGatherMatmulV2",
@@ -42,7 +42,7 @@ def _takes_types(u: Any) -> bool:
 
 
 NEEDS = {
-    "is for the 950": lambda u: u.hw.library.vendor_rules,
+    Purpose("is for the 950"): lambda u: u.hw.library.vendor_rules,
     "has no fp32, int8 only with all_reduce, and no mxfp4 with all_gather": _takes_types,
     "converts only integer weights, and only with all_reduce": lambda u: (
         not u.problem.converts_weights

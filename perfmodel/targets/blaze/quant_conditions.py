@@ -12,7 +12,7 @@ from perfmodel.problem.dtypes import DTYPES, MX_BLOCK, MX_PAIR, SCALE_BLOCK
 from perfmodel.targets.blaze import conditions as common
 from perfmodel.targets.blaze.conditions import ACCUMULATOR_BYTES, Limits, Needs, Rules, size
 from perfmodel.targets.blaze.values import MOST_SCALE_STEPS
-from perfmodel.targets.target import Choices
+from perfmodel.targets.target import Choices, Purpose
 
 _LINE = 128  # bytes. B is read past L2 only in whole lines
 _STORES = 4  # a vector core stores its rows in so many passes, from two buffers
@@ -45,7 +45,7 @@ _RESULT: Needs = {
 }
 MX_INPUTS: Needs = common.ON_950 | _BIAS
 MX_INPUTS |= {
-    "is for MX types": lambda u: u.mx,
+    Purpose("is for MX types"): lambda u: u.mx,
     "takes fp4 only in e2m1": lambda u: "mxfp4_e1m2" not in (u.problem.a_dtype, u.problem.b_dtype),
     "takes no descale beside the MX scales": lambda u: u.problem.descale == "none",
     "needs fp4 rows of an even length": _packs_in_pairs,
@@ -55,8 +55,10 @@ MX = MX_INPUTS | common.NO_EPILOGUE | _RESULT
 
 def descaled(*descales: str) -> Needs:
     own: Needs = {
-        "is for int8, fp8 or hif8": lambda u: u.a_type.bits == 8 and not u.mx,
-        f"is for descale = {' or '.join(descales)}": lambda u: u.problem.descale in descales,
+        Purpose("is for int8, fp8 or hif8"): lambda u: u.a_type.bits == 8 and not u.mx,
+        Purpose(f"is for descale = {' or '.join(descales)}"): lambda u: (
+            u.problem.descale in descales
+        ),
     }
     return common.ON_950 | own | common.NO_EPILOGUE | _RESULT | _BIAS
 

@@ -10,7 +10,7 @@ from perfmodel.problem.dtypes import MX_BLOCK
 from perfmodel.targets.blaze import conditions as common
 from perfmodel.targets.blaze import quant_conditions as quant
 from perfmodel.targets.blaze import quant_data as data
-from perfmodel.targets.target import Choices, LibraryKernel
+from perfmodel.targets.target import Choices, LibraryKernel, Purpose
 from perfmodel.tiler.shape import Choice
 
 _V3 = "ops-nn/matmul/quant_batch_matmul_v3/op_kernel/arch35"
@@ -81,7 +81,11 @@ MIX_NZ = replace(
     source=f"{_V3}/qbmm_mix_tensor_api_blaze.h",
     needs=quant.descaled("per_token")
     | common.NO_GROUPS
-    | {"is for an untransposed A and NZ weights: e4m3, hif8, or int8 into bf16": takes_mix_nz},
+    | {
+        Purpose(
+            "is for an untransposed A and NZ weights: e4m3, hif8, or int8 into bf16"
+        ): takes_mix_nz
+    },
     choices=lambda u: quant.usual(u) | common.TO_VECTOR_CORES,
     limits=quant.IN_HALVES | quant.FITS_UB,
     write=data.mix_nz,
@@ -105,7 +109,7 @@ PER_BLOCK = replace(
     needs=_PER_BLOCK
     | _UNPACKED_OR_PLAIN_A
     | {
-        "is for fp8 or hif8": lambda u: u.problem.a_dtype != "int8",
+        Purpose("is for fp8 or hif8"): lambda u: u.problem.a_dtype != "int8",
         "has a bias only for int8": lambda u: not u.problem.bias,
     },
     choices=lambda u: quant.PER_BLOCK | quant.BYPASS_B | {"l1_buffers": (2, 4)},
@@ -119,7 +123,7 @@ PER_BLOCK_INT8 = replace(
     source=f"{_V4}/quant_batch_matmul_v4.cpp",
     needs=_PER_BLOCK
     | {
-        "is for int8": lambda u: u.problem.a_dtype == "int8",
+        Purpose("is for int8"): lambda u: u.problem.a_dtype == "int8",
         "takes ND weights and 1×128 scales, and writes bf16": lambda u: (
             (u.problem.b_format, u.problem.scale_block_m, u.problem.c_dtype) == ("ND", 1, "bf16")
         ),
@@ -154,7 +158,9 @@ MX_ACTIVATION = replace(
     needs=quant.MX_INPUTS
     | common.NO_GROUPS
     | {
-        "is for an epilogue or an MX result": lambda u: u.problem.epilogue != "none" or u.mx_out,
+        Purpose("is for an epilogue or an MX result"): lambda u: (
+            u.problem.epilogue != "none" or u.mx_out
+        ),
         "fuses only gelu or gelu_erf, and only into mxfp8": lambda u: (
             u.problem.epilogue in ("gelu", "gelu_erf") and u.problem.c_type.family == "mxfp8"
         ),

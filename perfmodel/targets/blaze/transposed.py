@@ -14,7 +14,7 @@ from perfmodel.targets.blaze import structs
 from perfmodel.targets.blaze.float_data import batch_values
 from perfmodel.targets.blaze.operators import operator_of
 from perfmodel.targets.blaze.values import scale_steps
-from perfmodel.targets.target import LibraryKernel
+from perfmodel.targets.target import LibraryKernel, Purpose
 
 _PLAIN = "ops-nn/matmul/transpose_batch_mat_mul/op_kernel/arch35"
 _QUANT = "ops-nn/matmul/transpose_quant_batch_mat_mul/op_kernel/arch35"
@@ -47,7 +47,7 @@ _LAYOUT |= {
     "takes no trans_a or bias": lambda u: not (u.problem.trans_a or u.problem.bias),
 }
 _QUANTISED = _LAYOUT | {
-    "is for 8-bit types": lambda u: u.a_type.bits <= 8,
+    Purpose("is for 8-bit types"): lambda u: u.a_type.bits <= 8,
     "takes A as [m, batch, k]: trans_batch_a": lambda u: u.problem.trans_batch_a,
     "writes fp16 or bf16": lambda u: u.problem.c_dtype in ("fp16", "bf16"),
 }
@@ -57,7 +57,7 @@ FLOATS = LibraryKernel(
     source=f"{_PLAIN}/transpose_batch_mat_mul_asw_kernel.h",
     needs=_LAYOUT
     | {
-        "is for fp16, bf16 or fp32": lambda u: u.a_type.bits >= 16,
+        Purpose("is for fp16, bf16 or fp32"): lambda u: u.a_type.bits >= 16,
         "writes C in A's type, or int8 from fp16 with descale = per_channel": _has_float_types,
         "takes NZ weights only in 16 bits": lambda u: (
             u.problem.b_format == "ND" or u.a_type.bits == 16
@@ -72,7 +72,7 @@ HIF8 = LibraryKernel(
     source=f"{_QUANT}/transpose_quant_batch_mat_mul_asw_kernel_advanced.h",
     needs=_QUANTISED
     | {
-        "is for hif8, fp8 or MX types": lambda u: u.problem.a_dtype == "hif8",
+        Purpose("is for hif8, fp8 or MX types"): lambda u: u.problem.a_dtype == "hif8",
         "takes descale = per_channel": lambda u: u.problem.descale == "per_channel",
     },
     choices=lambda u: common.PLAIN | common.WHOLE_TILES,
@@ -86,7 +86,7 @@ FP8 = replace(
     name="TransposeQuantBatchMatMul's fp8 kernel",
     needs=_QUANTISED
     | {
-        "is for fp8": lambda u: u.a_type.family == "fp8",
+        Purpose("is for fp8"): lambda u: u.a_type.family == "fp8",
         "takes descale = per_token": lambda u: u.problem.descale == "per_token",
         "takes only k = 512 and n = 128, without trans_b": lambda u: (
             (u.problem.k, u.problem.n, u.problem.trans_b) == (512, 128, False)
@@ -100,7 +100,7 @@ MX = replace(
     name="TransposeQuantBatchMatMul's MX kernel",
     needs=_QUANTISED
     | {
-        "is for MX types": lambda u: u.mx,
+        Purpose("is for MX types"): lambda u: u.mx,
         "takes mxfp8 in e4m3, and no descale": lambda u: (
             (u.problem.a_dtype, u.problem.b_dtype, u.problem.descale) == ("mxfp8", "mxfp8", "none")
         ),

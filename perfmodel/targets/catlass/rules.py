@@ -7,14 +7,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from perfmodel.arithmetic import ceil_div, round_up
+from perfmodel.arithmetic import ceil_div, last_extent, round_up
 from perfmodel.kernels.family import Family
 from perfmodel.kernels.plan import Plan
 from perfmodel.problem.dtypes import DTYPES, MX_BLOCK
 from perfmodel.targets.catlass import policies
 from perfmodel.targets.catlass.entry import A2, Entry, Limits, arch_of
 from perfmodel.targets.plain import has_row_groups, is_plain
-from perfmodel.targets.target import Choices, describe_choice
+from perfmodel.targets.target import Choices, Purpose, describe_choice
 from perfmodel.tiler.shape import Choice
 
 Need = Callable[[Family], bool]
@@ -33,7 +33,7 @@ def needs(entry: Entry) -> dict[str, Need]:
         "bias": entry.bias,
     }
     found: dict[str, Need] = {
-        f"is for {entry.arch}": lambda u: arch_of(u.hw) == entry.arch,
+        Purpose(f"is for {entry.arch}"): lambda u: arch_of(u.hw) == entry.arch,
         "is a plain matmul": lambda u: is_plain(u.problem),
         f"takes {_TAKES[entry.takes][0]}": _TAKES[entry.takes][1],
     }
@@ -213,7 +213,7 @@ def derived(entry: Entry, t: Any, units: Family) -> Choice:
 def _keeps_fractals(t: Any, plan: Plan) -> bool:
     """The scheduler cuts the last wave's tiles anywhere, but a packed B only between fractals."""
     units, n = plan.units, plan.problem.n
-    widths = (min(t.base_n, n), (n - 1) % t.base_n + 1)
+    widths = (min(t.base_n, n), last_extent(n, t.base_n))
     unit = units.piece[1]
     return t.tail_n == 1 or all(ceil_div(width, t.tail_n) % unit == 0 for width in widths)
 

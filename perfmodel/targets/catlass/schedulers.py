@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.arithmetic import ceil_div
+from perfmodel.arithmetic import ceil_div, last_extent
 from perfmodel.kernels.family import Family
 from perfmodel.targets.cutting import Cutter
 from perfmodel.targets.target import Choices
@@ -43,7 +43,7 @@ class Scheduler:
 
 def _sharers(tiles: Any, cores: int) -> Any:
     """The cores that each tile of a partial last wave can have."""
-    return cores // ((tiles - 1) % cores + 1)
+    return cores // last_extent(tiles, cores)
 
 
 def _fill_cores(units: Family, m: Any, n: Any, tiles: Any, cores: int) -> Choice:
@@ -67,7 +67,7 @@ def _slice_last_wave(units: Family, m: Any, n: Any, tiles: Any, cores: int) -> C
 
 
 def _share_last_wave(units: Family, m: Any, n: Any, tiles: Any, cores: int) -> Choice:
-    return {"split_k": ceil_div(cores, (tiles - 1) % cores + 1)}
+    return {"split_k": ceil_div(cores, last_extent(tiles, cores))}
 
 
 @lru_cache(maxsize=4096)
@@ -80,7 +80,7 @@ def _pieces(rows: int, columns: int, sharers: int) -> tuple[int, int]:
 
 
 def _cut_last_wave(units: Family, m: Any, n: Any, tiles: Any, cores: int) -> Choice:
-    rows, columns = (units.rows[-1] - 1) % m + 1, (units.problem.n - 1) % n + 1
+    rows, columns = last_extent(units.rows[-1], m), last_extent(units.problem.n, n)
     sharers = _sharers(tiles, cores)
     problem = units.problem
     uncut_mx = units.mx and (problem.a_type.bits < 8 or problem.a_dtype != problem.b_dtype)

@@ -20,7 +20,7 @@ from perfmodel.problem.tiling import Tiling
 from perfmodel.targets.default import tile, tiler_of
 from perfmodel.targets.hivm.export import ELEMENTS, function_text
 from perfmodel.targets.plain import has_row_groups, is_plain
-from perfmodel.targets.target import Choices, LibraryKernel, Target
+from perfmodel.targets.target import Choices, LibraryKernel, Purpose, Target
 from perfmodel.tiler.complete import Tiled
 from perfmodel.tiler.shape import Choice
 
@@ -114,13 +114,13 @@ KERNELS = (
     _operation(
         "matmul",
         {
-            "is for one matrix without an epilogue": lambda u: not _is_mixed(u.problem),
+            Purpose("is for one matrix without an epilogue"): lambda u: not _is_mixed(u.problem),
         },
     ),
     _operation(
         "mix_matmul",
         {
-            "is for one matrix with an epilogue": lambda u: (
+            Purpose("is for one matrix with an epilogue"): lambda u: (
                 u.problem.epilogue != "none" and not u.problem.groups
             )
         },
@@ -128,7 +128,7 @@ KERNELS = (
     _operation(
         "mix_group_matmul",
         {
-            "is for groups": lambda u: bool(u.problem.groups),
+            Purpose("is for groups"): lambda u: bool(u.problem.groups),
             "takes groups of rows, one for each weight": lambda u: has_row_groups(u.problem),
             "has no bias or descale for each group": lambda u: (
                 not u.problem.bias and u.problem.descale == "none"

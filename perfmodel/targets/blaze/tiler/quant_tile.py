@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from perfmodel.arithmetic import ceil_div, round_up
+from perfmodel.arithmetic import ceil_div, last_extent, round_up
 from perfmodel.problem.dtypes import SCALE_BLOCK
 from perfmodel.targets.blaze.tiler.quant_l1 import widest_doubled
 from perfmodel.targets.blaze.tiler.start import START
@@ -166,7 +166,7 @@ def tail_counts(shape: QuantShape, tile: Tile, full_load: bool, height: int) -> 
     units = list(shape.coarse if shape.block else shape.fine)
     if shape.nz and one_wave:
         units[0] = shape.coarse[0]
-    edges = [(shape.lengths[axis] - 1) % tile[axis] for axis in (0, 1)]
+    edges = [last_extent(shape.lengths[axis], tile[axis]) for axis in (0, 1)]
     reached = raise_in_turn(
         last_wave,
         cores,

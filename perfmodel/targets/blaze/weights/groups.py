@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perfmodel.arithmetic import ceil_div, round_down, round_up
+from perfmodel.arithmetic import ceil_div, last_extent, round_down, round_up
 from perfmodel.kernels.units import Units
-from perfmodel.targets.blaze.conditions import last_extent
 from perfmodel.targets.blaze.weights.grid import evened, on_grid, share
 from perfmodel.tiler.shape import Choice, Shape
 

@@ -12,7 +12,7 @@ from perfmodel.kernels.plan import Plan
 from perfmodel.targets.blaze import conditions as common
 from perfmodel.targets.blaze.weights import data, groups, split, swat
 from perfmodel.targets.blaze.weights.grid import share
-from perfmodel.targets.target import Choices, LibraryKernel
+from perfmodel.targets.target import Choices, LibraryKernel, Purpose
 from perfmodel.tiler.shape import Choice
 
 _V2 = "ops-nn/matmul/weight_quant_batch_matmul_v2/op_kernel/arch35"
@@ -21,7 +21,7 @@ _V4 = "ops-nn/matmul/quant_batch_matmul_v4/op_kernel/arch35"
 _ONE_PRODUCT: common.Needs = common.ON_950 | common.NO_GROUPS | common.NO_BATCH | common.NO_EPILOGUE
 _ONE_PRODUCT |= {"has no descale": lambda u: u.problem.descale == "none"}
 _WEIGHT_ONLY: common.Needs = _ONE_PRODUCT | {
-    "is for fp16 or bf16 activations": lambda u: not u.mx,
+    Purpose("is for fp16 or bf16 activations"): lambda u: not u.mx,
     "writes A's type": lambda u: u.problem.c_dtype == u.problem.a_dtype,
     "takes a bias in A's type, or in fp32 with bf16": lambda u: (
         u.problem.bias_dtype == u.problem.a_dtype
@@ -91,7 +91,9 @@ SPLIT = LibraryKernel(
     source=f"{_V2}/cmct_convertor.h",
     needs=_WEIGHT_ONLY
     | {
-        "is for scales by tensor or channel, MX, or int4 NZ": lambda u: split.takes(u.problem),
+        Purpose("is for scales by tensor or channel, MX, or int4 NZ"): lambda u: split.takes(
+            u.problem
+        ),
         "takes NZ weights only of 4 bits, with nothing transposed": lambda u: (
             u.problem.b_format == "ND"
             or (split.has_4_bit_fractals(u.problem) and not u.problem.trans_a)
@@ -120,7 +122,7 @@ GROUPS = LibraryKernel(
     source=f"{_V2}/weight_quant_batch_matmul_v2_reg_base.h",
     needs=_WEIGHT_ONLY
     | {
-        "is for ND weights with per_group scales": lambda u: (
+        Purpose("is for ND weights with per_group scales"): lambda u: (
             (u.problem.antiquant, u.problem.b_format) == ("per_group", "ND")
         ),
         "needs group_size below k": lambda u: u.problem.group_size < u.problem.k,
@@ -175,7 +177,7 @@ A8W4 = LibraryKernel(
     source=f"{_V4}/quant_batch_matmul_v4.cpp",
     needs=_ONE_PRODUCT
     | {
-        "is for mxfp8 activations in e4m3": lambda u: u.problem.a_dtype == "mxfp8",
+        Purpose("is for mxfp8 activations in e4m3"): lambda u: u.problem.a_dtype == "mxfp8",
         "needs trans_b, and no trans_a": lambda u: u.problem.trans_b and not u.problem.trans_a,
         "writes fp16 or bf16": lambda u: u.problem.c_dtype in ("fp16", "bf16"),
         "needs k, and n of NZ weights, in multiples of 8": lambda u: (
