@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -40,6 +40,11 @@ def record(*arrays: tuple[Any, ...], **fields: str) -> np.dtype:
     return np.dtype([*columns, *arrays], align=True)
 
 
+def zero_records(count: int, kind: np.dtype) -> np.ndarray:
+    """`np.zeros`, which for a structured type would first go through all its fields."""
+    return np.ndarray(count, kind, np.zeros(count * kind.itemsize, np.uint8))
+
+
 def compiled_sources() -> list[Path]:
     root = Path(__file__).parent
     paths = [path for name in _COMPILED_PACKAGES for path in sorted((root / name).glob("*.py"))]
@@ -63,6 +68,22 @@ def compiled(function: Function) -> Function:
         dispatcher._cache = Cache(function)
     _entry_points.append(dispatcher)
     return cast(Function, dispatcher)
+
+
+def direct(function: Function) -> Function:
+    """A compiled function, to be called with the types of its first call only. They are not looked
+    at again, which for tuples of arrays would take longer than a small problem's work."""
+    dispatcher: Any = function
+    entry = function if numba.config.DISABLE_JIT else None
+
+    @wraps(function, updated=())
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        if entry is None:
+            entry = dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        return entry(*arguments)
+
+    return cast(Function, call)
 
 
 def inlined(function: Function) -> Function:

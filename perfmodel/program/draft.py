@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from copy import copy
+from struct import pack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -93,7 +94,8 @@ class Draft:
 
     def tables(self, values: Sequence[Any]) -> Tables:
         numbers = self._numbers.copy()
-        numbers[self._gaps] = [values[step] for step in self._steps]
+        packed = pack(f"{len(self._steps)}q", *map(values.__getitem__, self._steps))
+        numbers[self._gaps] = np.frombuffer(packed, np.int64)  # twice as fast as from a list
         code, operands, bodies, storages, sizes, rounds = self._parts
         return Tables(
             numbers[code].reshape(-1, isa.CODE_WIDTH),

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from perfmodel.compiled import direct
 from perfmodel.errors import InputError
 from perfmodel.machine.spec import Hardware
 from perfmodel.program import isa
@@ -32,6 +33,7 @@ MAX_INSTRUCTIONS = 20 * 10**9
 MAX_DISTINCT_INSTRUCTIONS = 1 << 22  # in all routines together
 MAX_CALLS = 1 << 22
 _USUAL_ROOM = 1 << 15
+_sort_calls, _expand_calls = direct(sort_calls), direct(expand)
 
 
 @dataclass
@@ -119,7 +121,8 @@ def _expand(
     for room in (_USUAL_ROOM, MAX_DISTINCT_INSTRUCTIONS):  # pages never written cost nothing
         calls = _gather_calls(draft, tables.bodies, columns, cube_cores)
         out = empty_expansion(calls, len(draft.slots), room)
-        if expand(source, scalar_unit(tables.code, draft.slots, draft.registers), calls, out):
+        unit = scalar_unit(tables.code, draft.slots, draft.registers)
+        if _expand_calls(source, unit, calls, out):
             return calls, out
     raise too_many_distinct()
 
@@ -139,7 +142,7 @@ def _gather_calls(
         raise InputError(f"the kernel has {count} calls; the limit is {MAX_CALLS}")
     calls = empty_calls(count, draft.arguments, cube_cores * draft.kinds_of_core)
     joined = np.concatenate(columns or [calls.bodies], dtype=np.int32)
-    if (body := sort_calls(bodies, joined, cube_cores, calls)) >= 0:
+    if (body := _sort_calls(bodies, joined, cube_cores, calls)) >= 0:
         listed = columns[body + bodies[:body, ARGUMENTS].sum()]
         launched = cube_cores * max(bodies[body, LANES], 1)
         raise InputError(f"a body is given core {listed.max()}; {launched} are launched")

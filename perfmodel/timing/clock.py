@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 
+from perfmodel.compiled import direct, zero_records
 from perfmodel.errors import HazardError, InputError
 from perfmodel.machine.links import wiring
 from perfmodel.machine.spec import Hardware
@@ -28,6 +29,8 @@ from perfmodel.timing.records import TICKS
 MAX_EVENTS = 6_000_000
 _ORIGIN = 1  # the engine's first tick, since 0 marks a flag that is clear
 _NO_FUNCTIONS = np.zeros((0, len(VectorCycles._fields)))
+_price_routines, _advance = direct(price_routines), direct(engine.advance)
+_advance_with_link = direct(link.advance)
 
 
 @dataclass(slots=True)
@@ -65,11 +68,8 @@ def time_program(
     """
     hw = hw or program.hw
     code, memory, sizes = _price(program, hw)
-    uses_vector_cores = program.core_count > program.cube_cores
-    head = launch_us(hw, launch, program.cube_cores, uses_vector_cores, program.set_up)
-    if program.ranks > 1:
-        head += wiring(hw, program.ranks).engine.kernel
-    first_tick = max(round(head * hw.cores.clock * TICKS), _ORIGIN)
+    cubes, on_vector = program.cube_cores, program.core_count > program.cube_cores
+    first_tick = _launch_ticks(hw, launch, cubes, on_vector, program.set_up, program.ranks)
     if l2_state != "cold":
         if l2_state == "warm":
             _run(program, hw, code, memory, sizes, NO_RECORDER, first_tick)
@@ -89,6 +89,16 @@ def time_program(
     )
 
 
+@lru_cache(maxsize=256)
+def _launch_ticks(
+    hw: Hardware, launch: str, cubes: int, on_vector: bool, set_up: tuple[str, ...], ranks: int
+) -> int:
+    head = launch_us(hw, launch, cubes, on_vector, set_up)
+    if ranks > 1:
+        head += wiring(hw, ranks).engine.kernel
+    return max(round(head * hw.cores.clock * TICKS), _ORIGIN)
+
+
 def _as_held(program: Program, tensor: int) -> int:
     """A tensor that comes over the links is at first only what this rank sends."""
     sources = (
@@ -103,8 +113,7 @@ def _ticks_per_mac(families: tuple[str, ...], hw: Hardware) -> np.ndarray:
 
 
 def _function_ticks(functions: list[VectorFunction], hw: Hardware) -> np.ndarray:
-    cycles = [vector_cycles(function, hw) for function in functions]
-    return np.array(cycles) * TICKS if cycles else _NO_FUNCTIONS
+    return np.array([vector_cycles(function, hw) for function in functions], float) * TICKS
 
 
 def _price(program: Program, hw: Hardware) -> tuple[Code, Memory, Sizes]:
@@ -113,21 +122,21 @@ def _price(program: Program, hw: Hardware) -> tuple[Code, Memory, Sizes]:
     if most > MAX_DISTINCT_INSTRUCTIONS:
         raise too_many_distinct()
     code = Code(
-        np.empty(most, records.OPERATION),
+        zero_records(most, records.OPERATION),
         np.zeros(len(program.routines) + 2 * loops, records.STRETCH),
         np.empty(len(program.routines), np.int64),
         program.core_calls,
         program.call_routines,
         program.call_origins,
     )
-    copies = np.empty(most_copies, COPY)
+    copies = zero_records(most_copies, COPY)
     numbers = np.zeros((2, records.FLAGS + 2 * hw.flags.cross_core_ids), np.uint16)
     tables = Tables(
         program.instructions, program.operands, program.shifts, storages, program.routines, numbers
     )
-    functions = _function_ticks(program.functions, hw)
+    functions = _function_ticks(program.functions, hw) if program.functions else _NO_FUNCTIONS
     prices = Prices(*constants, _ticks_per_mac(program.draft.cube_types, hw), functions)
-    sizes = Sizes(*price_routines(tables, prices, code, copies, np.empty(most + 1, np.uint32)))
+    sizes = Sizes(*_price_routines(tables, prices, code, copies, np.empty(most + 1, np.uint32)))
     users = program.core_count + link.channels(program, hw)
     return code, empty_memory(constants, storages, copies, sizes.blocks, users), sizes
 
@@ -141,14 +150,15 @@ def _run(
     recorder: Recorder,
     first_tick: int,
 ) -> Chip:
-    advance: Callable[..., int] = engine.advance
+    advance: Callable[..., int] = _advance
     rounds = NO_ROUNDS
+    links: tuple[link.Link, ...] = ()
     if program.ranks > 1:
         state, rounds = link.start_link(program, hw, first_tick)
-        advance = partial(link.advance, link=state)
+        advance, links = _advance_with_link, (state,)
     chip, status = empty_chip(program, sizes, rounds), engine.PAUSED
     while status == engine.PAUSED:
-        status = advance(code, chip, memory, recorder, first_tick)
+        status = advance(code, chip, memory, recorder, first_tick, *links)
         if 0 < len(recorder.events) <= recorder.window["recorded"][0]:
             raise InputError(
                 f"the kernel has more than the limit of {MAX_EVENTS} events to record; "

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfmodel.compiled import inlined, record, uint64
+from perfmodel.compiled import inlined, record, uint64, zero_records
 from perfmodel.program import isa
 from perfmodel.program.program import Program
 from perfmodel.timing.records import ALWAYS_SET, CORE, ENTRY, LAST_TICK, NEVER, RING
@@ -60,7 +60,7 @@ def empty_chip(program: Program, sizes: Sizes, rounds: np.ndarray) -> Chip:
     pending = 1 << (program.hw.flags.cross_core_count - 1).bit_length()
     return Chip(
         cubes,
-        np.zeros(count, CORE),
+        zero_records(count, CORE),
         np.empty((count, isa.PIPE_COUNT * RING), ENTRY),
         np.zeros((count, 3, sizes.flags), np.int64),
         np.zeros((count - cubes, sizes.signals, PENDING + 2 * pending), np.int64),

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfmodel.compiled import inlined
+from perfmodel.compiled import inlined, zero_records
 from perfmodel.timing.figures import L2_SETS, Figures
 from perfmodel.timing.records import NEVER, record
 from perfmodel.timing.tournament import clear, empty_tournament
@@ -76,7 +76,7 @@ def empty_memory(
 ) -> Memory:
     """It must be opened before its first use."""
     return Memory(
-        *figures, storages, copies, np.zeros(2 * cores, FLOW), np.zeros(2 * cores, PORT),
+        *figures, storages, copies, zero_records(2 * cores, FLOW), np.zeros(2 * cores, PORT),
         np.zeros(1, L2), np.zeros(block_count, BLOCK), np.zeros(1, HBM),
         empty_tournament(2 * cores), empty_tournament(2 * cores), np.zeros(1, COUNTERS),
     )  # fmt: skip
