@@ -44,6 +44,9 @@ def test_the_ranges_leave_no_gap_and_the_reported_times_are_simulate_s(table):
         tiling = Tiling(**entry_for(table, size.size).tiling)
         report = simulate(Matmul(m=size.size, **LAYER), tiling, target="blaze")
         assert report.time_us == pytest.approx(size.time_us, abs=1e-3)
+        assert (report.time_low_us, report.time_high_us) == (size.time_low_us, size.time_high_us)
+    band = plot_dispatch(table).collections[0].get_paths()[0].vertices[:, 1]
+    assert set(band) == {s[f"time_{end}_us"] for s in table.sizes for end in ("low", "high")}
 
 
 def test_the_cpp_function_picks_the_table_s_entry(table):

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 
 import perfmodel
@@ -103,7 +104,7 @@ def test_plots_take_and_return_axes(tmp_path):
         assert plot(ax) is ax
         assert ax.has_data()
         save(ax, tmp_path / "plot.pdf")
-    points = perfmodel.plot_roofline(rows).collections
+    points = [c for c in perfmodel.plot_roofline(rows).collections if type(c) is PathCollection]
     expected = {(row.flops / row.hbm_bytes, row.tflops) for row in rows}
     assert {
         tuple(point) for series in points for point in series.get_offsets().tolist()

@@ -25,6 +25,10 @@ def test_a_pass_is_the_sum_of_its_rows_at_each_point(config):
         times = {row.layer: row["count"] * row.time_us / 1e3 for row in rows}
         assert len(rows) == 8 and each.dp == each.ep
         assert each.time_ms == pytest.approx(sum(times.values()))
+        for end in ("low", "high"):
+            summed = sum(row["count"] * row[f"time_{end}_us"] for row in rows)
+            assert each[f"time_{end}_ms"] == pytest.approx(summed / 1e3)
+        assert f"{each.time_low_ms:.3f} to {each.time_high_ms:.3f}" in repr(passes)
         assert each.shares == pytest.approx({k: v / each.time_ms for k, v in times.items()})
     assert {(row.launch, row.l2_state) for row in passes.rows} == {("library", "cold")}
     assert list(passes.to_pandas()["lm_head_share"]) == [e.shares["lm_head"] for e in passes]
@@ -32,6 +36,8 @@ def test_a_pass_is_the_sum_of_its_rows_at_each_point(config):
     ax = plot_passes(passes)
     ends = [bar.get_x() + bar.get_width() for bar in ax.containers[-1]]
     assert ends == pytest.approx([each.time_ms for each in passes])
+    ranges = [segment[:, 0].tolist() for segment in ax.collections[0].get_segments()]
+    assert ranges == [[each.time_low_ms, each.time_high_ms] for each in passes]
 
 
 def test_weights_are_held_against_each_product_s_memory(tmp_path, caplog):

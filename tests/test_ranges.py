@@ -1,6 +1,8 @@
 """The range around each time, and where its margins come from."""
 
+import csv
 import random
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -78,6 +80,31 @@ def test_the_range_is_in_the_first_lines_the_json_and_a_sweep(cli):
         ends = (result["time_low_us"], result["time_high_us"])
         assert ends == pytest.approx((r.time_low_us, r.time_high_us))
     assert row.unvalidated == "trans_a"
+
+
+@pytest.mark.parametrize(
+    "command", ["compare default", "sweep", "tune --top 1 --objective fastest"]
+)
+def test_the_range_is_in_each_command_s_table(cli, command):
+    line = f"{command} -m 16 -n 16 -k 16"
+    document = cli(f"{line} --json").json
+    (row,) = document if command == "sweep" else document.get("reports") or [document["best"]]
+    numbers = [float(number) for number in re.findall(r"\d+\.\d+", cli(line).out)]
+    assert all(
+        pytest.approx(row[f"time_{end}_us"], abs=0.006) in numbers for end in ("low", "high")
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "time"),
+    [("cases mat_mul_cases.csv", "time_us"), ("validate measurements.csv", "predicted_us")],
+)
+def test_the_range_is_in_each_file_of_results(cli, examples, line, time):
+    command, file = line.split()
+    cli(f"{command} -o out.csv", examples / file)
+    rows = list(csv.DictReader(Path("out.csv").read_text().splitlines()))
+    assert rows
+    assert all(float(r["time_low_us"]) < float(r[time]) < float(r["time_high_us"]) for r in rows)
 
 
 def test_a_stored_spec_takes_the_margins_of_its_chip():

@@ -5,11 +5,13 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from matplotlib.collections import LineCollection
 from matplotlib.patches import StepPatch
 from matplotlib.text import Text
 
 import perfmodel
 from perfmodel import Matmul, simulate, sweep
+from perfmodel.views import style
 
 WARM_AND_WRITING = (Matmul(m=2048, n=2048, k=256, c_dtype="fp32"), {"l2_state": "warm"})
 RAGGED = (Matmul(m=300, n=500, k=700), {})
@@ -66,14 +68,61 @@ def test_a_report_says_why_a_warm_l2_is_slower():
     assert ["dirty lines" in repr(report) for report in (warm, cold, small)] == [True, False, False]
 
 
+def whiskers(ax):
+    (ranges,) = (series for series in ax.collections if isinstance(series, LineCollection))
+    return np.array(ranges.get_segments())[:, :, 1]
+
+
 def test_plots_of_a_sweep_show_each_row_s_range():
     rows = sweep(grid={"m": [64, 512]}, n=1024, k=1024)
     factors = np.array([[r.time_us / r.time_high_us, r.time_us / r.time_low_us] for r in rows])
-    whiskers = [line.get_ydata() for line in perfmodel.plot_roofline(rows).lines[:2]]
-    assert np.array(whiskers) == pytest.approx(factors * [[r.tflops] for r in rows])
+    assert whiskers(perfmodel.plot_roofline(rows)) == pytest.approx(
+        factors * [[r.tflops] for r in rows]
+    )
     band = perfmodel.plot_utilization(rows, "m").collections[0].get_paths()[0].vertices[:, 1]
     ends = factors * [[row.mac_utilization] for row in rows]
     assert np.unique(band) == pytest.approx(np.unique(ends))
+    assert whiskers(perfmodel.plot_utilization(rows, "n")) == pytest.approx(ends)
+
+
+def test_the_other_plots_show_their_times_ranges(examples):
+    report = simulate(Matmul(m=16, n=32, k=64))
+    ends = f"{report.time_low_us:.2f} to {report.time_high_us:.2f}"
+    assert ends in perfmodel.plot_timeline(report).get_title("left")
+    assert ends in perfmodel.plot_heat_map(report.problem).get_legend().get_texts()[0].get_text()
+    result = perfmodel.validate(examples / "measurements.csv")
+    times = np.array([(r.time_low_us, r.time_high_us, r.measured_us) for r in result.rows])
+    strip = perfmodel.plot_validation(result).figure.axes[1]
+    assert whiskers(strip) == pytest.approx(times[:, :2] / times[:, 2:] - 1)
+
+
+def test_every_bound_has_a_colour_of_its_own():
+    report = simulate(Matmul(m=64, n=64, k=64, collective="all_reduce", ranks=2))
+    assert style.BOUND_COLOURS.keys() == {*report.pressure, "cores", "latency"}
+    assert len(set(style.BOUND_COLOURS.values())) == len(style.BOUND_COLOURS)
+
+
+@pytest.mark.parametrize("ends", [(2.1, 5.6), (8.7, 9.1), (7, 13), (0.02, 0.9), (1, 1e7)])
+def test_a_logarithmic_axis_has_several_ticks_that_say_their_values(ends):
+    ax = style.axes(None)
+    ax.set(yscale="log", ylim=ends)
+    style.plain_log_ticks(ax.yaxis, ends[1] / ends[0])
+    ticks = zip(ax.get_yticks(), ax.get_yticklabels(), strict=True)
+    shown = {at: text.get_text() for at, text in ticks if ends[0] <= at <= ends[1]}
+    assert len(shown) > 2
+    assert [float(text.replace(",", "")) for text in shown.values()] == pytest.approx(list(shown))
+
+
+def test_letters_that_no_font_has_give_one_line(tmp_path, caplog, recwarn):
+    rows = sweep([{"name": "\U0010fffd" * 3, "m": 16, "n": 16, "k": 16}])
+    style.save(perfmodel.plot_roofline(rows), tmp_path / "r.png")
+    assert (caplog.text.count("no installed font"), len(recwarn)) == (1, 0)
+
+
+def test_a_line_breaks_at_a_word_that_it_has_no_row_for():
+    grid = {"soc": ["950PR", "910B2"], "dtype": ["fp16", "mxfp8", "int8"]}
+    lines = solid_lines(perfmodel.plot_utilization(sweep(grid=grid, m=64, n=64, k=64), "dtype"))
+    assert sorted(np.isnan(line).tolist() for line in lines) == [[0, 0, 0], [0, 1, 0]]
 
 
 @pytest.mark.parametrize(("problem", "state"), [RAGGED, WARM_AND_WRITING])

@@ -28,9 +28,13 @@ from perfmodel.run.results import Record
 from perfmodel.run.simulate import resolve_machine, time_plan
 from perfmodel.run.values import compute
 
+_OF_THE_REPORT = (
+    *("time_us", "cycles", "tflops", "mac_utilization", "bound"),
+    *("time_low_us", "time_high_us"),
+)
 COLUMNS = (
     *("casename", "status", "stage", "message", "accuracy", "metrics_json"),
-    *("time_us", "cycles", "tflops", "mac_utilization", "bound", "operator", "schedule"),
+    *(*_OF_THE_REPORT, "operator", "schedule"),
     *Tiling.model_fields,
 )
 
@@ -92,7 +96,7 @@ class CaseFile:
             schedule = schedule_named(self.path.stem, case.name)
         (plan, source), note = tile_case(problem, own, schedule, self.operator, hw)
         report = time_plan(problem, plan, machine, source)
-        result |= {name: report[name] for name in COLUMNS[6:11]} | dict(report.tiling)
+        result |= {name: report[name] for name in _OF_THE_REPORT} | dict(report.tiling)
         result["schedule"] = schedule if schedule in SCHEDULES else describe_schedule(plan.tiling)
         if source in ("vendor", "ours"):
             result["schedule"] += " (default tiler)"

@@ -21,6 +21,8 @@ _ROW_COLUMNS = (
     "tiling_known",
     "measured_us",
     "predicted_us",
+    "time_low_us",
+    "time_high_us",
     "error",
     "roofline_error",
     *Matmul.model_fields,

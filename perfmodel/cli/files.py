@@ -40,7 +40,7 @@ def cases(
     """Run, verify and time each row of a vendor case file."""
     from perfmodel.cases.runner import COLUMNS, CaseFile
     from perfmodel.formats.tables import write_table
-    from perfmodel.terminal.console import table
+    from perfmodel.terminal.console import between, table
 
     if out:
         check_output(out, file)
@@ -60,14 +60,12 @@ def cases(
     if as_json:
         options.show(results, as_json)
     else:
-        rows = table(
-            "case", "status", "schedule", "time (us)", "accuracy", "message ", text_columns=3
-        )
+        figures = ("time (us)", "on a card", "accuracy")
+        rows = table("case", "status", "schedule", *figures, "message ", text_columns=3)
         for r in results:
             time = "" if r.time_us is None else f"{r.time_us:.2f}"
-            rows.add_row(
-                r.casename, r.status, r.get("schedule"), time, r.get("accuracy"), r.message
-            )
+            cells = (time, between(r.get("time_low_us"), r.get("time_high_us")), r.get("accuracy"))
+            rows.add_row(r.casename, r.status, r.get("schedule"), *cells, r.message)
         options.show(rows, as_json, total=f"{passed} of {len(results)} cases pass")
     return int(passed < len(results))
 

@@ -85,7 +85,8 @@ class ModelRun:
         for each in table if as_json else ():
             if not each.error:
                 total = f"{each.time_ms:.3f} ms of matmuls in one pass"
-                click.echo(f"{table.label(each)}: {total}", err=True)
+                on_a_card = f"{each.time_low_ms:.3f} to {each.time_high_ms:.3f} on a card"
+                click.echo(f"{table.label(each)}: {total}, {on_a_card}", err=True)
         if self.passes:
             table.write(self.passes)
         if self.plot and not all(each.error for each in table):

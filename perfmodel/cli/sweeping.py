@@ -12,7 +12,10 @@ from perfmodel.cli import models, options
 from perfmodel.errors import InputError
 
 _SHOWN_ROWS, _SHOWN_ERRORS, _QUIET_SECONDS = 60, 5, 10
-_RESULTS = ("time_us", "tflops", "mac_utilization", "bound", "speedup", "error")
+_RESULTS = (
+    *("time_us", "time_low_us", "time_high_us", "tflops", "mac_utilization", "bound"),
+    *("speedup", "within_error", "error"),
+)
 _picture = options.several(
     options.destination("F.png", ".png, .svg or .pdf", required=True), options.as_json
 )

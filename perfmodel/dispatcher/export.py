@@ -10,9 +10,6 @@ from perfmodel.errors import InputError
 from perfmodel.kernels.plan import Plan
 from perfmodel.problem.fields import as_flag
 from perfmodel.problem.tiling import Tiling
-from perfmodel.targets.registry import FORMS
-
-TABLE_FORMS = ("cpp", "json", *FORMS)
 
 
 def export_table(table: Any, timetable: Timetable, form: str) -> str:

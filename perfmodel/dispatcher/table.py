@@ -114,10 +114,13 @@ def _at_size(
         return ticks / (TICKS * timetable.hw.cores.clock) if ticks and isfinite(ticks) else None
 
     serving = next(entry for entry in ranges if size <= entry.last)
-    ticks = timetable.ticks(tuple(serving.tiling.items()), size)
+    entry = tuple(serving.tiling.items())
+    ticks, report = timetable.ticks(entry, size), timetable.report(entry, size)
     return Record(
         size=size,
         time_us=microseconds(ticks),
+        time_low_us=report and report.time_low_us,
+        time_high_us=report and report.time_high_us,
         default_us=microseconds(timetable.ticks(timetable.default, size)),
         best_us=microseconds(best),
         loss=best and max(ticks / best - 1, 0.0),

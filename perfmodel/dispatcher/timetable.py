@@ -14,6 +14,8 @@ from perfmodel.kernels.plan import Plan
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Machine
+from perfmodel.run.report import Report
+from perfmodel.run.simulate import time_plan
 from perfmodel.targets.registry import target_for
 from perfmodel.tiler.shape import Choice
 from perfmodel.timing.clock import time_program
@@ -76,6 +78,10 @@ class Timetable:
             timing = plan and time_program(build_program(plan), state.l2_state, state.launch)
             self._ticks[entry, size] = timing.end if timing else inf
         return self._ticks[entry, size]
+
+    def report(self, entry: Entry, size: int) -> Report | None:
+        plan = self.plan(entry, size)
+        return time_plan(self.problem(size), plan, self.machine, "completed") if plan else None
 
     def cost(self, entry: Entry, size: int) -> float:
         """The time. One that is unsafe counts as no gain on the default, and as its worst loss."""

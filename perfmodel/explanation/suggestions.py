@@ -42,7 +42,10 @@ def suggestions(report: Report) -> list[Record]:
             change=change,
             flags=" ".join(as_flag(*item) for item in change.items()),
             time_us=other.time_us,
+            time_low_us=other.time_low_us,
+            time_high_us=other.time_high_us,
             speedup=report.time_us / other.time_us,
+            within_error=report.time_us <= other.time_high_us,
             tiling=other.tiling,
             targets=libraries_that_build(tile(other.problem, other.tiling, other.hw).plan),
         )

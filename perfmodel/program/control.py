@@ -20,9 +20,6 @@ class Counter(NamedTuple):
     slots: int
 
 
-Step = Span  # one pass of a `repeat`
-
-
 @replayed
 def _column(values: Any, cores: np.ndarray) -> Any:
     """An integer for each call, or one int for all."""

@@ -18,7 +18,7 @@ from perfmodel.sweeps.sweep import Sweep, SweepResult, tuning_options
 
 GIB = 1 << 30
 _ALWAYS_SHOWN = ("soc", "tokens", "tp", "ep", "dp")
-_RESULTS = ("time_ms", "weights_gib", "memory_gib", "fits", "error")
+_RESULTS = ("time_ms", "time_low_ms", "time_high_ms", "weights_gib", "memory_gib", "fits", "error")
 
 
 class PassTable(Viewable, list[Record]):
@@ -68,6 +68,7 @@ class PassTally:
         grid = sweep.rows.grid
         self.points = [dict(zip(grid, point, strict=True)) for point in product(*grid.values())]
         self._times: dict[tuple[int, int], dict[str, float]] = {}
+        self._ranges: dict[tuple[int, int], tuple[float, float]] = {}
         self._errors: dict[tuple[int, int], str] = {}
         self._noted: dict[str, dict[str, None]] = {}  # the layers that each note is about
         self._places = self._each_place()
@@ -85,6 +86,12 @@ class PassTally:
             times = self._times.setdefault(place, {})
             layer = row.layer.partition(".")[0]  # the parts of a fused layer count as it
             times[layer] = times.get(layer, 0.0) + row["count"] * row.time_us
+            # A card's errors on a pass's kernels go together, so the ends add up.
+            low, high = self._ranges.get(place, (0.0, 0.0))
+            self._ranges[place] = (
+                low + row["count"] * row.time_low_us,
+                high + row["count"] * row.time_high_us,
+            )
             if row.notes:
                 self._noted.setdefault(row.notes, {})[layer] = None
 
@@ -117,6 +124,8 @@ class PassTally:
         total, capacity = sum(times.values()), chip.hbm.capacity if chip else None
         return {
             "time_ms": None if error else total / 1e3,
+            "time_low_ms": None if error else self._ranges[place][0] / 1e3,
+            "time_high_ms": None if error else self._ranges[place][1] / 1e3,
             "weights_gib": each.weight_bytes / GIB,
             "memory_gib": capacity / GIB if capacity else None,
             "fits": each.weight_bytes <= capacity if capacity else None,

@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.console import Group
 
-from perfmodel.terminal.console import table
+from perfmodel.terminal.console import between, table
 
 _ERRORS = ("rows", "mean", "median", "90th", "roofline")
 
@@ -56,9 +56,8 @@ def validation_view(v: Any) -> Group:
             style="bold",
             end_section=True,
         )
-    worst = table(
-        "worst rows", "shape", "chip", "measured us", "predicted us", "error", text_columns=3
-    )
+    times = ("measured us", "predicted us", "its range", "error")
+    worst = table("worst rows", "shape", "chip", *times, text_columns=3)
     for row in v.worst:
         worst.add_row(
             row.id,
@@ -66,6 +65,7 @@ def validation_view(v: Any) -> Group:
             row.soc,
             f"{row.measured_us:.2f}",
             f"{row.predicted_us:.2f}",
+            between(row.time_low_us, row.time_high_us),
             f"{row.error:+.1%}",
         )
     parts: list[Any] = [

@@ -15,6 +15,8 @@ def comparison_view(comparison: Any) -> Group:
         grid.add_row(name, *(word(differences[name]) for differences in comparison.differences))
     grid.add_section()
     grid.add_row("time (us)", *(f"{r.time_us:.2f}" for r in reports), style="bold")
+    grid.add_row("range, from", *(f"{r.time_low_us:.2f}" for r in reports))
+    grid.add_row("range, to", *(f"{r.time_high_us:.2f}" for r in reports))
     grid.add_row("speed-up", *(f"{reports[0].time_us / r.time_us:.2f}×" for r in reports))
     grid.add_row("TFLOPS", *(f"{r.tflops:.1f}" for r in reports))
     for pipe in reports[0].pipes:

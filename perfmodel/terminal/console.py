@@ -56,6 +56,11 @@ def time(microseconds: float) -> str:
     return f"{microseconds:.2f} us"
 
 
+def between(low: float | None, high: float | None, digits: int = 2) -> str:
+    """A time's range on a card."""
+    return "" if low is None else f"{low:.{digits}f} to {high:.{digits}f}"
+
+
 def size(count: float) -> str:
     for unit in ("B", "KiB", "MiB", "GiB"):
         if count < 1024 or unit == "GiB":

@@ -30,4 +30,6 @@ def _suggestions(explain: Any) -> tuple[Any, ...]:
     for change in explain.suggestions:
         builders = ", ".join(change.targets) or "a kernel of your own"
         changes.add_row(change.flags, time(change.time_us), f"{change.speedup - 1:+.1%}", builders)
-    return "", changes
+    doubtful = [change.flags for change in explain.suggestions if change.within_error]
+    note = f"Within the model's error, so measure both: {'; '.join(doubtful)}"
+    return ("", changes, note) if doubtful else ("", changes)

@@ -7,16 +7,15 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from perfmodel.terminal.dispatch import describe_range
 from perfmodel.views import style
 
 
+@style.lettered()
 def plot_dispatch(table: Any, ax: Axes | None = None) -> Axes:
-    """Times, with the gains over the default in a strip beneath."""
+    """Times and the table's range on a card, with the gains over the default in a strip beneath."""
     ax = style.axes(ax, (8, 6))
-    place: Any = ax.get_subplotspec()
-    above, beneath = place.subgridspec(2, 1, height_ratios=(2, 1))
-    ax.set_subplotspec(above)
-    gains = style.axes(ax.figure.add_subplot(beneath, sharex=ax))
+    gains = style.strip_beneath(ax, 1 / 3)
     series = (
         ("default_us", "default", {"color": style.GREY, "linewidth": 1.2}),
         ("time_us", "table", {"color": style.PALETTE[0], "linewidth": 1.5}),
@@ -27,15 +26,25 @@ def plot_dispatch(table: Any, ax: Axes | None = None) -> Axes:
         ax.plot([p.size for p in points], [p[key] for p in points], label=label, **look)
         points = [point for point in points if point.default_us]
         gains.plot([p.size for p in points], [p.default_us / p[key] - 1 for p in points], **look)
+    _draw_range(ax, gains, [size for size in table.sizes if size.time_us])
     ax.set(xscale="log", yscale="log", ylabel="time (us)")
     for axis, (low, high) in ((ax.xaxis, ax.get_xlim()), (ax.yaxis, ax.get_ylim())):
         style.plain_log_ticks(axis, high / low)
-    ax.tick_params(labelbottom=False)
     gains.set(xlabel=table.over, ylabel="gain over the default")
-    gains.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    gains.yaxis.set_major_formatter(PercentFormatter(1))
     count = len({r.entry for r in table.ranges})
-    fixed = " ".join(f"{name}={table.problem[name]}" for name in "mnk" if name != table.over)
-    title = f"{count} {table.target} tiling{'s' * (count > 1)} for {fixed} {table.problem.a_dtype}"
-    ax.set_title(style.literal(f"{title} on {table.hw.name}"))
-    style.legend(ax, loc="upper left")
+    tilings = f"{count} tiling{'s' * (count > 1)}"
+    style.title(ax, f"{describe_range(table)}: {tilings}")
+    handles = [handle for each in (ax, gains) for handle in each.get_legend_handles_labels()[0]]
+    style.legend_below(gains, handles)
     return ax
+
+
+def _draw_range(ax: Axes, gains: Axes, sizes: list[Any]) -> None:
+    """A gain is within the model's error if the default's time lies in the table's range."""
+    x = [size.size for size in sizes]
+    low, high = ([size[name] for size in sizes] for name in ("time_low_us", "time_high_us"))
+    band: dict[str, Any] = {"alpha": style.BAND, "linewidth": 4 * (len(sizes) == 1)}
+    ax.fill_between(x, low, high, color=style.PALETTE[0], label=f"table, {style.RANGE}", **band)
+    error = [size.time_high_us / size.time_us - 1 for size in sizes]
+    gains.fill_between(x, 0, error, color=style.GREY, label="gain within the model's error", **band)

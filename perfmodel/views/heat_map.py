@@ -18,6 +18,7 @@ from perfmodel.kernels.catalogue import family_of
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
+from perfmodel.run.report import Report
 from perfmodel.run.simulate import simulate
 from perfmodel.views import style
 
@@ -27,6 +28,7 @@ _COLOURED_RANGE = 4  # times the best time; slower tiles share the last colour
 _ILLEGAL = "#dddddd"
 
 
+@style.lettered()
 def plot_heat_map(
     problem: Matmul,
     tiling: Tiling | None = None,
@@ -52,20 +54,19 @@ def plot_heat_map(
     i, j = np.unravel_index(np.nanargmin(times), times.shape)
     ring: dict[str, Any] = {"s": 130, "facecolors": "none", "edgecolors": "black", "lw": 1.5}
     star: dict[str, Any] = {"s": 90, "color": style.PALETTE[5], "marker": "*"}
-    marks = (
-        ("default", own.base_m, own.base_n, default.time_us, ring),
-        ("best", heights[i], widths[j], times[i, j], star),
-    )
-    handles: list[Artist] = [
-        ax.scatter(n, m, label=f"{name} {m}×{n}: {time:.2f} us", clip_on=False, **look)
-        for name, m, n, time, look in marks
-    ]
+    best = simulate(problem, tiling.replace(base_m=heights[i], base_n=widths[j]), hw, **machine)
+    handles = [_mark(ax, "default", default, ring), _mark(ax, "best", best, star)]
     style.legend_below(ax, [*handles, Patch(color=_ILLEGAL, label="illegal")])
     ax.set(xlabel="base_n", ylabel="base_m", xticks=_ticks(widths), yticks=_ticks(heights))
     ax.tick_params(labelsize=8.5)
-    title = f"{problem.describe()} on {default.hw.name}"
-    ax.set_title(style.literal(title), loc="left", fontsize=10)
+    style.title(ax, f"{problem.describe()} on {default.hw.name}")
     return ax
+
+
+def _mark(ax: Axes, name: str, report: Report, look: dict[str, Any]) -> Artist:
+    m, n = report.tiling.base_m, report.tiling.base_n
+    label = f"{name} {m}×{n}: {style.time_and_range(report)}"
+    return ax.scatter(n, m, label=label, clip_on=False, **look)
 
 
 def _sides(unit: int, coarse: int, extent: int, own: int) -> np.ndarray:

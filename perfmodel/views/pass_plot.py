@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from matplotlib.axes import Axes
 
 from perfmodel.errors import InputError
@@ -10,32 +12,41 @@ from perfmodel.views import style
 
 MAX_BARS = 100
 _COLOURS = (*style.PALETTE[:7], "#332288", "#882255", "#999933")
-_ROOM_FOR_TOTALS = 1.3
+_ROOM_FOR_TOTALS, _CHARACTERS_AN_INCH = 1.3, 15
 
 
+@style.lettered()
 def plot_passes(passes: PassTable, *, title: str | None = None, ax: Axes | None = None) -> Axes:
-    """A bar for each pass of `sweep_model`, cut into its layers' times."""
+    """A bar for each pass of `sweep_model`, cut into its layers' times, with its range beneath."""
     timed = [each for each in passes if not each.error]
     if not timed:
         raise InputError("nothing to plot: no pass has a time")
     check_bars(len(timed))
-    ax = style.axes(ax, (9.5, max(1.4 + 0.36 * len(timed), 3.4)))
+    varied = passes.varied
+    names = [passes.label(each, varied) for each in timed]
+    width = 8.5 + min(max(map(len, names)), 150) / _CHARACTERS_AN_INCH
+    ax = style.axes(ax, (width, max(1.4 + 0.36 * len(timed), 3.4)))
     places, ends = range(len(timed)), [0.0] * len(timed)
+    handles: list[Any] = []
     for label, layers, colour in _segments(passes):
         widths = [e.time_ms * sum(e.shares.get(layer, 0.0) for layer in layers) for e in timed]
-        ax.barh(places, widths, 0.68, left=ends, color=colour, label=label, linewidth=0)
+        handles.append(ax.barh(places, widths, 0.68, left=ends, color=colour, label=label, lw=0))
         ends = [end + width for end, width in zip(ends, widths, strict=True)]
+    lows, highs = ([each[name] for each in timed] for name in ("time_low_ms", "time_high_ms"))
+    beneath = [place + 0.42 for place in places]
+    handles.append(ax.hlines(beneath, lows, highs, color="black", linewidth=1.2, label=style.RANGE))
     for place, each in zip(places, timed, strict=True):
         note = " (does not fit)" if each.fits is False else ""
         ax.text(each.time_ms, place, f" {each.time_ms:,.2f}{note}", va="center", fontsize=9)
-    varied = passes.varied
-    ax.set_yticks(places, [style.literal(passes.label(each, varied)) for each in timed], fontsize=9)
-    ax.set(xlim=(0, max(ends) * _ROOM_FOR_TOTALS), ylim=(len(timed) - 0.4, -0.6))
+    ax.set_yticks(places, [style.literal(name) for name in names], fontsize=9)
+    ax.set(xlim=(0, max(max(ends) * _ROOM_FOR_TOTALS, *highs)), ylim=(len(timed) - 0.4, -0.6))
     ax.set_xlabel("matmul time of one pass on one device (ms)")
     ax.grid(False, axis="y")
     fixed = [name for name in passes.settings if name not in varied]
-    ax.set_title(style.literal(title or (passes.label(timed[0], fixed) if fixed else "")))
-    style.legend(ax, loc="upper left", bbox_to_anchor=(1, 1))
+    style.title(ax, title or (passes.label(timed[0], fixed) if fixed else ""))
+    style.legend_beside(ax, handles)
+    if failed := len(passes) - len(timed):
+        ax.set_xlabel(f"{ax.get_xlabel()}\n{failed} of {len(passes)} passes failed: not drawn")
     return ax
 
 

@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
@@ -32,6 +33,7 @@ class _Chip(NamedTuple):
     l2: float
 
 
+@style.lettered()
 def plot_roofline(
     rows: Any, ax: Axes | None = None, level: str = "hbm", title: str | None = None
 ) -> Axes:
@@ -51,7 +53,7 @@ def plot_roofline(
 
     names = list(dict.fromkeys(chip.name for chip in chips))
     subject = ", ".join(names) if len(names) <= 4 else f"{len(names)} chips"
-    ax.set_title(style.literal(title or f"Roofline of {subject} (predicted)"), loc="left")
+    style.title(ax, title or f"Roofline of {subject} (predicted)")
     ax.set(xlabel=f"FLOPs per byte of {level.upper()} traffic", ylabel="TFLOPS")
     unroofed = len(chips) - len(roofed)
     notes = [left_out, f"{unroofed} more chips are crosses, without roofs" * bool(unroofed)]
@@ -102,10 +104,10 @@ def _draw_rows(
     chips: dict[_Chip, list[int]],
     points: np.ndarray,
     defaults: np.ndarray,
-) -> list[Line2D]:
+) -> list[Artist]:
     """Returns the legend's entries."""
 
-    def entry(label: str, **look: Any) -> Line2D:
+    def entry(label: str, **look: Any) -> Artist:
         return Line2D([], [], linestyle="", marker="o", label=style.literal(label), **look)
 
     bounds, tuned = [str(row["bound"]) for row in rows], np.isfinite(defaults[:, 1])
@@ -128,10 +130,7 @@ def _draw_rows(
     colour_of = dict(zip(bounds, colours, strict=True))
     handles = [entry(f"bound: {bound}", color=colour) for bound, colour in colour_of.items()]
     slowest, fastest = points[:, 1] * style.speed_range(rows)
-    if len(rows) <= _MOST_OUTLINED and np.isfinite(slowest).any():
-        for at, *ends, colour in zip(points[:, 0], slowest, fastest, colours, strict=True):
-            ax.plot([at, at], ends, color=colour, linewidth=1, zorder=2.8)
-        handles.append(Line2D([], [], marker="|", ms=10, c=style.GREY, ls="", label=style.RANGE))
+    handles += style.whiskers(ax, points[:, 0], slowest, fastest, colours)
     if tuned.any():
         joins = list(np.stack((defaults, points), axis=1)[tuned])
         ax.add_collection(LineCollection(joins, colors=style.GREY, lw=0.7, alpha=solid["alpha"]))
@@ -173,14 +172,22 @@ def _draw_roofs(
 
 
 def _names(rows: list[Row]) -> list[str]:
-    """Each row's name or shape, with its type and tokens if those vary and there is room."""
+    """Each row's name or shape, with what else tells it from the others while there is room."""
     names = [
         str(row.get("name") or row.get("layer") or row.get("casename") or "")[:_LONGEST_LABEL]
         or "×".join(str(row.get(side, "")) for side in "mnk")
         for row in rows
     ]
-    for key, form in (("a_dtype", "{}, {}"), ("tokens", "{}, tokens {}")):
-        longer = [form.format(name, row.get(key)) for name, row in zip(names, rows, strict=True)]
+    for key, words in (
+        ("a_dtype", ""),
+        ("b_dtype", "B "),
+        ("collective", ""),
+        ("tokens", "tokens "),
+    ):
+        longer = [
+            name if row.get(key, "none") == "none" else f"{name}, {words}{row[key]}"
+            for name, row in zip(names, rows, strict=True)
+        ]
         if len(set(names)) < len(set(longer)) <= labels.MOST_LABELS:
             names = longer
     return names

@@ -12,12 +12,16 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, NullLocator
 from matplotlib.transforms import ScaledTranslation
 
 from perfmodel.errors import InputError
 from perfmodel.files import PathLike, check_output, whole_file
+from perfmodel.views.fonts import lettered
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000")
@@ -34,11 +38,14 @@ BOUND_COLOURS = {
     "scalar": "#332288",
     "cores": "#AA4499",
     "latency": "#000000",
+    "link": "#7F4F24",
     "launch": GREY,
 }
 RANGE = "range on a card"  # in a legend
+BAND = 0.18  # the opacity of a range along a line
+MOST_WHISKERS = 300  # more would hide their points
 _AXIS_INCHES = 0.48  # the height of the x axis's ticks and label
-_LEGEND_CHARACTERS = 110  # that fit across a plot
+_TITLE_CHARACTERS_AN_INCH, _LEGEND_CHARACTERS_AN_INCH = 13, 14.5
 _FORMATS = (".png", ".svg", ".pdf")
 
 
@@ -52,17 +59,35 @@ def axes(ax: Axes | None, size: tuple[float, float] = (8, 5)) -> Axes:
     return ax
 
 
+def strip_beneath(ax: Axes, share: float) -> Axes:
+    """Give a share of the axes' height to new ones, with the same x axis."""
+    place: Any = ax.get_subplotspec()
+    above, beneath = place.subgridspec(2, 1, height_ratios=(1 - share, share))
+    ax.set_subplotspec(above)
+    ax.tick_params(labelbottom=False)
+    return axes(ax.figure.add_subplot(beneath, sharex=ax))
+
+
 def literal(text: Any) -> str:
     """Users' text, which matplotlib would otherwise read as mathematics or hide from a legend."""
     return str(text).replace("$", r"\$").replace("_", " _", str(text).startswith("_"))
 
 
+def title(ax: Axes, text: str) -> None:
+    """On as many lines as it needs."""
+    figure: Any = ax.figure
+    width = int(figure.get_figwidth() * ax.get_position().width * _TITLE_CHARACTERS_AN_INCH)
+    ax.set_title(literal(fill(text, max(width, 20))), loc="left", fontsize=10)
+
+
 def plain_log_ticks(axis: Any, span: float) -> None:
     """Numbers, not powers, on a logarithmic axis whose ends are `span` times apart."""
-    axis.set_major_locator(LogLocator(subs=(1,) if span > 300 else (1, 2, 5)))
-    axis.set_major_formatter(
-        FuncFormatter(lambda value, _: f"{value:,.0f}" if value >= 1 else f"{value:g}")
-    )
+    if span < 10:
+        axis.set_major_locator(MaxNLocator(6, steps=(1, 2, 5, 10), integer=True))
+        axis.set_minor_locator(NullLocator())
+    else:
+        axis.set_major_locator(LogLocator(subs=(1,) if span > 300 else (1, 2, 5)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.12g}"))
     axis.set_minor_formatter(NullFormatter())
 
 
@@ -77,28 +102,30 @@ def marker_style(count: int, **changes: Any) -> dict[str, Any]:
     }
 
 
-def legend(ax: Axes, **options: Any) -> None:
-    made = ax.legend(frameon=False, fontsize=9, **options)
-    for handle in made.legend_handles:
-        if hasattr(handle, "set_sizes"):
-            handle.set(alpha=1, sizes=[30])  # type: ignore[union-attr]
+def legend_beside(ax: Axes, handles: Sequence[Artist]) -> None:
+    ax.legend(handles=handles, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8.5)
 
 
 def legend_below(ax: Axes, handles: Sequence[Artist], note: str = "") -> None:
     """Under the axes, where it hides no point. `note` says what the plot leaves out."""
     longest = max(len(str(handle.get_label())) for handle in handles)
+    figure: Any = ax.figure
+    width = int(figure.get_figwidth() * _LEGEND_CHARACTERS_AN_INCH)
     below = ScaledTranslation(0, -_AXIS_INCHES, ax.figure.dpi_scale_trans)
-    ax.legend(
+    made = ax.legend(
         handles=handles,
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
         bbox_transform=ax.transAxes + below,
-        ncols=min(max(_LEGEND_CHARACTERS // (longest + 8), 1), len(handles)),
+        ncols=min(max(width // (longest + 8), 1), len(handles)),
         frameon=False,
         fontsize=8.5,
-        title=literal(fill(note, _LEGEND_CHARACTERS)) or None,
+        title=literal(fill(note, width)) or None,
         title_fontsize=8.5,
     )
+    for handle in made.legend_handles:
+        if isinstance(handle, PathCollection) and len(handle.get_facecolor()):
+            handle.set(alpha=1, sizes=[40])  # many points are drawn small and faint
 
 
 def usable_rows(rows: Any, *names: str) -> tuple[list[dict[str, Any]], str]:
@@ -131,12 +158,30 @@ def speed_range(rows: Sequence[Mapping[str, Any]]) -> np.ndarray:
     return times[0] / times[1:]
 
 
+def whiskers(ax: Axes, x: Any, low: Any, high: Any, colours: Any) -> list[Artist]:
+    """A range through each point, unless they are too many. Returns the legend's entry, if any."""
+    if len(x) > MOST_WHISKERS or not np.isfinite(low).any():
+        return []
+    ax.vlines(x, low, high, colors=colours, linewidth=1, zorder=2.8)
+    return [Line2D([], [], marker="|", markersize=10, color=GREY, linestyle="", label=RANGE)]
+
+
+def band_entry() -> Artist:
+    return Patch(color=GREY, alpha=2 * BAND, linewidth=0, label=RANGE)
+
+
+def time_and_range(report: Any) -> str:
+    ends = f"{report.time_low_us:.2f} to {report.time_high_us:.2f}"
+    return f"{report.time_us:.2f} us ({ends} on a card)"
+
+
 def check_picture(path: PathLike, *inputs: PathLike) -> None:
     if Path(path).suffix.lower() not in _FORMATS:
         raise InputError(f"cannot write {path}: a plot's name must end in {', '.join(_FORMATS)}")
     check_output(path, *inputs)
 
 
+@lettered(say_missing=True)
 def save(ax: Axes, path: PathLike) -> None:
     check_picture(path)
     with whole_file(path) as draft:

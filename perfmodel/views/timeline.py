@@ -23,6 +23,7 @@ _PALE = 0.25
 _STORING_PIPES = (isa.FIXPIPE, isa.MTE3)
 
 
+@style.lettered()
 def plot_timeline(
     report: Report,
     ax: Axes | None = None,
@@ -49,9 +50,8 @@ def plot_timeline(
     ax.set_yticks(ticks, [*names, "chip traffic 100%", "0%"], fontsize=8)
     ax.set(xlim=recording.window, ylim=(floor, 0.7), xlabel="time from the start of the task (us)")
     subject = report.problem.describe() if report.problem else "kernel"
-    title = f"{subject} on {report.hw.name}: {report.time_us:.2f} us"
-    ax.set_title(style.literal(title), loc="left", fontsize=10)
-    ax.legend(handles=handles, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
+    style.title(ax, f"{subject} on {report.hw.name}: {style.time_and_range(report)}")
+    style.legend_beside(ax, handles)
     return ax
 
 

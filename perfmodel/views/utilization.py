@@ -11,7 +11,6 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 from perfmodel.machine import units
@@ -36,10 +35,11 @@ _FOLLOWS = {
     "ep": ("dp",),
     "tp": ("dp",),
 }
-_MOST_MARKERS, _MOST_DOTTED = 40, 4
-_BAND = 0.18  # its opacity
+_MOST_MARKERS, _MOST_BANDS = 40, 4
+_GAP = -1  # in place of a row's number
 
 
+@style.lettered()
 def plot_utilization(rows: Any, field: str, ax: Axes | None = None, by: str | None = None) -> Axes:
     """MAC and core utilization against `field`. A line joins only rows that are otherwise alike.
 
@@ -83,7 +83,7 @@ def plot_utilization(rows: Any, field: str, ax: Axes | None = None, by: str | No
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     common = [key for key in _IN_TITLE if key in rows[0] and len(set(_values(rows, key))) == 1]
     title = ": ".join(filter(None, ("MAC utilization (predicted)", _describe(rows[0], common))))
-    ax.set_title(style.literal(title), loc="left", fontsize=10)
+    style.title(ax, title)
     style.legend_below(ax, handles, left_out)
     unnamed = [key for key in keys if key != by] if by or not coloured else []
     if numeric and unnamed and len(lines) <= labels.MOST_LABELS:
@@ -146,29 +146,45 @@ def _line_keys(rows: list[Row], field: str, keys: list[str], equal: list[str]) -
     return keys
 
 
+def _along(positions: list[Any], own: list[int]) -> tuple[list[Any], list[int]]:
+    """A line's positions in order, and its row at each. It breaks at a word that it lacks."""
+    if not isinstance(positions[0], str):
+        order = sorted(own, key=positions.__getitem__)
+        return [positions[n] for n in order], order
+    row_at, words = {positions[n]: n for n in own}, list(dict.fromkeys(positions))
+    return words, [row_at.get(word, _GAP) for word in words]
+
+
 def _draw(
     ax: Axes, rows: list[Row], positions: list[Any], lines: list[tuple[str, list[int]]]
 ) -> list[Artist]:
     """Each line is a colour and its rows' numbers. Returns more entries for the legend."""
-    mac, core = ([float(row[f"{name}_utilization"]) for row in rows] for name in ("mac", "core"))
-    least, most = style.speed_range(rows) * mac
+    shares = [[float(row[f"{n}_utilization"]) for row in rows] for n in ("mac", "core")]
+    figures = np.vstack((shares, style.speed_range(rows) * shares[0]))
+    mac, core, least, most = np.pad(figures, ((0, 0), (0, 1)), constant_values=np.nan)  # for _GAP
     joined = [(colour, own) for colour, own in lines if len(own) > 1]
     if len(joined) > _MOST_MARKERS:
         joined = []
+    banded = 0 < len(joined) <= _MOST_BANDS
     for colour, own in joined:
-        numeric = not isinstance(positions[0], str)
-        order = sorted(own, key=positions.__getitem__) if numeric else own
-        x, marker = [positions[n] for n in order], "o" if len(own) <= _MOST_MARKERS else None
-        ax.plot(x, [mac[n] for n in order], color=colour, marker=marker, markersize=4, lw=1.4)
-        if len(joined) <= _MOST_DOTTED:
-            ax.plot(x, [core[n] for n in order], ":", color=colour, linewidth=1)
-            ax.fill_between(x, least[order], most[order], color=colour, alpha=_BAND, linewidth=0)
-    alone = [(colour, n) for colour, own in lines if len(own) == 1 or not joined for n in own]
-    if alone:
-        x, y = [positions[n] for _, n in alone], [mac[n] for _, n in alone]
-        ax.scatter(x, y, c=[colour for colour, _ in alone], **style.marker_style(len(alone)))
-    if not 0 < len(joined) <= _MOST_DOTTED:
-        return []
+        x, order = _along(positions, own)
+        marker = "o" if len(own) <= _MOST_MARKERS else None
+        ax.plot(x, mac[order], color=colour, marker=marker, markersize=4, lw=1.4)
+        if banded:
+            ax.plot(x, core[order], ":", color=colour, linewidth=1)
+            ax.fill_between(x, least[order], most[order], color=colour, alpha=style.BAND)
+    colour_of = {n: colour for colour, own in lines for n in own}
+
+    def points(numbers: list[int]) -> tuple[list[Any], list[str]]:
+        return [positions[n] for n in numbers], [colour_of[n] for n in numbers]
+
+    if alone := [n for _, own in lines if len(own) == 1 or not joined for n in own]:
+        x, colours = points(alone)
+        ax.scatter(x, mac[alone], c=colours, **style.marker_style(len(alone)))
+    unbanded = alone if banded else list(colour_of)
+    x, colours = points(unbanded)
+    whiskers = style.whiskers(ax, x, least[unbanded], most[unbanded], colours)
+    if not banded:
+        return whiskers
     dotted = Line2D([], [], color=style.GREY, linestyle=":", label="core utilization")
-    band = Patch(color=style.GREY, alpha=2 * _BAND, linewidth=0, label=style.RANGE)
-    return [band, dotted] if np.isfinite(least).any() else [dotted]
+    return [style.band_entry(), dotted] if np.isfinite(least).any() else [dotted]
