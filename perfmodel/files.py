@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from itertools import combinations
 from pathlib import Path
 
 from perfmodel.errors import InputError
@@ -12,6 +13,8 @@ from perfmodel.host import has_ended
 
 PathLike = str | os.PathLike[str]
 MIB = 1 << 20
+_PICTURES = (".png", ".svg", ".pdf")
+_NOT_CSV = (*_PICTURES, ".xlsx", ".xls", ".ods", ".json", ".jsonl", ".parquet")
 _drafts: set[Path] = set()
 _inputs: ContextVar[set[PathLike] | None] = ContextVar("inputs", default=None)
 
@@ -73,6 +76,28 @@ def check_output(output: PathLike, *inputs: PathLike) -> None:
     for source in (*inputs, *(_inputs.get() or ())):
         if os.path.exists(source) and path.samefile(source):
             raise InputError(f"the output {output} is the input {source}; choose another name")
+
+
+def is_picture(path: PathLike) -> bool:
+    return Path(path).suffix.lower() in _PICTURES
+
+
+def check_picture(output: PathLike, *inputs: PathLike) -> None:
+    if not is_picture(output):
+        raise InputError(f"cannot write {output}: a plot's name must end in {', '.join(_PICTURES)}")
+    check_output(output, *inputs)
+
+
+def check_table(output: PathLike, *inputs: PathLike) -> None:
+    check_output(output, *inputs)
+    if Path(output).suffix.lower() in _NOT_CSV:
+        raise InputError(f"cannot write {output}: the result is CSV, so end its name in .csv")
+
+
+def check_distinct(*outputs: PathLike | None) -> None:
+    for one, other in combinations(filter(None, outputs), 2):
+        if Path(one).resolve() == Path(other).resolve():
+            raise InputError(f"{one} is named for two outputs; choose another name for one")
 
 
 @contextmanager

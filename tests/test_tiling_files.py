@@ -27,6 +27,17 @@ def test_every_way_of_saving_a_tiling_reads_back(cli, tmp_path):
         assert cli(f"simulate {FLAGS} --tiling saved --json").json["cycles"] == report.cycles
 
 
+@pytest.mark.parametrize("form", ["vendor", "catlass", "hivm", "flags"])
+@pytest.mark.parametrize("command", ["simulate --explain --base-m 32 --target {}", "tune"])
+def test_a_command_s_whole_output_reads_back(cli, tmp_path, command, form):
+    shape = "-m 64 -n 64 -k 256 --epilogue relu"
+    line = f"{command.format(form)} {shape} --export {form}"
+    result = cli(f"{line} --json").json
+    (tmp_path / "saved.txt").write_bytes(cli(line).out.replace("\n", "\r\n").encode())
+    read = cli(f"simulate {shape} --tiling saved.txt --json").json
+    assert read["tiling"] == result.get("best", result)["tiling"]
+
+
 def test_flags_change_what_was_read_and_followers_follow(cli, tmp_path):
     (tmp_path / "t.txt").write_text(export(simulate(PROBLEM, TILING), "flags"))
     read = cli(f"simulate {FLAGS} --tiling t.txt --base-m 64 --json").json["tiling"]

@@ -192,3 +192,9 @@ def test_the_heat_map_s_ticks_are_tiles_that_were_timed():
     ax = perfmodel.plot_heat_map(Matmul(m=70, n=500, k=64))
     assert ax.get_yticks().tolist() == [16, 32, 48, 64, 80]
     assert ax.get_xticks().tolist() == list(range(32, 513, 32))
+
+
+def test_the_heat_map_rings_a_tile_that_is_given():
+    ax = perfmodel.plot_heat_map(Matmul(m=48, n=32, k=64), perfmodel.Tiling(base_m=48, base_n=16))
+    assert ax.get_legend().get_texts()[0].get_text().startswith("given 48×16")
+    assert ax.get_yticks().tolist() == [16, 32, 48]

@@ -59,10 +59,13 @@ class CaseFile:
         self.cases = list(read_cases(table, self.operator))
         if not self.cases:
             raise InputError(f"{path} has no cases")
+        schedule = schedule and schedule.strip().lower().replace("-", "_")
         if schedule not in (None, "default", *SCHEDULES):
             raise InputError(f"schedule = {schedule!r}: must be default or {', '.join(SCHEDULES)}")
         if check_data and not Path(check_data).is_dir():
             raise InputError(f"check_data = {check_data}: there is no such folder")
+        if save_data and Path(save_data).is_file():
+            raise InputError(f"save_data = {save_data}: is a file, and must be a folder")
         if save_data and check_data:
             raise InputError("save_data and check_data cannot be used together")
         self.path, self.schedule, self.fields, self.values = Path(path), schedule, fields, values

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from perfmodel.cli import options
-from perfmodel.files import check_output
+from perfmodel.files import check_distinct, check_picture, check_table, is_picture
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
 
@@ -49,15 +49,14 @@ def validate(
     import perfmodel
     from perfmodel.formats.tables import write_table
 
-    if out and out.lower().endswith((".png", ".svg", ".pdf")) and not plot:
+    if out and is_picture(out) and not plot:
         plot, out = out, None
     perfmodel.load_hardware(soc)  # its files are inputs too
+    check_distinct(out, plot)
     if out:
-        check_output(out, *files)
+        check_table(out, *files)
     if plot:
-        from perfmodel.views import style
-
-        style.check_picture(plot, *files)
+        check_picture(plot, *files)
     result = perfmodel.validate(
         *files, hw=soc, values=options.assignments(settings), **options.given(fields)
     )
@@ -65,7 +64,7 @@ def validate(
         stated = [name for name in Tiling.model_fields if any(name in row for row in result.rows)]
         write_table(out, (*_ROW_COLUMNS, *stated), result.rows)
     if plot:
-        style.save(perfmodel.plot_validation(result), plot)
+        options.save(perfmodel.plot_validation(result), plot)
     options.show(result, as_json)
     return int(bool(result.failed))
 

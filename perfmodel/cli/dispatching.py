@@ -9,10 +9,9 @@ import click
 
 from perfmodel.cli import options
 from perfmodel.errors import InputError
-from perfmodel.files import check_output, whole_file
+from perfmodel.files import check_distinct, check_output, check_picture, is_picture, whole_file
 
 _FORMS = ("cpp", "json", "vendor", "catlass", "hivm", "flags")
-_PICTURES = (".png", ".svg", ".pdf")
 _CPP = (".h", ".hpp", ".cpp", ".cc", ".inc")
 
 
@@ -24,7 +23,7 @@ _CPP = (".h", ".hpp", ".cpp", ".cc", ".inc")
 @click.option(
     "--export",
     "form",
-    type=click.Choice(_FORMS, case_sensitive=False),
+    type=options.Form(_FORMS, case_sensitive=False),
     help="cpp: the entries and a function that picks one; a library's form: each entry in it",
 )
 @options.destination("FILE", "the export; without one, C++ for a .h or .cpp and otherwise JSON")
@@ -46,18 +45,17 @@ def dispatch(
     from perfmodel.targets.registry import FORMS, target_named
 
     hw = perfmodel.load_hardware(fields.pop("soc"), options.assignments(settings))
-    if out and not plot and Path(out).suffix.lower() in _PICTURES:
+    if out and not plot and is_picture(out):
         out, plot = None, out
     if form in FORMS and form != "flags":
         fields["target"] = fields["target"] or FORMS[form].name
         if target_named(fields["target"], hw) is not FORMS[form]:
             raise InputError(f"export = {form}: needs --target {FORMS[form].name}")
+    check_distinct(out, plot)
     if out:
         check_output(out)
     if plot:
-        from perfmodel.views import style
-
-        style.check_picture(plot)
+        check_picture(plot)
     with options.progress(MOST_TUNES) as bar:
         table = perfmodel.dispatch(over, hw, progress=lambda: bar.update(1), **fields)
     if out:
@@ -67,7 +65,7 @@ def dispatch(
             draft.write_text(table.export(written) + "\n", "utf-8")
         form = None if form == written else form
     if plot:
-        style.save(perfmodel.plot_dispatch(table), plot)
+        options.save(perfmodel.plot_dispatch(table), plot)
     if form == "json":
         form, as_json = None, True
     options.show(table, as_json, export=form and table.export(form))

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from perfmodel.cli import options
-from perfmodel.files import check_output
+from perfmodel.files import check_distinct, check_table
 from perfmodel.problem.tiling import Tiling
 
 
@@ -42,8 +42,9 @@ def cases(
     from perfmodel.formats.tables import write_table
     from perfmodel.terminal.console import between, table
 
+    check_distinct(out, save_data)
     if out:
-        check_output(out, file)
+        check_table(out, file)
     case_file = CaseFile(
         file,
         schedule,

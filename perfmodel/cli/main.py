@@ -21,7 +21,12 @@ FAILED, REFUSED = 1, 2
         *(sweeping.sweep, sweeping.roofline, sweeping.heatmap, sweeping.utilization),
         *(accuracy.validate, accuracy.calibrate, dispatching.dispatch),
     ],
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "max_content_width": 100,
+        # So that a field's name in Python or a file, or M for m, is its flag too.
+        "token_normalize_func": lambda word: word.lower().replace("_", "-"),
+    },
 )
 @click.version_option(__version__, prog_name="perfmodel")
 def perfmodel() -> None:

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from itertools import combinations
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from perfmodel.cli import options
 from perfmodel.errors import InputError
-from perfmodel.files import check_output
+from perfmodel.files import check_distinct, check_picture, check_table
 
 if TYPE_CHECKING:
     from perfmodel.sweeps.models import ModelRows
@@ -64,15 +62,11 @@ class ModelRun:
         return add
 
     def _check_outputs(self, sweep: Sweep) -> None:
-        outputs = [path for path in (sweep.out, self.passes, self.plot) if path]
-        for output in outputs:
-            check_output(output)
-        for one, other in combinations(outputs, 2):
-            if Path(one).resolve() == Path(other).resolve():
-                raise InputError(f"{one} is named for two outputs; choose another name for one")
+        check_distinct(sweep.out, self.passes, self.plot)
+        if self.passes:
+            check_table(self.passes)
         if self.plot:
             from perfmodel.views.pass_plot import check_bars
-            from perfmodel.views.style import check_picture
 
             check_picture(self.plot)
             check_bars(len(self.rows.passes) * len(self.tally.points))
@@ -91,9 +85,8 @@ class ModelRun:
             table.write(self.passes)
         if self.plot and not all(each.error for each in table):
             from perfmodel.views.pass_plot import plot_passes
-            from perfmodel.views.style import save
 
-            save(plot_passes(table), self.plot)
+            options.save(plot_passes(table), self.plot)
 
 
 def take_model(file: str | None, axes: dict[str, Any], fields: dict[str, Any]) -> ModelRun | None:

@@ -17,6 +17,7 @@ from perfmodel.problem.tiling import Machine, Tiling
 Decorator = Callable[[Any], Any]
 _OTHER_NAMES = {"m": ["-m"], "n": ["-n"], "k": ["-k"], "soc": ["--hw"]}
 _METAVARS = {"soc": "NAME|FILE", "groups": "LIST", "epilogue": "NAME"}
+_FORM_OF_TARGET = {"blaze": "vendor", "any": "flags"}
 _SECTIONS = {
     "Problem": Matmul,
     "Tiling (chosen to suit, where not given)": Tiling,
@@ -37,6 +38,13 @@ class Command(click.Command):
             if records:
                 with formatter.section(title):
                     formatter.write_dl(records)
+
+
+class Form(click.Choice[str]):
+    """An export's form, which may also go by its target's name."""
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> str:
+        return super().convert(_FORM_OF_TARGET.get(value.lower(), value), param, ctx)
 
 
 def _leaves(annotation: Any) -> list[Any]:
@@ -91,7 +99,7 @@ verification = several(
 export = click.option(
     "--export",
     "form",
-    type=click.Choice(["vendor", "catlass", "hivm", "flags"], case_sensitive=False),
+    type=Form(["vendor", "catlass", "hivm", "flags"], case_sensitive=False),
     help="also print the tiling in this form",
 )
 target = click.option(
@@ -129,7 +137,8 @@ def assignments(texts: Iterable[str], flag: str = "--set") -> dict[str, str]:
     for text in texts:
         key, equals, value = text.partition("=")
         if not equals or not key.strip():
-            raise InputError(f"{flag} {text}: must be KEY=VALUE")
+            example = "l2.capacity=64MiB" if flag == "--set" else "hw=950DT or trans_b=true"
+            raise InputError(f"{flag} {text}: must be KEY=VALUE without spaces, such as {example}")
         values[key.strip()] = value.strip()
     return values
 
@@ -163,6 +172,12 @@ def show(result: Any, as_json: bool, **extra: Any) -> None:
         out.print(item) if out.is_terminal else click.echo(as_text(item))
     for text in extra.values():
         click.echo(f"\n{text}")
+
+
+def save(axes: Any, path: str) -> None:
+    from perfmodel.views import style
+
+    style.save(axes, path)
 
 
 def progress(total: int) -> Any:

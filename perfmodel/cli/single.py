@@ -11,18 +11,17 @@ import click
 
 from perfmodel.cli import interrupts, options
 from perfmodel.errors import InputError
-from perfmodel.files import check_output
+from perfmodel.files import check_distinct, check_output, check_picture
 
 
 def _cores(text: str | None) -> list[int] | str | None:
     if text is None or text.lower() == "all":
         return text and "all"
     spans = [re.fullmatch(r"\s*(\d{1,4})(?:-(\d{1,4}))?\s*", part) for part in text.split(",")]
-    if not all(spans):
+    ends = [(int(span[1]), int(span[2] or span[1])) for span in spans if span]
+    if not all(spans) or any(last < first for first, last in ends):
         raise InputError(f"cores = {text!r}: must be all, or look like 0,1,8-11")
-    return [
-        core for span in spans if span for core in range(int(span[1]), int(span[2] or span[1]) + 1)
-    ]
+    return [core for first, last in ends for core in range(first, last + 1)]
 
 
 def _window(text: str | None) -> tuple[float, float] | None:
@@ -50,12 +49,11 @@ class _Recordings:
             )
 
     def check(self, *inputs: Path) -> None:
+        check_distinct(self.trace, self.timeline)
         if self.trace:
             check_output(self.trace, *inputs)
         if self.timeline:
-            from perfmodel.views import style
-
-            style.check_picture(self.timeline, *inputs)
+            check_picture(self.timeline, *inputs)
 
     def write(self, report: Any) -> None:
         import perfmodel
@@ -63,9 +61,7 @@ class _Recordings:
         if self.trace:
             perfmodel.write_trace(report, self.trace, **self.view)
         if self.timeline:
-            from perfmodel.views import style
-
-            style.save(perfmodel.plot_timeline(report, **self.view), self.timeline)
+            options.save(perfmodel.plot_timeline(report, **self.view), self.timeline)
 
 
 @click.command(cls=options.Command)
@@ -157,7 +153,13 @@ def tune(
         tuned.best.verify = perfmodel.simulate(
             problem, tuned.best.tiling, hw, verify=True, **state
         ).verify
-    options.show(tuned, as_json, export=form and perfmodel.export(tuned.best, form))
+    try:
+        exported = form and perfmodel.export(tuned.best, form)
+    except InputError:
+        if not as_json:  # the search is not lost
+            options.show(tuned, as_json)
+        raise
+    options.show(tuned, as_json, export=exported)
     if tuned.interrupted:
         return interrupts.INTERRUPTED
     return int(bool(tuned.best.verify and not tuned.best.verify.passed))
@@ -184,7 +186,7 @@ def compare(
     """Show tilings or chips side by side.
 
     Each VARIANT is a quoted list of fields or spec keys, such as "base_m=128 l1_buffers=4",
-    "hw=950DT name=DT" "tiling=kernel.cpp", "target=catlass" or "l2.capacity=64MiB". "default"
+    "hw=950DT name=DT", "tiling=kernel.cpp", "target=catlass" or "l2.capacity=64MiB". "default"
     changes nothing. One --tiling holds for every variant. Several, or one without a VARIANT, are
     variants themselves.
     """

@@ -10,12 +10,18 @@ import click
 
 from perfmodel.cli import models, options
 from perfmodel.errors import InputError
+from perfmodel.files import check_picture
 
 _SHOWN_ROWS, _SHOWN_ERRORS, _QUIET_SECONDS = 60, 5, 10
 _RESULTS = (
     *("time_us", "time_low_us", "time_high_us", "tflops", "mac_utilization", "bound"),
     *("speedup", "within_error", "error"),
 )
+_OTHER_COLUMNS = (
+    *("name", "layer", "casename", "tokens", "tp", "ep", "dp", "error"),
+    *("default_tflops", "default_hbm_bytes", "default_l2_bytes"),
+)
+_LONGEST_GROUPS = 24  # characters that a printed row has room for
 _picture = options.several(
     options.destination("F.png", ".png, .svg or .pdf", required=True), options.as_json
 )
@@ -100,13 +106,11 @@ def sweep(
     if as_json:
         click.echo("]")
     elif listed:
-        _print_rows([name for name in job.rows.columns if name != "groups"], tally.rows)
+        _print_rows(job.rows.columns, tally.rows)
     if model:
         model.finish(as_json, after_rows=listed)
-    click.echo(
-        f"{tally.count} rows, {tally.failed} with errors" + f", in {out}" * bool(out),
-        err=True,
-    )
+    count = f"{tally.count} row{'s' * (tally.count > 1)}"
+    click.echo(f"{count}, {tally.failed} with errors" + f", in {out}" * bool(out), err=True)
     return int(tally.failed > 0)
 
 
@@ -114,40 +118,36 @@ def _print_rows(inputs: list[str], rows: list[Any]) -> None:
     from perfmodel.terminal.console import table, word
 
     varied = [name for name in inputs if len({str(row.get(name)) for row in rows}) > 1]
-    names = list(
-        dict.fromkeys(
-            (*(varied or "mnk"), *(n for n in _RESULTS if any(row.get(n) for row in rows)))
-        )
-    )
+    if "groups" in varied and any(len(str(row.groups)) > _LONGEST_GROUPS for row in rows):
+        varied.remove("groups")
+    results = [name for name in _RESULTS if any(row.get(name) for row in rows)]
+    names = list(dict.fromkeys((*(varied or "mnk"), *results)))
+
+    def cell(value: Any) -> str:
+        return word(round(value, 3) if isinstance(value, float) else "" if value is None else value)
+
     grid = table(*names)
     for row in rows:
-        grid.add_row(
-            *(
-                word(round(v, 3) if isinstance(v, float) else "" if v is None else v)
-                for v in map(row.get, names)
-            )
-        )
+        grid.add_row(*(cell(row.get(name)) for name in names))
     options.show(grid, as_json=False)
 
 
 def _save(axes: Any, out: str, as_json: bool) -> None:
-    from perfmodel.views.style import save
-
-    save(axes, out)
+    options.save(axes, out)
     if as_json:
         options.show({"out": out}, as_json)
 
 
 def _results(file: str, out: str) -> list[dict[str, Any]]:
     from perfmodel.formats.tables import Table, fold
+    from perfmodel.problem.vocabulary import FIELDS
     from perfmodel.run.report import SCALARS
-    from perfmodel.views.style import check_picture
 
     check_picture(out, file)
     table = Table(
         file, lambda names: "tflops" in names, "tflops and the other results of `perfmodel sweep`"
     )
-    usual = {fold(name): name for name in (*SCALARS, "soc", "a_dtype", "name", *"mnk")}
+    usual = {fold(name): name for name in (*SCALARS, *FIELDS, *_OTHER_COLUMNS)}
     return [
         {usual.get(fold(name), name): table.decimal(text) for name, text in row.cells.items()}
         for row in table
@@ -186,7 +186,6 @@ def utilization(file: str, out: str, as_json: bool, field: str, by: str | None) 
 def heatmap(out: str, as_json: bool, settings: tuple[str, ...], **fields: Any) -> None:
     """Plot one problem's time over base_m and base_n."""
     from perfmodel.views.heat_map import plot_heat_map
-    from perfmodel.views.style import check_picture
 
     problem, tiling, hw, state = options.problem_tiling_chip(fields, settings)
     check_picture(out)

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from perfmodel.errors import InputError
+from perfmodel.errors import InputError, describe_invalid
 from perfmodel.formats.tables import Row, Table, fold, is_blank
 from perfmodel.problem.dtypes import dtype_named
 from perfmodel.problem.vocabulary import FIELDS
@@ -217,9 +217,17 @@ def _one_slip_apart(a: str, b: str) -> bool:
     return a[1:] in (b, b[1:]) or a == b[1:] or (a[:2] == b[1::-1] and a[2:] == b[2:])
 
 
+def check_value(name: str, value: Any) -> None:
+    """Refuse what a field can never hold, whatever the others are."""
+    try:
+        TypeAdapter(FIELDS[name].rebuild_annotation()).validate_python(value)
+    except ValidationError as error:
+        raise InputError(f"{name} = {value!r}: {describe_invalid(error, ())}") from None
+
+
 def _is_valid(name: str, text: str) -> bool:
     try:
-        TypeAdapter(FIELDS[name].rebuild_annotation()).validate_python(text)
-    except ValidationError:
+        check_value(name, text)
+    except InputError:
         return False
     return name != "groups" or not text.isdigit()

@@ -30,6 +30,10 @@ _PIPE_COLUMNS = {
 _NAMES = ("name", "op name", "casename")
 _OWN_COLUMNS = ("id", "family", "ladder", "timer", "harness", *_NAMES, *_DURATION)
 
+_OF_VALIDATE = (
+    *("tiling_known", "predicted_us", "time_low_us", "time_high_us", "error", "roofline_error"),
+)
+
 
 @dataclass
 class Measurement:
@@ -89,8 +93,14 @@ class _File:
 
     def read_fields(self) -> None:
         pipes = [name for names in _PIPE_COLUMNS.values() for name in names]
-        columns = TableFields(self.table, others=(*_OWN_COLUMNS, *pipes))
-        if columns.unread and Path(self.table.path) not in published_files():
+        columns = TableFields(self.table, others=(*_OWN_COLUMNS, *pipes, *_OF_VALIDATE))
+        if fold("tiling_source") in self.table.by_fold:  # a sweep's result has many more columns
+            if self.table.by_fold.keys().isdisjoint(map(fold, _DURATION[:-1])):
+                logging.getLogger("perfmodel").warning(
+                    f"{Path(self.table.path).name}: is a sweep's result, whose time_us is taken "
+                    "for the measured time; put a card's times in a column duration_us"
+                )
+        elif columns.unread and Path(self.table.path) not in published_files():
             note = f"{Path(self.table.path).name}: not read: {', '.join(columns.unread)}"
             logging.getLogger("perfmodel").warning(note)
         for row in self.table:

@@ -70,11 +70,17 @@ def _load_bundled(name: str) -> Hardware:
     return _build(document, name, name, path, ())
 
 
+def _likely_chips(text: str) -> str:
+    if _fold(text) and (kin := [n for n in chip_names() if _fold(n).startswith(_fold(text))]):
+        return f"; did you mean {' or '.join(kin)}?"
+    return suggestion(text, (*chip_names(), *skus()))
+
+
 def _load_file(path: Path, chain: tuple[Path, ...]) -> Hardware:
     if not os.path.exists(path):
         raise InputError(
             f"soc = {str(path)!r}: neither a file nor one of {', '.join(chip_names())}"
-            + suggestion(str(path), (*chip_names(), *skus()))
+            + _likely_chips(str(path))
         )
     real = path.resolve()
     if real in chain:

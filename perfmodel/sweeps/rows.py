@@ -12,7 +12,14 @@ from typing import Any, NamedTuple
 
 from perfmodel.errors import InputError, suggestion
 from perfmodel.formats import catlass_tuner
-from perfmodel.formats.columns import BY_FOLD, SAMPLED_ROWS, FieldColumns, TableFields, has_shape
+from perfmodel.formats.columns import (
+    BY_FOLD,
+    SAMPLED_ROWS,
+    FieldColumns,
+    TableFields,
+    check_value,
+    has_shape,
+)
 from perfmodel.formats.tables import MAX_ROWS, Row, Table, fold, is_blank
 from perfmodel.machine.loader import load_hardware
 from perfmodel.problem.tiling import Machine
@@ -85,6 +92,8 @@ class Rows:
         self.grid = {field_named(name): _listed(name, values) for name, values in grid.items()}
         if twice := self.fixed.keys() & self.grid.keys():
             raise InputError(f"{', '.join(twice)}: given both as one value and as a grid")
+        for name in self.fixed.keys() & FIELDS:  # it would fail in every row
+            check_value(name, self.fixed[name])
         self.columns: list[str] = []
         self.unread: list[str] = []  # the columns that only pass through
         self._overridden = getattr(source, "overridden", overridden)  # a model has its own

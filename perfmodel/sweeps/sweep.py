@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from perfmodel.errors import InputError, RunError
-from perfmodel.files import PathLike, check_output, protecting_inputs
+from perfmodel.files import PathLike, check_table, protecting_inputs
 from perfmodel.formats.tables import fold, write_table
 from perfmodel.host import usable_cores
 from perfmodel.machine.loader import load_hardware
@@ -72,7 +72,7 @@ class Sweep:
         self.journal = Journal(Path(out)) if out else None
         if out and self.journal:
             for written in (out, self.journal.path):
-                check_output(written, *first.files, *getattr(source, "files", ()))
+                check_table(written, *first.files, *getattr(source, "files", ()))
 
         added = (*RESULTS, *(TUNED_RESULTS if tuning is not None else ()), "error")
         self._stale = {*RESULTS, *TUNED_RESULTS, "error"} if self.rows.are_results else set()

@@ -20,6 +20,9 @@ from perfmodel.tiler.shape import Choice
 
 MAX_FILE = 4 * MIB
 _TABLE_EXPORT = re.compile(r"^(// Tilings of \w+ for \w+ from \d|\w+ \d+:\d+  --)", re.M)
+# A command's whole output may be saved: a report or a tune's table, a blank line, and the export.
+_PRINTED_RESULT = re.compile(r"(.*\n){0,3}(problem +m=|m=.* tilings\s*\n)")
+_EXPORT_AFTER_IT = re.compile(r"\n\s*\n(?=//|--)")
 _READ_THE_JSON = "is a dispatch table's text, with a tiling for each range; give the table's JSON"
 
 
@@ -50,6 +53,8 @@ def fields_in(
 
 
 def _from_export(text: str, problem: Matmul, hw: Hardware) -> tuple[Choice, Target]:
+    if _PRINTED_RESULT.match(text) and (start := _EXPORT_AFTER_IT.search(text)):
+        text = text[start.end() :]
     for target in TARGETS.values():
         if (fields := target.read(text, problem, hw)) is not None:
             return fields, target

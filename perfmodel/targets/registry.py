@@ -16,11 +16,12 @@ from perfmodel.targets.target import Target
 
 TARGETS = {target.name: target for target in (BLAZE, CATLASS, HIVM, ANY)}
 FORMS = {target.form: target for target in TARGETS.values()}
+_BY_EITHER = TARGETS | FORMS
 
 
 def target_named(name: str | None, hw: Hardware) -> Target:
     """Without a name, the chip's own library."""
-    target = TARGETS.get(hw.library.target if name is None else str(name).strip().lower())
+    target = _BY_EITHER.get(hw.library.target if name is None else str(name).strip().lower())
     if target is None:
         raise InputError(f"target = {name!r}: must be one of {', '.join(TARGETS)}")
     return target
@@ -48,7 +49,7 @@ def libraries_that_build(plan: Plan) -> list[str]:
 
 
 def target_of_form(form: str) -> Target:
-    target = (TARGETS | FORMS).get(str(form).strip().lower())
+    target = _BY_EITHER.get(str(form).strip().lower())
     if target is None:
         raise InputError(f"export = {form!r}: must be one of {', '.join(FORMS)}")
     return target

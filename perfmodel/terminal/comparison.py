@@ -24,4 +24,9 @@ def comparison_view(comparison: Any) -> Group:
             grid.add_row(f"{pipe} ratio", *(f"{r.pipes[pipe].ratio:.1%}" for r in reports))
     grid.add_row("HBM (GB/s)", *(f"{r.hbm_gbps:,.0f}" for r in reports))
     grid.add_row("bound", *(r.bound for r in reports))
-    return Group(reports[0].problem.describe(), grid)
+    problems = [report.problem.describe() for report in reports]
+    if len(set(problems)) > 1:
+        problems = [
+            f"{name}: {text}" for name, text in zip(comparison.names, problems, strict=True)
+        ]
+    return Group(*dict.fromkeys(problems), grid)

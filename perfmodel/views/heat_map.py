@@ -36,9 +36,13 @@ def plot_heat_map(
     ax: Axes | None = None,
     **machine: Any,
 ) -> Axes:
-    """Time over `base_m` and `base_n`. The default tiler completes each tile, within `tiling`."""
-    tiling = (tiling or Tiling()).replace(base_m=None, base_n=None)
-    default = simulate(problem, tiling, hw, **machine)
+    """Time over `base_m` and `base_n`. The default tiler completes each tile, within `tiling`.
+    A ring marks the tile that `tiling` gives, or else the default's."""
+    given = tiling or Tiling()
+    default, tiling = (
+        simulate(problem, given, hw, **machine),
+        given.replace(base_m=None, base_n=None),
+    )
     family, own = family_of(problem, default.hw), default.tiling
     coarse = 1 + int(default.instructions > 10**5) + 2 * int(default.instructions > 2 * 10**6)
     heights = _sides(family.m, coarse, family.m_max, own.base_m)
@@ -55,7 +59,8 @@ def plot_heat_map(
     ring: dict[str, Any] = {"s": 130, "facecolors": "none", "edgecolors": "black", "lw": 1.5}
     star: dict[str, Any] = {"s": 90, "color": style.PALETTE[5], "marker": "*"}
     best = simulate(problem, tiling.replace(base_m=heights[i], base_n=widths[j]), hw, **machine)
-    handles = [_mark(ax, "default", default, ring), _mark(ax, "best", best, star)]
+    ringed = "default" if given == tiling else "given"
+    handles = [_mark(ax, ringed, default, ring), _mark(ax, "best", best, star)]
     style.legend_below(ax, [*handles, Patch(color=_ILLEGAL, label="illegal")])
     ax.set(xlabel="base_n", ylabel="base_m", xticks=_ticks(widths), yticks=_ticks(heights))
     ax.tick_params(labelsize=8.5)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping, Sequence
 from math import isfinite
-from pathlib import Path
 from textwrap import fill
 from typing import Any
 
@@ -20,7 +19,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from matplotlib.transforms import ScaledTranslation
 
 from perfmodel.errors import InputError
-from perfmodel.files import PathLike, check_output, whole_file
+from perfmodel.files import PathLike, check_picture, whole_file
 from perfmodel.views.fonts import lettered
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -46,7 +45,6 @@ BAND = 0.18  # the opacity of a range along a line
 MOST_WHISKERS = 300  # more would hide their points
 _AXIS_INCHES = 0.48  # the height of the x axis's ticks and label
 _TITLE_CHARACTERS_AN_INCH, _LEGEND_CHARACTERS_AN_INCH = 13, 14.5
-_FORMATS = (".png", ".svg", ".pdf")
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = (8, 5)) -> Axes:
@@ -128,17 +126,18 @@ def legend_below(ax: Axes, handles: Sequence[Artist], note: str = "") -> None:
             handle.set(alpha=1, sizes=[40])  # many points are drawn small and faint
 
 
+def records(rows: Any) -> list[dict[str, Any]]:
+    """From a sweep's result, or a pandas table of it."""
+    return list(rows.to_dict("records") if hasattr(rows, "columns") else rows)
+
+
 def usable_rows(rows: Any, *names: str) -> tuple[list[dict[str, Any]], str]:
-    """The rows of a sweep that ran, from its result or a pandas table of it; and a note on the
-    others, which is logged too."""
-    records: list[Mapping[str, Any]] = (
-        rows.to_dict("records") if hasattr(rows, "columns") else list(rows)
-    )
+    """The rows of a sweep that ran; and a note on the others, which is logged too."""
 
     def has(value: Any) -> bool:
         return value not in (None, "") and (not isinstance(value, float) or isfinite(value))
 
-    given = [{name: value for name, value in row.items() if has(value)} for row in records]
+    given = [{name: value for name, value in row.items() if has(value)} for row in records(rows)]
     usable = [row for row in given if row.keys() >= set(names)]
     if not usable:
         raise InputError(f"nothing to plot: no row has {', '.join(names)}; give a sweep's result")
@@ -173,12 +172,6 @@ def band_entry() -> Artist:
 def time_and_range(report: Any) -> str:
     ends = f"{report.time_low_us:.2f} to {report.time_high_us:.2f}"
     return f"{report.time_us:.2f} us ({ends} on a card)"
-
-
-def check_picture(path: PathLike, *inputs: PathLike) -> None:
-    if Path(path).suffix.lower() not in _FORMATS:
-        raise InputError(f"cannot write {path}: a plot's name must end in {', '.join(_FORMATS)}")
-    check_output(path, *inputs)
 
 
 @lettered(say_missing=True)

@@ -13,6 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
+from perfmodel.errors import InputError, suggestion
+from perfmodel.formats.columns import BY_FOLD
+from perfmodel.formats.tables import fold
 from perfmodel.machine import units
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Machine, Tiling
@@ -45,6 +48,8 @@ def plot_utilization(rows: Any, field: str, ax: Axes | None = None, by: str | No
 
     Colours stand for the values of `by`, or without it for whatever tells the lines apart.
     """
+    rows = style.records(rows)
+    field, by = _column_named(field, rows), by and _column_named(by, rows)
     needed = (field, *filter(None, [by]), "mac_utilization", "core_utilization")
     (rows, left_out), ax = style.usable_rows(rows, *needed), style.axes(ax, (8, 5.6))
     positions, unit = _positions(rows, field)
@@ -93,6 +98,15 @@ def plot_utilization(rows: Any, field: str, ax: Axes | None = None, by: str | No
         told = unnamed if coloured else keys
         labels.label_points(ax, points, {end: _describe(rows[end], told) for end in ends})
     return ax
+
+
+def _column_named(name: str, rows: list[Row]) -> str:
+    """In any spelling that a sweep accepts."""
+    columns = {fold(str(column)): str(column) for column in set().union(*rows)}
+    column = columns.get(fold(name)) or columns.get(fold(BY_FOLD.get(fold(name), "")))
+    if rows and not column:
+        raise InputError(f"no row has a column {name}{suggestion(name, columns.values())}")
+    return column or name
 
 
 def _values(rows: list[Row], key: str) -> list[str]:
