@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import KeysView
-from typing import Annotated, Any, Self
+from collections.abc import Iterator, KeysView
+from typing import Annotated, Any, ClassVar, Self, dataclass_transform, get_type_hints
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
+from pydantic.fields import FieldInfo
 
 from perfmodel.errors import InputError, describe_invalid, suggestion
 
 MAX_EXTENT = 2**30
+_set = object.__setattr__
 
 
 def _number(value: Any) -> Any:
@@ -44,31 +46,53 @@ def field(description: str, default: Any = None, **limits: Any) -> Any:
     return Field(default, description=description, **limits)
 
 
-class Fields(BaseModel):
-    """Named values that are checked once and never change. None means "not given"."""
+@dataclass_transform(kw_only_default=True)
+class Fields:
+    """Named values that are checked once and never change. None means "not given".
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    A pydantic model checks them. They are kept in a plain object, which is quicker to read.
+    """
+
+    __slots__ = ("__dict__", "__weakref__", "_given")
+    model_fields: ClassVar[dict[str, FieldInfo]]
+    _model: ClassVar[type[BaseModel]]
+
+    def __init_subclass__(cls) -> None:
+        hints, declared = get_type_hints(cls, include_extras=True), dict[str, Any]()
+        for name, info in list(vars(cls).items()):
+            if isinstance(info, FieldInfo):
+                declared[name] = hints[name], info
+                delattr(cls, name)
+        config = ConfigDict(extra="forbid", defer_build=True)
+        cls._model = create_model(cls.__name__, __config__=config, **declared)
+        cls.model_fields = cls._model.model_fields
 
     def __init__(self, **values: Any) -> None:
+        stated = {name: value for name, value in values.items() if value is not None}
         try:
-            super().__init__(**{k: v for k, v in values.items() if v is not None})
+            values = vars(self._model.model_validate(stated))
+            _set(self, "__dict__", values)
+            self._resolve()
         except ValidationError as error:
-            raise InputError(describe_invalid(error, type(self).model_fields)) from None
+            raise InputError(describe_invalid(error, self.model_fields)) from None
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        _set(self, "_given", {name: values[name] for name in values if name in stated})
+
+    def _resolve(self) -> None:
+        """Fill in the fields that follow from others, and raise ValueError where they disagree."""
 
     @classmethod
-    def trusted(cls, values: dict[str, Any]) -> Self:
+    def trusted(cls, values: dict[str, Any], given: dict[str, Any] | None = None) -> Self:
         """From a value for every field, already checked. Far faster than validating them."""
-        model = cls.__new__(cls)
-        object.__setattr__(model, "__dict__", values)
-        object.__setattr__(model, "__pydantic_fields_set__", set(values))
-        object.__setattr__(model, "__pydantic_extra__", None)
-        object.__setattr__(model, "__pydantic_private__", None)
-        return model
+        fields = cls.__new__(cls)
+        _set(fields, "__dict__", values)
+        _set(fields, "_given", values if given is None else given)
+        return fields
 
     def given(self) -> dict[str, Any]:
         """The fields that were stated."""
-        values, stated = self.__dict__, self.__pydantic_fields_set__
-        return {name: value for name, value in values.items() if name in stated}
+        return self._given.copy()  # type: ignore[attr-defined]
 
     def replace(self, **changes: Any) -> Self:
         """The stated fields with some changed; None takes one back."""
@@ -81,6 +105,17 @@ class Fields(BaseModel):
         if name not in self.__dict__:
             raise KeyError(name + suggestion(name, self.__dict__))
         return self.__dict__[name]
+
+    def __iter__(self) -> Iterator[tuple[str, Any]]:
+        return iter(self.__dict__.items())
+
+    def __setattr__(self, name: str, value: Any = None) -> None:
+        raise AttributeError(f"a {type(self).__name__} cannot change; use replace({name}=...)")
+
+    __delattr__ = __setattr__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.trusted, (dict(self.__dict__), self.given())
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and other.__dict__ == self.__dict__

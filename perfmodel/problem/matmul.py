@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 from itertools import groupby, pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator
 
 from perfmodel.problem.collectives import Collective, check_collective
 from perfmodel.problem.dtypes import DTYPES, PROBLEM_DTYPES, DType, dtype_named
@@ -136,8 +136,7 @@ class Matmul(Fields):
     )
     ranks: Size = field("chips in the collective", 1)
 
-    @model_validator(mode="after")
-    def _resolve(self) -> Self:
+    def _resolve(self) -> None:
         if self.syrk:
             resolve_syrk(self.__dict__)
         self._resolve_shape(self.__dict__)
@@ -148,7 +147,6 @@ class Matmul(Fields):
         if self.function.gated and self.n % 2:
             raise ValueError(f"n = {self.n}: must be even, since {self.epilogue} halves it")
         check_collective(self)
-        return self
 
     def _resolve_shape(self, values: dict[str, Any]) -> None:
         if self.groups:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict
+from pydantic import BeforeValidator
 
 from perfmodel.problem.fields import AnyCase, Fields, Integer, Real, Size, Switch, field
 from perfmodel.problem.matmul import list_text
@@ -97,8 +97,6 @@ class Tiling(Fields):
 
 class Machine(Fields):
     """The chip and the state in which a kernel finds it."""
-
-    model_config = ConfigDict(arbitrary_types_allowed=True)
 
     soc: Any = field("a bundled spec or the path of a YAML file [default: 950PR]")
     cube_cores: Size | None = field("cube cores on the chip, in place of the spec's")
