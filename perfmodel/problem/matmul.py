@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from functools import lru_cache
 from itertools import groupby, pairwise
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator
 
@@ -136,6 +137,21 @@ class Matmul(Fields):
     )
     ranks: Size = field("chips in the collective", 1)
 
+    # Not fields, but what their names stand for. A prediction reads them many times.
+    __slots__ = ("a_type", "b_type", "converts_weights", "function")
+    if TYPE_CHECKING:
+        a_type: DType = dataclasses.field(init=False)
+        b_type: DType = dataclasses.field(init=False)
+        function: Epilogue = dataclasses.field(init=False)
+        # Whether the vector cores must turn B into a type that the cube multiplies with A.
+        converts_weights: bool = dataclasses.field(init=False)
+
+    @classmethod
+    def trusted(cls, values: dict[str, Any], given: dict[str, Any] | None = None) -> Self:
+        problem = super().trusted(values, given)
+        problem._look_up()
+        return problem
+
     def _resolve(self) -> None:
         if self.syrk:
             resolve_syrk(self.__dict__)
@@ -172,6 +188,7 @@ class Matmul(Fields):
         of_b = self.b_dtype if self.antiquant == "none" and self.b_dtype != "int4" else None
         values["dtype"] = dtype = self.dtype or self.a_dtype or of_b or "fp16"
         values["a_dtype"], values["b_dtype"] = self.a_dtype or dtype, self.b_dtype or dtype
+        self._look_up()
         a = self.a_type
         check_operands(self)
         if self.c_dtype == "int4":
@@ -193,26 +210,16 @@ class Matmul(Fields):
         if a.is_mx and self.descale == "per_block":
             raise ValueError(f"descale = per_block: {a.name} has block scales of its own")
 
-    @property
-    def a_type(self) -> DType:
-        return DTYPES[self.a_dtype]
-
-    @property
-    def b_type(self) -> DType:
-        return DTYPES[self.b_dtype]
+    def _look_up(self) -> None:
+        a, b, keep = DTYPES[self.a_dtype], DTYPES[self.b_dtype], object.__setattr__
+        keep(self, "a_type", a)
+        keep(self, "b_type", b)
+        keep(self, "function", EPILOGUES[self.epilogue])
+        keep(self, "converts_weights", a.family != b.family)
 
     @property
     def c_type(self) -> DType:
         return DTYPES[self.c_dtype]
-
-    @property
-    def converts_weights(self) -> bool:
-        """Whether the vector cores must turn B into a type that the cube multiplies with A."""
-        return self.a_type.family != self.b_type.family
-
-    @property
-    def function(self) -> Epilogue:
-        return EPILOGUES[self.epilogue]
 
     @property
     def group_sizes(self) -> tuple[int, ...]:

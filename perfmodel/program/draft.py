@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from copy import copy
+from operator import itemgetter
 from struct import pack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -69,14 +70,17 @@ class Draft:
         ):
             self._parts.append(slice(len(numbers), len(numbers) + len(part)))
             numbers += part
-        gaps, self._steps = [], []
+        gaps, steps = [], []
         for place in [place for place, number in enumerate(numbers) if type(number) is not int]:
             number = numbers[place] = kept(numbers[place])
             if type(number) is Gap:
                 gaps.append(place)
-                self._steps.append(number.step)
+                steps.append(number.step)
                 numbers[place] = 0
+        if len(gaps) == 1:  # `itemgetter` gives a tuple only for several
+            gaps, steps = 2 * gaps, 2 * steps
         self._gaps, self._numbers = np.array(gaps, np.intp), np.array(numbers, np.int64)
+        self._take, self._format = itemgetter(*steps or [0]), f"{len(steps)}q"
 
     def _join_bodies(self, kernel: Kernel) -> tuple[list[int], list[int]]:
         code: list[int] = []
@@ -94,8 +98,9 @@ class Draft:
 
     def tables(self, values: Sequence[Any]) -> Tables:
         numbers = self._numbers.copy()
-        packed = pack(f"{len(self._steps)}q", *map(values.__getitem__, self._steps))
-        numbers[self._gaps] = np.frombuffer(packed, np.int64)  # twice as fast as from a list
+        if self._gaps.size:  # packing them is twice as fast as numpy's reading of a list
+            packed = pack(self._format, *self._take(values))
+            numbers[self._gaps] = np.frombuffer(packed, np.int64)
         code, operands, bodies, storages, sizes, rounds = self._parts
         return Tables(
             numbers[code].reshape(-1, isa.CODE_WIDTH),

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from perfmodel.compiled import direct
 from perfmodel.errors import InputError
+from perfmodel.lazy import lazy
 from perfmodel.machine.spec import Hardware
 from perfmodel.program import isa
 from perfmodel.program.calls import (
@@ -63,11 +63,11 @@ class Program:
     set_up: tuple[str, ...]  # the keys of `launch` that a library's launch adds for it
     ranks: int  # the chips that run it: 1 unless it has rounds
 
-    @cached_property
+    @lazy
     def storages(self) -> list[Storage]:
         return self.draft.storages(self.tables)
 
-    @cached_property
+    @lazy
     def rounds(self) -> list[Round]:
         """The link pipe's instructions."""
         rows = zip(self.tables.rounds.tolist(), self.draft.round_lines, strict=True)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from perfmodel.lazy import lazy
 from perfmodel.machine.links import wiring
 from perfmodel.machine.schema import Margin
 from perfmodel.problem.matmul import Matmul
@@ -18,6 +18,7 @@ from perfmodel.run.results import Record, Viewable, machine_fields, plain, spec_
 from perfmodel.targets.blaze.weights import msd
 from perfmodel.timing.clock import Timing
 from perfmodel.timing.records import TICKS
+from perfmodel.timing.totals import FINISH, HELD, SCALAR, WORKING, Totals, totals_of
 
 FORMAT = 1
 PIPES = (*isa.PIPES, "scalar")
@@ -36,7 +37,7 @@ _SATURATED = 0.6  # a resource busy for less of the time than this does not bind
 
 
 class Report(Viewable):
-    """One kernel's time, and where it went. Breakdowns are worked out when first read."""
+    """One kernel's time, and where it went. All else is worked out when first read."""
 
     view = "summary.report_view"
 
@@ -61,80 +62,99 @@ class Report(Viewable):
         self.operation: Record | None = None  # where in an IR file it came from
         self.verify: Record | None = None
         self.explain: Record | None = None
-        hw, counters = self.hw, timing.counters
+        self.flops, self._family = flops, family
         self.cycles = -(-timing.end // TICKS)
-        self.time_us = time_us = self.cycles / hw.cores.clock
-        self.launch_us = timing.microseconds(timing.launch)
-        self.instructions, self.flops = timing.program.instruction_count, flops
-        self.tflops, self.peak_tflops = flops / time_us / 1e6, hw.peak_tflops(family)
-        self.mac_utilization = self.tflops / self.peak_tflops
-        read, missed = int(counters["read_bits"]), int(counters["missed_bits"])
-        self.hbm_bytes = (missed + int(counters["evicted_bits"]) + 7) // 8
-        self.l2_bytes = (read + int(counters["written_bits"]) + 7) // 8
-        self.hbm_gbps, self.l2_gbps = self.hbm_bytes / time_us / 1e3, self.l2_bytes / time_us / 1e3
-        self.l2_hit_rate = max(1 - missed / read, 0.0) if read else 0.0
-        self.hbm_peak_gbps, self.l2_peak_gbps = hw.hbm.bandwidth / 1e9, hw.l2.read_bandwidth / 1e9
+        self.time_us = self.cycles / self.hw.cores.clock
 
-    def _by_cube_core(self, by_pipe: np.ndarray) -> np.ndarray:
-        """Microseconds by cube core and pipe. Its vector cores' pipes are averaged, as msprof's
-        aiv columns are; mte2 and scalar are the cube core's own, as its aic columns are."""
-        timing, cubes = self.timing, self.program.cube_cores
-        times = np.empty((cubes, len(PIPES)))
-        times[:, :-1], times[:, -1] = by_pipe[:cubes], timing.cores["scalar_busy"][:cubes]
-        if len(by_pipe) > cubes:
-            times[:, isa.VECTOR : -1] = by_pipe[cubes:, isa.VECTOR :].reshape(-1, cubes, 2).mean(0)
-        return times * timing.microseconds(1)
+    @property
+    def launch_us(self) -> float:
+        return self.timing.microseconds(self.timing.launch)
 
-    @cached_property
-    def _busy(self) -> np.ndarray:
-        return self._by_cube_core(self.timing.cores["busy"])
+    @property
+    def instructions(self) -> int:
+        return self.program.instruction_count
 
-    @cached_property
-    def _done(self) -> np.ndarray:
-        return self.timing.cores["done"].max(axis=1)
+    @property
+    def tflops(self) -> float:
+        return self.flops / self.time_us / 1e6
 
-    @cached_property
-    def _working(self) -> np.ndarray:
-        """The numbers of the cube cores that have any work."""
-        return np.nonzero(self.timing.cores["work"][: self.program.cube_cores].any(axis=1))[0]
+    @lazy
+    def peak_tflops(self) -> float:
+        return self.hw.peak_tflops(self._family)
 
-    @cached_property
-    def _most_work(self) -> list[int]:
-        """Each pipe's ticks of work, on the core where they are most."""
-        return self.timing.cores["work"].max(axis=0).tolist()
+    @property
+    def mac_utilization(self) -> float:
+        return self.tflops / self.peak_tflops
 
-    @cached_property
-    def _finish(self) -> np.ndarray:
-        """When each cube core, with its vector cores, is done."""
-        timing = self.timing
-        done = self._done.reshape(-1, self.program.cube_cores).max(axis=0)
-        return np.maximum(done, timing.launch) * timing.microseconds(1)
+    @lazy
+    def _counters(self) -> dict[str, int]:
+        counters: Any = self.timing.counters
+        return dict(zip(counters.dtype.names, counters.item(), strict=True))
 
-    @cached_property
+    @property
+    def hbm_bytes(self) -> int:
+        return (self._counters["missed_bits"] + self._counters["evicted_bits"] + 7) // 8
+
+    @property
+    def l2_bytes(self) -> int:
+        return (self._counters["read_bits"] + self._counters["written_bits"] + 7) // 8
+
+    @property
+    def written_back_bytes(self) -> int:
+        return self._counters["evicted_bits"] // 8
+
+    @property
+    def l2_hit_rate(self) -> float:
+        read, missed = self._counters["read_bits"], self._counters["missed_bits"]
+        return max(1 - missed / read, 0.0) if read else 0.0
+
+    @property
+    def hbm_gbps(self) -> float:
+        return self.hbm_bytes / self.time_us / 1e3
+
+    @property
+    def l2_gbps(self) -> float:
+        return self.l2_bytes / self.time_us / 1e3
+
+    @property
+    def hbm_peak_gbps(self) -> float:
+        return self.hw.hbm.bandwidth / 1e9
+
+    @property
+    def l2_peak_gbps(self) -> float:
+        return self.hw.l2.read_bandwidth / 1e9
+
+    @lazy
+    def _totals(self) -> Totals:
+        return totals_of(self.timing.cores, self.program.cube_cores, self.timing.launch)
+
+    @property
     def core_utilization(self) -> float:
-        ends = self._done[self._working] * self.timing.microseconds(1)
-        held = (ends - self.hw.launch.dispatch).sum()
-        return float(held / (self.hw.cores.cube * self.time_us))
+        sums = self._totals.sums
+        held = self.timing.microseconds(sums[HELD]) - sums[WORKING] * self.hw.launch.dispatch
+        return held / (self.hw.cores.cube * self.time_us)
 
-    @cached_property
+    def pipe_times(self) -> tuple[list[float], list[float]]:
+        """The `busy_us` and the `ratio` of each of `PIPES`."""
+        sums, mean = self._totals.sums, self.timing.microseconds(1) / self.program.cube_cores
+        core_time = max(sums[FINISH] * mean - self.hw.launch.dispatch, 1e-9)
+        busy = [ticks * mean for ticks in sums[: SCALAR + 1]]
+        return busy, [time / core_time if time < core_time else 1.0 for time in busy]
+
+    @lazy
     def pipes(self) -> Record:
-        cubes = self.program.cube_cores
-        core_time = max(self._finish.sum() / cubes - self.hw.launch.dispatch, 1e-9)
-        busy = (self._busy.sum(axis=0) / cubes).tolist()
-        return Record(
-            (name, Record(busy_us=time, ratio=min(time / float(core_time), 1.0)))
-            for name, time in zip(PIPES, busy, strict=True)
-        )
+        rows = zip(PIPES, *self.pipe_times(), strict=True)
+        return Record((name, Record(busy_us=busy, ratio=ratio)) for name, busy, ratio in rows)
 
-    @cached_property
+    @lazy
     def cores(self) -> list[Record]:
-        rows = zip(self._finish.tolist(), self._busy.tolist(), strict=True)
+        rows = (self._totals.by_cube_core * self.timing.microseconds(1)).tolist()
         return [
-            Record(core=core, finish_us=finish, busy_us=Record(zip(PIPES, busy, strict=True)))
-            for core, (finish, busy) in enumerate(rows)
+            Record(core=core, finish_us=row[FINISH], busy_us=Record(zip(PIPES, row, strict=False)))
+            for core, row in enumerate(rows)
         ]
 
-    @cached_property
+    @lazy
     def buffers(self) -> Record:
         return Record(
             (isa.LEVELS[level], Record(used_bytes=used, capacity_bytes=capacity(level, self.hw)))
@@ -142,19 +162,18 @@ class Report(Viewable):
             if used
         )
 
-    @cached_property
+    @lazy
     def pressure(self) -> Record:
         """The share of the kernel's time for which each resource works, on its busiest core."""
-        timing, counters = self.timing, self.timing.counters
-        ticks = dict(zip(isa.PIPES, self._most_work, strict=True))
-        ticks["scalar"], ticks["hbm"] = timing.cores["scalar_busy"].max(), counters["hbm_busy"]
+        timing, counters = self.timing, self._counters
+        ticks = dict(zip(PIPES, self._totals.most_work, strict=True), hbm=counters["hbm_busy"])
         ticks["l2"] = max(counters["l2_read_busy"], counters["l2_write_busy"])
         ticks["launch"] = timing.launch
         if len(timing.rounds):
-            ticks["link"] = (timing.rounds["fixed"] + timing.rounds["wire"]).sum()
-        return Record((name, int(busy) / timing.end) for name, busy in ticks.items())
+            ticks["link"] = int((timing.rounds["fixed"] + timing.rounds["wire"]).sum())
+        return Record({name: busy / timing.end for name, busy in ticks.items()})
 
-    @cached_property
+    @lazy
     def waiting(self) -> Record:
         """The share of the time for which each pipe is in an instruction, but not at work, on the
         core where it works most."""
@@ -163,26 +182,22 @@ class Report(Viewable):
         ticks = np.maximum(cores["busy"][busiest] - cores["work"][busiest], 0)
         return Record(zip(isa.PIPES, (ticks / self.timing.end).tolist(), strict=True))
 
-    @property
-    def written_back_bytes(self) -> int:
-        return int(self.timing.counters["evicted_bits"]) // 8
-
-    @cached_property
+    @lazy
     def bound(self) -> str:
         pressure = self.pressure
         name = max(pressure, key=pressure.__getitem__)
         if name == "launch" or (name == "link" and pressure.link >= _SATURATED):
             return name
         # A core's own port looks busy while it waits for the memory that all cores share.
-        shared = max(("hbm", "l2"), key=pressure.__getitem__)
+        shared = "hbm" if pressure["hbm"] >= pressure["l2"] else "l2"
         if name in ("mte2", "mte3", "fixpipe") and pressure[shared] > 0.9 * pressure[name]:
             name = shared
-        if name not in ("hbm", "l2") and 0 < len(self._working) <= self.hw.cores.cube / 2:
+        if name not in ("hbm", "l2") and 0 < self._totals.sums[WORKING] <= self.hw.cores.cube / 2:
             return "cores"
-        running = 1 - pressure.launch
+        running = 1 - pressure["launch"]
         return name if pressure[name] >= _SATURATED * running else "latency"
 
-    @cached_property
+    @lazy
     def unvalidated(self) -> list[str]:
         """The features of this kernel that no measurement of this chip has tested."""
         p, t = self.problem, self.tiling
@@ -207,12 +222,12 @@ class Report(Viewable):
         """Where the chip's library would not run this kind of kernel."""
         return [msd.NOTE] if self.problem and msd.library_picks_msd(self.problem, self.hw) else []
 
-    @cached_property
+    @lazy
     def exposure(self) -> tuple[float, float, float]:
         """What each of a margin's values multiplies: the time for which the busiest cube works,
         which the model knows well; the rest of the time; and 1. All are larger for a kernel with
         features that nothing has validated."""
-        cube = self.timing.microseconds(self._most_work[isa.CUBE])
+        cube = self.timing.microseconds(self._totals.most_work[isa.CUBE])
         scale = self.hw.error.unvalidated if self.unvalidated else 1.0
         return scale * cube, scale * (self.time_us - cube), scale
 
@@ -232,7 +247,7 @@ class Report(Viewable):
         """A card should be slower than this one time in ten."""
         return self.time_us + self._margin_us(self.hw.error.slower)
 
-    @cached_property
+    @lazy
     def _unfused(self) -> tuple[float, float] | None:
         """The times of the collective and of the matmul, each as a kernel of its own."""
         if not self.problem or self.problem.ranks == 1:

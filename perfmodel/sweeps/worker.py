@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator
 from functools import cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ _OF_DEFAULT = ("time_us", "tflops", "hbm_bytes", "l2_bytes")
 _GAINS = ("speedup", "warm_speedup", "within_error")
 TUNED_RESULTS = (*(f"default_{name}" for name in _OF_DEFAULT), *_GAINS)
 RESOLVED = tuple(FIELDS)
+_scalars, _of_a_collective = attrgetter(*SCALARS), attrgetter(*OF_A_COLLECTIVE)
 _ABREAST = 16  # rows
 _MOST_HELD = 1 << 14  # calls and instructions of a program that waits for the other rows
 
@@ -95,11 +97,8 @@ def _tuned(problem: Matmul, hw: Hardware | None, **options: Any) -> dict[str, An
 
 
 def _flat(report: Report) -> dict[str, Any]:
-    row = vars(report.problem) | vars(report.tiling) | report.machine
-    row |= {name: getattr(report, name) for name in (*SCALARS, *OF_A_COLLECTIVE)}
-    return (
-        row
-        | {f"{name}_ratio": pipe["ratio"] for name, pipe in report.pipes.items()}
-        | {"unvalidated": " ".join(report.unvalidated), "notes": "; ".join(report.notes)}
-        | {"error": ""}
-    )
+    row = {**vars(report.problem), **vars(report.tiling), **report.machine}
+    notes = " ".join(report.unvalidated), "; ".join(report.notes)
+    results = (*_scalars(report), *report.pipe_times()[1], *notes, *_of_a_collective(report))
+    row.update(zip(RESULTS, results, strict=True), error="")
+    return row
