@@ -2,6 +2,8 @@
 
 import pytest
 
+from perfmodel import InputError, load_hardware, plot_roofline, plot_utilization, sweep
+
 SHAPE = "-m 64 -n 64 -k 64"
 
 
@@ -54,3 +56,37 @@ def test_tables_tell_their_rows_and_problems_apart(cli):
     assert "16,16,16,16" in cli("sweep --grid groups=4x16,2x32 -n 64 -k 64").out
     heads = cli(f"compare {SHAPE} default m=128").out.splitlines()[:2]
     assert [head.split(" n=")[0] for head in heads] == ["default: m=64", "2: m=128"]
+
+
+def test_a_table_pasted_from_a_chat_or_typed_at_full_width_is_read(tmp_path):
+    wide = "".join(chr(ord(letter) + 0xFEE0) for letter in "bf1690")
+    text = f"```csv\nm,n,k,dtype\n{wide[4:]},64,64,{wide[:4]}\n```\n"
+    (tmp_path / "t.csv").write_text(text, "utf-8")
+    assert [(row.m, row.a_dtype, row.error) for row in sweep(tmp_path / "t.csv")] == [
+        (90, "bf16", "")
+    ]
+
+
+def test_a_spec_s_syntax_error_names_its_line(tmp_path):
+    (spec := tmp_path / "s.yaml").write_text("extends:\xa0950PR\ncores:\n\xa0 cube: 28", "utf-8")
+    assert load_hardware(spec).cores.cube == 28
+    for text, message in {
+        "extends: 950PR\nl2:\n\tcapacity: 1 MiB": "line 3 .*indent with spaces",
+        "extends:\n": "extends is empty",
+    }.items():
+        spec.write_text(text)
+        with pytest.raises(InputError, match=message):
+            load_hardware(spec)
+
+
+def test_a_result_that_a_spreadsheet_reformatted_is_refused_by_the_plots():
+    (row,) = sweep(m=64, n=64, k=64)
+    with pytest.raises(InputError, match="mac_utilization = '4%': must be a plain number"):
+        plot_utilization([row | {"mac_utilization": "4%"}], "m")
+    with pytest.raises(InputError, match="time_us = '3 us'"):
+        plot_roofline([row | {"time_us": "3 us"}])
+
+
+def test_a_row_s_fault_names_its_line_once(cli, tmp_path):
+    (tmp_path / "m.csv").write_text("m,n,k,duration_us\n64,64,64,3\nTotal,,,3\n")
+    assert cli("validate m.csv", status=1).out.count("line 3") == 1

@@ -69,6 +69,7 @@ def test_compare_takes_files_and_targets(cli, tmp_path):
     [
         ("", "holds no tiling"),
         ('{"m": 5}', "holds no tiling"),
+        ('{"base_m": 64,}', "is not valid JSON: .*line 1"),
         ("--base-n 128 --basem 64", "--basem is no field of a tiling; did you mean base_m"),
         ("--base-m 64 128", "'128' is neither a flag nor its value"),
         ("--base-m 100", "base_m = 100: must be a multiple of 16"),

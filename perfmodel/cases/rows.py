@@ -9,7 +9,7 @@ from typing import Any
 from perfmodel.cases.case import Case, Fields, Operator, Reader
 from perfmodel.errors import InputError
 from perfmodel.formats.columns import TableFields, is_yes
-from perfmodel.formats.tables import Row, Table, is_blank
+from perfmodel.formats.tables import Row, Table, at_line, is_blank
 from perfmodel.problem.dtypes import MX_BLOCK, dtype_named, with_mx_scales
 
 
@@ -103,7 +103,7 @@ def read_cases(table: Table, operator: Operator) -> Iterator[Case]:
         try:
             _fill(case, table, row, columns)
         except InputError as error:
-            case.error = f"line {row.line}: {error}"
+            case.error = at_line(row, error)
         yield case
 
 

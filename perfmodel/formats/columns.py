@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from perfmodel.errors import InputError, describe_invalid
-from perfmodel.formats.tables import Row, Table, fold, is_blank
+from perfmodel.formats.tables import Row, Table, fold, half_width, is_blank
 from perfmodel.problem.dtypes import dtype_named
 from perfmodel.problem.vocabulary import FIELDS
 
@@ -149,7 +149,7 @@ class TableFields(FieldColumns):
     def values(self, row: Row) -> dict[str, Any]:
         if row.fault:
             raise InputError(row.fault)
-        cells = {column: text for column in self._read if not is_blank(text := row.cells[column])}
+        cells = {c: half_width(text) for c in self._read if not is_blank(text := row.cells[c])}
         for column in self._real:
             if column in cells:
                 cells[column] = self.table.decimal(cells[column])

@@ -15,7 +15,7 @@ from perfmodel.errors import InputError, NotModelled
 from perfmodel.files import PathLike, bundled
 from perfmodel.formats import catlass_tuner, profiler
 from perfmodel.formats.columns import TableFields, has_shape
-from perfmodel.formats.tables import Row, Table, fold
+from perfmodel.formats.tables import Row, Table, at_line, fold
 
 _DURATION = ("duration_us", "Task Duration(us)", "measured_us", "time_us")
 _PIPE_COLUMNS = {
@@ -154,7 +154,7 @@ class _File:
             self.skipped[f"matmuls ({error})"] += 1
             return
         except InputError as error:
-            measurement.error = f"line {row.line}: {error}"
+            measurement.error = at_line(row, error)
         self.measurements.append(measurement)
 
     def _read_times(self, row: Row, measurement: Measurement) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
@@ -24,6 +25,11 @@ csv.field_size_limit(MIB)
 def fold(name: str) -> str:
     """A column's name without case, spaces or punctuation: `Trans A` and `trans_a` are one."""
     return re.sub(r"[\W_]", "", name.casefold())
+
+
+def half_width(text: str) -> str:
+    """Chinese input methods type digits and letters at full width."""
+    return text if text.isascii() else unicodedata.normalize("NFKC", text)
 
 
 class Row(NamedTuple):
@@ -76,7 +82,7 @@ class Table:
         for line, cells in self._records():
             if line <= self.header_line or not any(cells) or cells == self.header:
                 continue
-            if cells[0].startswith("#") and not any(cells[1:]):
+            if cells[0].startswith(("#", "```")) and not any(cells[1:]):
                 continue
             padded = [*cells, *[""] * (width - len(cells))]
             named = {name: cell for name, cell in zip(self.header, padded, strict=False) if name}
@@ -99,6 +105,7 @@ class Table:
 
     def decimal(self, text: str) -> str:
         """A number with a point for decimals. Semicolons mark a locale that writes a comma."""
+        text = half_width(text)
         if self.separator != "," and re.fullmatch(r"[-+]?\d+,\d+([eE][-+]?\d+)?", text):
             grouped = self.separator != ";" and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text)
             return text if grouped else text.replace(",", ".")
@@ -116,6 +123,11 @@ class Table:
             limit = "must be a number, with a point for decimals and no thousands separator"
             raise InputError(f"{names[0]} = {text!r}: {limit}")
         return value
+
+
+def at_line(row: Row, error: Exception) -> str:
+    """A fault of the row itself has named its line."""
+    return str(error) if str(error) == row.fault else f"line {row.line}: {error}"
 
 
 def is_blank(text: str) -> bool:

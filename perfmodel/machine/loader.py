@@ -107,6 +107,8 @@ def _build(
     stands_alone = "extends" not in sections
     if not stands_alone:
         base = str(sections.pop("extends"))
+        if not base.strip():
+            raise InputError("extends is empty: it must name a chip or a file")
         known = _bundled_name(base)
         extended = _load_bundled(known) if known else _load_file(path.parent / base, chain)
         entries |= extended.entries
@@ -161,7 +163,7 @@ def _entry(key: str, notes: Mapping[str, Any]) -> Entry:
 
 def _read_document(path: Path) -> dict[str, Any]:
     """YAML with every scalar left as text, so that `1e12`, `no` and `010` mean what they say."""
-    text = read_text(path, MAX_SPEC_BYTES)
+    text = read_text(path, MAX_SPEC_BYTES).replace("\N{NO-BREAK SPACE}", " ")
     loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
     try:
         depth = 0
@@ -171,11 +173,20 @@ def _read_document(path: Path) -> dict[str, Any]:
             if depth > MAX_DEPTH:
                 raise InputError(f"nested deeper than the limit of {MAX_DEPTH}")
         document = _plain(yaml.compose(text, loader), 0, iter(range(MAX_KEYS)))
+    except yaml.MarkedYAMLError as error:
+        raise InputError(f"{path}: {_syntax_fault(text, error)}") from None
     except (yaml.YAMLError, InputError) as error:
         raise InputError(f"{path}: {' '.join(str(error).split())}") from None
     if not isinstance(document, dict):
         raise InputError(f"{path}: a spec is a mapping of sections, such as `extends: 950PR`")
     return document
+
+
+def _syntax_fault(text: str, error: yaml.MarkedYAMLError) -> str:
+    number = error.problem_mark.line if error.problem_mark else 0
+    line = "".join(text.splitlines()[number : number + 1])
+    cause = "indent with spaces, not tabs" if re.match(" *\t", line) else error.problem
+    return f"line {number + 1} is not YAML, {line[:60]!r}: {cause}"
 
 
 def _plain(node: yaml.Node | None, depth: int, budget: Iterator[int]) -> Any:

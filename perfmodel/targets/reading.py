@@ -38,7 +38,7 @@ def fields_in(
 ) -> tuple[Choice, Target]:
     """A file's fields with some changed, and the target that completes them: by default the one
     whose form the file has."""
-    text = read_text(path, MAX_FILE)
+    text = "\n".join(read_text(path, MAX_FILE).splitlines())
     try:
         fields, own = _from_json(text, problem, hw) or _from_export(text, problem, hw)
         fields = Tiling(**fields).given()
@@ -58,6 +58,11 @@ def _from_export(text: str, problem: Matmul, hw: Hardware) -> tuple[Choice, Targ
     for target in TARGETS.values():
         if (fields := target.read(text, problem, hw)) is not None:
             return fields, target
+    if text.lstrip().startswith(("{", "[")):
+        try:
+            json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"is not valid JSON: {error}") from None
     raise InputError(
         "holds no tiling. It may hold CATLASS's `using` lines, TilingData fields, HIVM clauses, "
         "flags such as --base-m 128, or the JSON of simulate, tune or dispatch"
@@ -111,6 +116,10 @@ def _differences(saved: Any, problem: Matmul) -> str:
     change with the size are null."""
     saved = saved if isinstance(saved, dict) else {}
     names = [
-        name for name, value in problem if name != "dtype" and saved.get(name) not in (None, value)
+        name
+        for name, value in problem
+        if name != "dtype"
+        and saved.get(name) not in (None, value)
+        and str(saved[name]).strip().lower() != str(value).lower()
     ]
     return contrast(names, saved, problem) if names else ""

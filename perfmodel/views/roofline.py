@@ -64,21 +64,14 @@ def plot_roofline(
     return ax
 
 
-def _column(rows: list[Row], name: str) -> np.ndarray:
-    try:
-        return np.array([float(row.get(name, "nan")) for row in rows])
-    except ValueError as error:
-        raise InputError(f"{name}: {error}") from None
-
-
 def _set_limits(ax: Axes, rows: list[Row], level: str) -> tuple[np.ndarray, np.ndarray]:
     """Returns each row's point and that of its default tiling, which is NaN if it is not tuned."""
-    flops, peak = _column(rows, "flops"), _column(rows, "peak_tflops").max()
+    flops, peak = style.column(rows, "flops"), style.column(rows, "peak_tflops").max()
     prefixes = ("", "default_")
     with np.errstate(divide="ignore"):
-        x = np.array([flops / _column(rows, f"{prefix}{level}_bytes") for prefix in prefixes])
-    y = np.array([_column(rows, f"{prefix}tflops") for prefix in prefixes])
-    ridge = peak * 1e3 / _column(rows, f"{level}_peak_gbps").min()
+        x = np.array([flops / style.column(rows, f"{prefix}{level}_bytes") for prefix in prefixes])
+    y = np.array([style.column(rows, f"{prefix}tflops") for prefix in prefixes])
+    ridge = peak * 1e3 / style.column(rows, f"{level}_peak_gbps").min()
     shown = np.append(x[np.isfinite(x)], [ridge / 8, ridge * 2])
     left, right, bottom, top = shown.min() / 2, shown.max() * 3, np.nanmin(y) / 3, peak * 1.5
     ax.set(xscale="log", yscale="log", xlim=(left, right), ylim=(bottom, top))
@@ -91,7 +84,9 @@ def _set_limits(ax: Axes, rows: list[Row], level: str) -> tuple[np.ndarray, np.n
 def _by_chip(rows: list[Row]) -> dict[_Chip, list[int]]:
     """The numbers of each chip's rows, the chips with the most rows first."""
     chips = defaultdict(list)
-    rates = zip(_column(rows, "hbm_peak_gbps"), _column(rows, "l2_peak_gbps"), strict=True)
+    rates = zip(
+        style.column(rows, "hbm_peak_gbps"), style.column(rows, "l2_peak_gbps"), strict=True
+    )
     for number, (row, (hbm, l2)) in enumerate(zip(rows, rates, strict=True)):
         name = PurePath(str(row.get("soc", "the chip"))).name
         chips[_Chip(name, hbm / 1e3, l2 / 1e3)].append(number)
@@ -142,7 +137,7 @@ def _draw_roofs(
     ax: Axes, rows: list[Row], chips: dict[_Chip, list[int]], level: str
 ) -> tuple[list[Line2D], list[tuple[float, str]]]:
     """Returns the legend's entries for the slopes, and each flat roof with its name."""
-    (left, right), peaks, several = ax.get_xlim(), _column(rows, "peak_tflops"), len(chips) > 1
+    (left, right), peaks, several = ax.get_xlim(), style.column(rows, "peak_tflops"), len(chips) > 1
     handles, names = [], defaultdict(list)
     for (chip, numbers), dashes, marker in zip(chips.items(), _DASHES, _MARKERS, strict=False):
         types = defaultdict(set)

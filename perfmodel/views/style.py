@@ -150,10 +150,22 @@ def usable_rows(rows: Any, *names: str) -> tuple[list[dict[str, Any]], str]:
     return usable, note
 
 
+def column(rows: Sequence[Mapping[str, Any]], name: str) -> np.ndarray:
+    """NaN where a row lacks it."""
+    values = np.empty(len(rows))
+    for index, row in enumerate(rows):
+        try:
+            values[index] = float(row.get(name, "nan"))
+        except ValueError:
+            limit = "must be a plain number, with no unit or thousands separator"
+            raise InputError(f"{name} = {row[name]!r}: {limit}") from None
+    return values
+
+
 def speed_range(rows: Sequence[Mapping[str, Any]]) -> np.ndarray:
     """Each row's least and most speed on a card, over the predicted one; NaN if it has no range."""
     names = ("time_us", "time_high_us", "time_low_us")
-    times = np.array([[float(row.get(name, "nan")) for row in rows] for name in names])
+    times = np.array([column(rows, name) for name in names])
     return times[0] / times[1:]
 
 

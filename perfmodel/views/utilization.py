@@ -94,7 +94,7 @@ def plot_utilization(rows: Any, field: str, ax: Axes | None = None, by: str | No
     if numeric and unnamed and len(lines) <= labels.MOST_LABELS:
         ax.margins(x=0.15)
         ends = [max(own, key=positions.__getitem__) for own in lines.values()]
-        points = np.column_stack((positions, [float(row["mac_utilization"]) for row in rows]))
+        points = np.column_stack((positions, style.column(rows, "mac_utilization")))
         told = unnamed if coloured else keys
         labels.label_points(ax, points, {end: _describe(rows[end], told) for end in ends})
     return ax
@@ -173,7 +173,7 @@ def _draw(
     ax: Axes, rows: list[Row], positions: list[Any], lines: list[tuple[str, list[int]]]
 ) -> list[Artist]:
     """Each line is a colour and its rows' numbers. Returns more entries for the legend."""
-    shares = [[float(row[f"{n}_utilization"]) for row in rows] for n in ("mac", "core")]
+    shares = [style.column(rows, f"{name}_utilization") for name in ("mac", "core")]
     figures = np.vstack((shares, style.speed_range(rows) * shares[0]))
     mac, core, least, most = np.pad(figures, ((0, 0), (0, 1)), constant_values=np.nan)  # for _GAP
     joined = [(colour, own) for colour, own in lines if len(own) > 1]
