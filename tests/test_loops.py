@@ -68,9 +68,11 @@ def random_kernel(seed, repeat):
 
 
 def instructions_run(program):
-    places = np.empty((3, program.instruction_count), np.int32)
-    walk.list_places(program.instructions, program.routines, program.call_routines, places)
-    return [describe_instruction(program, row, call, turn) for call, row, turn in places.T.tolist()]
+    for call, routine in enumerate(program.call_routines):
+        row, turn = program.routines[routine], 0
+        while row < program.routines[routine + 1]:
+            yield describe_instruction(program, row, call, turn)
+            row, turn = walk.following(program.instructions, row, turn)
 
 
 def test_a_loop_runs_and_takes_the_time_of_its_passes_written_out():
@@ -81,7 +83,7 @@ def test_a_loop_runs_and_takes_the_time_of_its_passes_written_out():
         with_loops += len(looped.instructions) < len(plain.instructions) / 2
         assert walk.runs(looped).sum() == looped.instruction_count == plain.instruction_count
         if seed % 3 == 0:
-            assert instructions_run(looped) == instructions_run(plain), seed
+            assert list(instructions_run(looped)) == list(instructions_run(plain)), seed
         ours, theirs = time_program(looped), time_program(plain)
         assert (ours.end, ours.counters) == (theirs.end, theirs.counters), seed
         for name in ("busy", "work", "done", "scalar_busy"):

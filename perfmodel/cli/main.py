@@ -8,7 +8,17 @@ from collections.abc import Sequence
 import click
 
 from perfmodel import __version__
-from perfmodel.cli import accuracy, dispatching, files, interrupts, single, streams, sweeping
+from perfmodel.cli import (
+    accuracy,
+    dispatching,
+    files,
+    interrupts,
+    plots,
+    single,
+    specs,
+    streams,
+    sweeping,
+)
 from perfmodel.errors import InputError, RunError
 from perfmodel.files import protecting_inputs
 
@@ -17,8 +27,8 @@ FAILED, REFUSED = 1, 2
 
 @click.group(
     commands=[
-        *(single.simulate, single.tune, single.compare, single.hardware, files.cases, files.ir),
-        *(sweeping.sweep, sweeping.roofline, sweeping.heatmap, sweeping.utilization),
+        *(single.simulate, single.tune, single.compare, specs.hardware, files.cases, files.ir),
+        *(sweeping.sweep, plots.roofline, plots.heatmap, plots.utilization),
         *(accuracy.validate, accuracy.calibrate, dispatching.dispatch),
     ],
     context_settings={

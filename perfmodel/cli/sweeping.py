@@ -1,4 +1,4 @@
-"""The sweep, and the plots of its results."""
+"""The sweep's command."""
 
 from __future__ import annotations
 
@@ -10,21 +10,13 @@ import click
 
 from perfmodel.cli import models, options
 from perfmodel.errors import InputError
-from perfmodel.files import check_picture
 
 _SHOWN_ROWS, _SHOWN_ERRORS, _QUIET_SECONDS = 60, 5, 10
 _RESULTS = (
     *("time_us", "time_low_us", "time_high_us", "tflops", "mac_utilization", "bound"),
     *("speedup", "within_error", "error"),
 )
-_OTHER_COLUMNS = (
-    *("name", "layer", "casename", "tokens", "tp", "ep", "dp", "error"),
-    *("default_tflops", "default_hbm_bytes", "default_l2_bytes"),
-)
 _LONGEST_GROUPS = 24  # characters that a printed row has room for
-_picture = options.several(
-    options.destination("F.png", ".png, .svg or .pdf", required=True), options.as_json
-)
 
 
 class _Tally:
@@ -130,63 +122,3 @@ def _print_rows(inputs: list[str], rows: list[Any]) -> None:
     for row in rows:
         grid.add_row(*(cell(row.get(name)) for name in names))
     options.show(grid, as_json=False)
-
-
-def _save(axes: Any, out: str, as_json: bool) -> None:
-    options.save(axes, out)
-    if as_json:
-        options.show({"out": out}, as_json)
-
-
-def _results(file: str, out: str) -> list[dict[str, Any]]:
-    from perfmodel.formats.tables import Table, fold
-    from perfmodel.problem.vocabulary import FIELDS
-    from perfmodel.run.report import SCALARS
-
-    check_picture(out, file)
-    table = Table(
-        file, lambda names: "tflops" in names, "tflops and the other results of `perfmodel sweep`"
-    )
-    usual = {fold(name): name for name in (*SCALARS, *FIELDS, *_OTHER_COLUMNS)}
-    return [
-        {usual.get(fold(name), name): table.decimal(text) for name, text in row.cells.items()}
-        for row in table
-    ]
-
-
-@click.command()
-@click.argument("file")
-@_picture
-@click.option(
-    "--level", type=click.Choice(["hbm", "l2"]), default="hbm", help="whose bytes the x axis counts"
-)
-@click.option("--title")
-def roofline(file: str, out: str, as_json: bool, level: str, title: str | None) -> None:
-    """Plot a sweep's results on the chip's roofline."""
-    from perfmodel.views.roofline import plot_roofline
-
-    _save(plot_roofline(_results(file, out), level=level, title=title), out, as_json)
-
-
-@click.command()
-@click.argument("file")
-@_picture
-@click.option("-x", "field", required=True, metavar="FIELD", help="the column along the x axis")
-@click.option("--by", metavar="FIELD", help="draw a line for each value of this column")
-def utilization(file: str, out: str, as_json: bool, field: str, by: str | None) -> None:
-    """Plot a sweep's utilization against one field."""
-    from perfmodel.views.utilization import plot_utilization
-
-    _save(plot_utilization(_results(file, out), field, by=by), out, as_json)
-
-
-@click.command(cls=options.Command)
-@_picture
-@options.everything
-def heatmap(out: str, as_json: bool, settings: tuple[str, ...], **fields: Any) -> None:
-    """Plot one problem's time over base_m and base_n."""
-    from perfmodel.views.heat_map import plot_heat_map
-
-    problem, tiling, hw, state = options.problem_tiling_chip(fields, settings)
-    check_picture(out)
-    _save(plot_heat_map(problem, tiling, hw, **state), out, as_json)

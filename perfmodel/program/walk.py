@@ -7,7 +7,6 @@ The functions that take tables serve both Python and compiled code.
 import numpy as np
 from numba.extending import register_jitable
 
-from perfmodel.compiled import compiled
 from perfmodel.program import isa
 from perfmodel.program.program import Program
 
@@ -31,20 +30,6 @@ def offset(
     """Where on an axis an operand begins, in one turn of the call that has these `origins`."""
     origin = origins[operands[at, isa.ORIGIN_PLANE + axis]]
     return int(operands[at, isa.PLANE + axis]) + int(origin) + turn * int(shifts[at, axis])
-
-
-@compiled
-def list_places(
-    instructions: np.ndarray, routines: np.ndarray, called: np.ndarray, places: np.ndarray
-) -> None:
-    """Fill the three rows of `places` with the call, row and turn of every instruction run."""
-    step = 0
-    for call, routine in enumerate(called):
-        row, turn = routines[routine], 0
-        while row < routines[routine + 1]:
-            places[0, step], places[1, step], places[2, step] = call, row, turn
-            row, turn = following(instructions, row, turn)
-            step += 1
 
 
 def commit_counts(program: Program) -> np.ndarray:

@@ -4,14 +4,16 @@ tuner's space and exports all read that. Conditions are named, so that a refusal
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from perfmodel.arithmetic import round_up
 from perfmodel.errors import InputError
 from perfmodel.kernels.catalogue import family_of
 from perfmodel.kernels.family import Family
+from perfmodel.kernels.legality import check_fields
 from perfmodel.kernels.plan import Plan
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
@@ -202,32 +204,35 @@ class Target:
             tiled = complete_fused(problem, given, hw, self.cutter, self.complete)
             self.kernel_of(tiled.plan)
             return tiled
-        tiler = self.tiler(hw)
-
-        def tile(fields: Choice) -> Tiled:
-            return complete(problem, fields, hw, tiler)
-
-        try:
-            tiled = tile(given)
+        with suppress(InputError):
+            tiled = complete(problem, given, hw, self.tiler(hw))
             self.kernel_of(tiled.plan)
             return tiled
-        except InputError as error:
-            refusal = error
-        folded = given.get("fold_batch") and problem.foldable
-        units, reasons = family_of(problem.folded() if folded else problem, hw), {}
+        return Tiled(self.first_conforming(problem, given, hw), "completed" if given else "ours")
+
+    def first_conforming(self, problem: Matmul, given: Choice, hw: Hardware) -> Plan:
+        """The plan of the first kernel that can have the given fields."""
+        tile = partial(complete, problem, hw=hw, tiler=self.tiler(hw))
+        units = family_of(problem, hw)
+        check_fields(given, units)
+        if given.get("fold_batch"):
+            units = family_of(problem.folded(), hw)
+        lacking, breaking, errors = {}, {}, []
         for kernel in self.kernels_for(units):
-            if not (broken := list(_refused_values(kernel.choices(units), given))):
-                try:
-                    plan = kernel.conform(given, units, tile).plan
-                except InputError as error:
-                    refusal = error
-                    continue
-                if not (broken := kernel.broken_rules(plan)):
-                    return Tiled(plan, "completed" if given else "ours")
-                if shallower := _with_less_depth(kernel, given, plan, tile):
-                    return Tiled(shallower, "completed" if given else "ours")
-                reasons[kernel] = broken
-        raise self._refusal(reasons) if reasons else refusal
+            if refused := list(_refused_values(kernel.choices(units), given)):
+                lacking[kernel] = refused
+                continue
+            try:
+                plan = kernel.conform(given, units, tile).plan
+            except InputError as error:
+                errors.append(error)
+                continue
+            if not (broken := kernel.broken_rules(plan)):
+                return plan
+            if shallower := _with_less_depth(kernel, given, plan, tile):
+                return shallower
+            breaking[kernel] = broken
+        raise errors[0] if errors and not breaking else self._refusal(breaking or lacking)
 
     def _refusal(self, reasons: dict[LibraryKernel, list[str]]) -> InputError:
         nearest = min(reasons, key=lambda kernel: len(reasons[kernel]))

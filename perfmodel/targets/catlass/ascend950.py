@@ -7,12 +7,11 @@ from functools import partial
 
 from perfmodel.problem.dtypes import SCALE_BLOCK
 from perfmodel.targets.catlass import outputs, policies, schedulers
-from perfmodel.targets.catlass.entry import ASCEND950, FP8, MX, WIDE, Entry, Stock
+from perfmodel.targets.catlass.entry import ASCEND950, ENDS, FP8, GROUPED, MX, WIDE, Entry, Stock
 
 _FLOATS = (*WIDE, "hf32", *FP8)
 _EITHER = (False, True)
-_GROUPED = "BlockMmad, BlockEpilogue, BlockScheduler, int64_t"
-_ENDS = "The group list holds cumulative ends."
+_B_IN_ND = {"takes B in ND": lambda u: u.problem.b_format == "ND"}
 _square = partial(Stock, m=256, n=256)
 
 _plain = partial(
@@ -27,7 +26,7 @@ _mx = partial(
     _plain,
     policy=policies.MX,
     inputs=MX,
-    needs={"takes B in ND": lambda u: u.problem.b_format == "ND"},
+    needs=_B_IN_ND,
 )
 _aswt = partial(_plain, scheduler=schedulers.ASWT)
 
@@ -109,8 +108,8 @@ ENTRIES = (
         stocks=(_square("60", direction=1), _square("60", direction=0)),
         takes="groups on m",
         bypasses="b",
-        arguments=_GROUPED,
-        note=_ENDS,
+        arguments=GROUPED,
+        note=ENDS,
     ),
     _VISITOR,
     replace(
@@ -134,7 +133,7 @@ ENTRIES = (
         stocks=(_square("55", l1_bytes=256, direction=1), _square("55", l1_bytes=256, direction=0)),
         takes="groups on m",
         bypasses="b",
-        arguments=_GROUPED,
+        arguments=GROUPED,
         note="The group list holds sizes.",
     ),
     _aswt(
@@ -147,7 +146,7 @@ ENTRIES = (
         bias=_EITHER,
         bypasses="ab",
         arguments="GemmCoord, BlockMmad, BlockEpilogue, BlockScheduler",
-        needs={"takes B in ND": lambda u: u.problem.b_format == "ND"},
+        needs=_B_IN_ND,
         # Its epilogue takes one block of B's scales, and up to 128 rows on each vector core.
         choices={
             **dict.fromkeys(("base_n", "base_k", "l1_k"), (SCALE_BLOCK,)),
@@ -179,13 +178,13 @@ ENTRIES = (
         inputs=("int8",),
         output=outputs.GROUPED_PER_TOKEN,
         takes="a matrix or groups on m",
-        arguments=_GROUPED,
+        arguments=GROUPED,
         needs={
             "stacks the groups' weights along K, so takes them untransposed and in ND": lambda u: (
                 len(u.rows) == 1 or (not u.problem.trans_b and u.problem.b_format == "ND")
             )
         },
-        note=_ENDS,
+        note=ENDS,
     ),
     _aswt(
         "GroupedMatmulSliceMFixpipeDequantTla",
@@ -196,12 +195,12 @@ ENTRIES = (
         output=outputs.DESCALED,
         takes="a matrix or groups on m",
         bypasses="b",
-        arguments=_GROUPED,
+        arguments=GROUPED,
         needs={
             "cannot descale int8's sums to fp32": lambda u: (
                 (u.problem.a_dtype, u.problem.c_dtype) != ("int8", "fp32")
             )
         },
-        note=_ENDS,
+        note=ENDS,
     ),
 )

@@ -7,15 +7,13 @@ from functools import partial
 
 from perfmodel.arithmetic import ceil_div
 from perfmodel.targets.catlass import outputs, policies, schedulers
-from perfmodel.targets.catlass.entry import A2, WIDE, Entry, Stock
+from perfmodel.targets.catlass.entry import A2, ENDS, GROUPED, WIDE, Entry, Stock
 
 _INPUTS = (*WIDE, "int8")
-_GROUPED = "BlockMmad, BlockEpilogue, BlockScheduler, int64_t"
 _REDUCING = "BlockMmad, BlockEpilogue, BlockScheduler, ReduceAdd"
 _STAGED = "BlockMmad, BlockEpilogue, BlockScheduler, workspaceStages"
 _ROOM = "ArchTag::UB_SIZE / sizeof(ElementSum)"
 _SPLITK_REDUCER = f"Gemm::Kernel::SplitkReduceAdd<ArchTag, ElementSum, ElementD, 1, {_ROOM}>"
-_ENDS = "The group list holds cumulative ends."
 
 _plain = partial(Entry, arch=A2, inputs=_INPUTS, output=outputs.DIRECT)
 _per_token = partial(Entry, arch=A2, inputs=("int8",), output=outputs.A2_PER_TOKEN)
@@ -138,8 +136,8 @@ ENTRIES = (
         ),
         takes="groups on m",
         bypasses="b",
-        arguments=_GROUPED,
-        note=_ENDS,
+        arguments=GROUPED,
+        note=ENDS,
     ),
     _plain(
         "GroupedMatmulSliceK",
@@ -147,9 +145,9 @@ ENTRIES = (
         policy=policies.A2_ASYNC,
         stocks=(Stock("05", k_shuffle=True, direction=1),),
         takes="groups on k",
-        arguments=_GROUPED,
+        arguments=GROUPED,
         alike=("GroupedMatmul",),
-        note=_ENDS,
+        note=ENDS,
     ),
     _plain(
         "MatmulEpilogue",
@@ -200,7 +198,7 @@ ENTRIES = (
         takes="groups on m",
         bypasses="b",
         arguments=f"{_STAGED}, int64_t",
-        note=_ENDS,
+        note=ENDS,
     ),
     _per_token(
         "GroupedMatmulSliceMPerTokenDequant",
@@ -209,8 +207,8 @@ ENTRIES = (
         stocks=(Stock("07", l1_bytes=256, l0_bytes=64, k_shuffle=True, direction=0),),
         output=_unstaged,
         takes="groups on m",
-        arguments=_GROUPED,
-        note=_ENDS,
+        arguments=GROUPED,
+        note=ENDS,
     ),
     _per_token(
         "GroupedMatmulSliceKPerTokenDequant",
@@ -219,7 +217,7 @@ ENTRIES = (
         stocks=(Stock("11", l1_bytes=256, l0_bytes=64, k_shuffle=True, direction=0),),
         output=_unstaged,
         takes="groups on k",
-        arguments=_GROUPED,
-        note=_ENDS,
+        arguments=GROUPED,
+        note=ENDS,
     ),
 )

@@ -137,7 +137,7 @@ class Parser:
         value = self._name(self.names)
         while True:
             if self.accept("::"):
-                value = self._name(_members(value, self.names))
+                value = self._name(_members(value))
             elif self.accept("."):  # a run-time member, such as options.problemShape.m()
                 member = self.peek()
                 self.position += 1
@@ -169,7 +169,7 @@ class Parser:
         return value
 
 
-def _members(owner: Value, names: Mapping[str, Value]) -> Mapping[str, Value]:
+def _members(owner: Value) -> Mapping[str, Value]:
     if not isinstance(owner, Type):
         return {}
     if owner.name == "GemmShape":

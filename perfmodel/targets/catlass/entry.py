@@ -29,6 +29,8 @@ ELEMENTS = {
     "mxfp4": "float4_e2m1x2_t",
     "mxfp4_e1m2": "float4_e1m2x2_t",
 }
+GROUPED = "BlockMmad, BlockEpilogue, BlockScheduler, int64_t"  # a grouped kernel's arguments
+ENDS = "The group list holds cumulative ends."
 
 Limits = Mapping[str, Callable[[Any, Family], Any]]
 Aliases = dict[str, str | int]  # types, and constants

@@ -10,10 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from perfmodel.errors import InputError
-from perfmodel.kernels.catalogue import family_of
 from perfmodel.kernels.family import Family
-from perfmodel.kernels.legality import check_fields
-from perfmodel.kernels.plan import Plan
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.targets.catlass import rules
@@ -23,7 +20,7 @@ from perfmodel.targets.catlass.export import using_lines
 from perfmodel.targets.catlass.square import TILER
 from perfmodel.targets.catlass.stock import settle
 from perfmodel.targets.cutting import CuttingKernel
-from perfmodel.targets.target import LibraryKernel, Target, describe_choice
+from perfmodel.targets.target import LibraryKernel, Target
 from perfmodel.tiler.complete import Tiled, complete
 from perfmodel.tiler.shape import Choice
 
@@ -87,34 +84,9 @@ class Catlass(Target):
                     self.kernel_of(default.plan)
                     return Tiled(default.plan, source) if given else default
                 tile = {name: default.plan.tiling[name] for name in ("base_m", "base_n")}
-                plan = self._from_stock(problem, tile | given, hw)
+                plan = self.first_conforming(problem, tile | given, hw)
                 return Tiled(plan, source if given else "ours")
-        return Tiled(self._from_stock(problem, given, hw), source if given else "stock")
-
-    def _from_stock(self, problem: Matmul, given: Choice, hw: Hardware) -> Plan:
-        """The stock example of the first kernel that can have the given fields."""
-        units = family_of(problem, hw)
-        tile = partial(complete, problem, hw=hw, tiler=TILER)
-        check_fields(given, units)
-        if given.get("fold_batch"):
-            units = family_of(problem.folded(), hw)
-        refusals: list[tuple[int, int, str]] = []
-        for kernel in self.kernels_for(units):
-            choices = kernel.choices(units)
-            lacked = [
-                name for name in choices if name in given and given[name] not in choices[name]
-            ]
-            reasons = [describe_choice(name, choices[name]) for name in lacked]
-            try:
-                if not lacked:
-                    plan = kernel.conform(given, units, tile).plan
-                    if not (reasons := kernel.broken_rules(plan)):
-                        return plan
-                why = f"{kernel.name} {', and '.join(reasons[:3])}"
-            except InputError as error:
-                why = f"in {kernel.name}, {error}"
-            refusals.append((len(lacked), len(refusals), why))
-        raise InputError(f"catlass cannot build this tiling: {min(refusals)[2]}")
+        return Tiled(self.first_conforming(problem, given, hw), source if given else "stock")
 
 
 CATLASS = Catlass("catlass", "catlass", tuple(KERNELS), lambda hw: TILER, _examples, _read)
