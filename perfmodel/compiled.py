@@ -22,6 +22,7 @@ _COMPILED_PACKAGES = ("program", "timing", "hazards")
 _COMPILED_FILES = (
     *("compiled.py", "compilers.py", "machine/schema.py", "machine/topology.py"),
     *("targets/blaze/tiler/tile_search.py", "targets/blaze/tiler/start.py"),
+    *("targets/blaze/weights/group_search.py", "kernels/parts/group_ub.py"),
     *("functional/deferred.py", "kernels/parts/orders.py", "kernels/parts/tasks.py"),
 )
 # Compiled code allocates nothing, so it can do without reference counts (`_nrt`), which would

@@ -5,9 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from perfmodel.kernels.parts.conversion import Conversion
-from perfmodel.kernels.parts.tasks import Tasks
 from perfmodel.kernels.plain import Plain
-from perfmodel.kernels.schedule import Schedule
 from perfmodel.problem.matmul import Matmul
 
 
@@ -30,11 +28,3 @@ class Converting(Plain):
     @property
     def piece(self) -> tuple[int, int]:
         return self.m, max(super().piece[1], self.m)
-
-    def tiles(self, schedule: Schedule) -> Tasks:
-        """In the vendor's grid, the cores of a row take its columns of tiles in turn."""
-        tasks, t = super().tiles(schedule), schedule.tiling
-        if t.scheduler == "block":
-            across = tasks.column // schedule.l1_columns % (t.cores_used // t.grid_m)
-            tasks.core = tasks.core % t.grid_m + across * t.grid_m
-        return tasks

@@ -45,6 +45,7 @@ class Work(NamedTuple):
     k_before_summing: int = 0  # the start of K that is free of that
     per_weight: float = 0  # for each element of B that it converts, on its busiest pipe
     converts_once: bool = False  # or else for each row of tiles
+    shrinks_tiles: bool = False  # on a grid, to the part of C that a core has
     share: float = 1  # of C that the cube computes
 
 

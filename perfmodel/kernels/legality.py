@@ -100,7 +100,8 @@ def _check_distribution(t: Any, units: Units) -> None:
             raise refuse(name, value, "must be 1 × 1 without tail_split")
         if t.scheduler in ("block", "streamk") or splits_k(t):
             raise refuse(name, value, "block, streamk and split_k leave no last wave to cut up")
-        if last_wave * pieces > t.cores_used and not cuts_each_batch(t, units):
+        too_many = last_wave * pieces > t.cores_used and not units.drops_empty_pieces
+        if too_many and not cuts_each_batch(t, units):
             limit = f"{last_wave} tiles of the last wave share {t.cores_used} cores"
             raise refuse(name, value, f"at most {t.cores_used // last_wave} pieces, as {limit}")
         if (t.full_load == "a" and t.tail_m > 1) or (t.full_load == "b" and t.tail_n > 1):

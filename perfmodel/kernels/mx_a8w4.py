@@ -32,6 +32,7 @@ _TO_FP8 = VectorFunction("fp4_to_fp8", _widen_to_pairs, {"simple": 5 / 4}, count
 
 class MxA8W4(Converting, Mx):
     conversion = Conversion(_TO_FP8, {})
+    drops_empty_pieces = True
     operand_feeds = (ScalesA, ScalesB, ElementsA, ConvertedB)
 
     def __init__(self, problem: Matmul, hw: Hardware) -> None:

@@ -21,6 +21,7 @@ class Units:
     k_padding = 1  # an MMAD reads K up to a multiple of this
     depth_fields: tuple[str, ...] = ("l1_k", "l1_k_a", "l1_k_b")  # those that its kernels read
     passes_over_b = 1  # a collective's blocks each make one
+    drops_empty_pieces = False  # of the last wave, so those of an edge tile take fewer cores
     sums_on_vector = False  # the vector cores keep the running sum, and add the bias to it
 
     def __init__(self, problem: Matmul, hw: Hardware) -> None:

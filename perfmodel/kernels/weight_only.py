@@ -11,7 +11,8 @@ from perfmodel.arithmetic import ceil_div
 from perfmodel.errors import InputError
 from perfmodel.kernels.converting import Converting
 from perfmodel.kernels.family import Product, Work
-from perfmodel.kernels.parts.conversion import Conversion
+from perfmodel.kernels.parts import grid
+from perfmodel.kernels.parts.conversion import Conversion, factors_turned
 from perfmodel.kernels.parts.converted import ConvertedB
 from perfmodel.kernels.parts.feeds import FeedA
 from perfmodel.kernels.parts.functions import least_cycles
@@ -99,7 +100,7 @@ class WeightOnly(Converting):
             shape = (planes, ceil_div(problem.k, group), n)
             if problem.b_type.is_mx:
                 return {"b_scale": Tensor(shape, E8M0, problem.trans_b)}
-            scale = Tensor(shape, problem.a_type, turned=problem.trans_b)
+            scale = Tensor(shape, problem.a_type, turned=factors_turned(problem))
         names = ("antiquant_scale", "antiquant_offset")[: 1 + problem.antiquant_offset]
         return dict.fromkeys(names, scale)
 
@@ -149,6 +150,7 @@ class WeightOnly(Converting):
                 b_scale_bytes=scale_bytes,
                 per_weight=cycles,
                 converts_once=self.through_gm,
+                shrinks_tiles=not self.through_gm and grid.suits_grid(self.problem),
             )
         )
 
@@ -156,6 +158,15 @@ class WeightOnly(Converting):
         held = {"full_load": ("none",), "iter_batch_l1": (1,), "segment_k": (0,)}
         return super().choices() | (held if self.through_gm else {})
 
+    def tiles(self, schedule: Schedule) -> Tasks:
+        if grid.is_on_grid(schedule):
+            return grid.grid_tiles(schedule)
+        return super().tiles(schedule)
+
     def deal(self, schedule: Schedule) -> Tasks:
         tasks = super().deal(schedule)
-        return in_strips(tasks, schedule) if self.through_gm else tasks
+        if self.through_gm:
+            return in_strips(tasks, schedule)
+        if grid.is_on_grid(schedule) and grid.reloads(schedule):
+            tasks.loads = tasks.unloads = 1
+        return tasks

@@ -152,7 +152,7 @@ def _cannot_run(shape: Shape, choice: Choice) -> set[str]:
     if "cores_used" in choice:  # planned for one batch
         tiles //= problem.batch
     cores = choice.get("cores_used", shape.cores)
-    if tiles % cores * pieces > cores:
+    if tiles % cores * pieces > cores and not units.drops_empty_pieces:
         stale.update((*TAIL, "split_k", "cores_used"))
     if not tiles % cores or choice.get("split_k", 1) > ceil_div(units.k_max, units.k):
         stale.add("split_k")

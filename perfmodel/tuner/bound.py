@@ -75,6 +75,9 @@ class Bounds:
         cut = (pieces > 1) & (one_wave | grouped | held & (c["tiles"] < 2 * self.cores))
         self.m = np.where(cut, ceil_div(self.block_m, c["tail_m"]), self.block_m)
         self.n = np.where(cut, ceil_div(self.block_n, c["tail_n"]), self.block_n)
+        if self.work.shrinks_tiles:  # the last columns may also be shared by two rounds
+            self.m = np.minimum(self.m, ceil_div(units.m_max, self.cores))
+            self.n = np.maximum(np.minimum(self.n, self.problem.n // self.cores) // 2, 1)
         shortened = self.sliced & (self.all_sliced | grouped)
         self.k = np.where(shortened, ceil_div(units.k_max, self.split), units.k_max)
         self.uncut = (pieces == 1) & ~self.sliced
@@ -191,6 +194,7 @@ class Bounds:
         full_tiles = (full_rows * (problem.n // self.tile_n) * self.work.share).astype(np.int64)
         full_tiles -= self.last_wave * ~self.uncut
         waves = ceil_div(np.maximum(full_tiles, 0), self.cores) * ~self.all_sliced
+        waves *= not self.work.shrinks_tiles
         tile, tile_cube = (
             self.tile_m * self.tile_n,
             self.cube(self.tile_m, self.tile_n, units.k_max),

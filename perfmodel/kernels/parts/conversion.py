@@ -10,6 +10,7 @@ import numpy as np
 from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.kernels.parts.context import Buffers, Context
 from perfmodel.kernels.schedule import Extents
+from perfmodel.problem.matmul import Matmul
 from perfmodel.program import isa
 from perfmodel.program.body import Body
 from perfmodel.program.scalars import Span, Value, minimum
@@ -17,7 +18,6 @@ from perfmodel.program.storage import Allocation, View
 from perfmodel.program.vector import VectorFunction
 from perfmodel.replay import replayed, settled
 
-_OUTPUT_SLOTS = 2
 _any = replayed(lambda column: bool(np.any(column)))
 
 
@@ -36,6 +36,11 @@ def conversion_of(extents: Extents) -> Conversion:
     return cast(Conversion, settled(cast(Any, extents.units).conversion))
 
 
+def factors_turned(problem: Matmul) -> bool:
+    """Groups of scales lie as their weights do, but experts' are always [groups, n]."""
+    return problem.trans_b and not (problem.groups and problem.antiquant == "per_group")
+
+
 class Blocks(NamedTuple):
     """How a vector core cuts up its work."""
 
@@ -43,6 +48,7 @@ class Blocks(NamedTuple):
     load_k: int  # of one load from GM
     slots: int  # for those loads
     piece_k: int  # of one conversion
+    results: int = 2  # slots for those
 
 
 def ub_buffers(x: Extents, blocks: Blocks, fractals: bool) -> Buffers:
@@ -50,7 +56,7 @@ def ub_buffers(x: Extents, blocks: Blocks, fractals: bool) -> Buffers:
     conversion, turned = conversion_of(x), x.problem.trans_b
     plain = isa.DN if turned else isa.ND
     loaded = (blocks.slots, blocks.load_k, blocks.columns)
-    converted = (_OUTPUT_SLOTS, round_up(blocks.piece_k, x.units.k_padding), blocks.columns)
+    converted = (blocks.results, round_up(blocks.piece_k, x.units.k_padding), blocks.columns)
     order = (isa.ZN if turned else isa.NZ) if fractals else plain
     buffers = {
         "ub_b": Allocation(isa.UB, loaded, x.problem.b_type, plain),
@@ -58,9 +64,10 @@ def ub_buffers(x: Extents, blocks: Blocks, fractals: bool) -> Buffers:
     }
     # A load may start within a group.
     groups = ceil_div(blocks.load_k - 1, conversion.group) + 1 if conversion.group else 1
+    of_factors = isa.DN if factors_turned(x.problem) else isa.ND
     for name, dtype in conversion.factors.items() if conversion.by_column else ():
         shape = (blocks.slots, groups, blocks.columns)
-        buffers[f"ub_{name}"] = Allocation(isa.UB, shape, dtype, plain)
+        buffers[f"ub_{name}"] = Allocation(isa.UB, shape, dtype, of_factors)
     return buffers
 
 
@@ -85,7 +92,7 @@ class Converter:
         self.conversion = conversion_of(context.schedule)
         self.padding = context.schedule.units.k_padding
         self.inputs = context.ring("mte2", "vector", self.chip["ub_b"].shape[0])
-        self.outputs = context.ring("vector", "mte3", _OUTPUT_SLOTS)
+        self.outputs = context.ring("vector", "mte3", self.chip["ub_converted"].shape[0])
         self.k_start, self.first_group, self.phase = body.argument(k_start), 0, 0
         self.aligned = True  # every piece starts where a group does
         if group := self.conversion.group:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from perfmodel.arithmetic import ceil_div, round_down, round_up
+from perfmodel.kernels.parts import grid
 from perfmodel.kernels.parts.context import Buffers
 from perfmodel.kernels.parts.conversion import (
     Blocks,
@@ -18,6 +19,7 @@ from perfmodel.kernels.parts.conversion import (
     ub_buffers,
 )
 from perfmodel.kernels.parts.feeds import FeedB
+from perfmodel.kernels.parts.group_ub import groups_of, ub_bytes
 from perfmodel.kernels.parts.tasks import Task
 from perfmodel.kernels.schedule import Extents, Schedule
 from perfmodel.program.scalars import Span, Value, maximum, minimum
@@ -32,16 +34,66 @@ def _half(size: Value, s: Schedule, unit: int) -> Value:
     return round_up(ceil_div(size, s.lanes), unit)
 
 
+def group_slots(s: Schedule) -> int:
+    """The loads that the vendor's kernel for groups keeps in UB: four where they fit."""
+    if s.b.slots == 1:
+        return 1
+    loads = ceil_div(s.depth, s.b.depth) * ceil_div(grid.rectangle(s)[1], s.tiling.l1_n)
+    size = ub_bytes(groups_of(s.problem), s.tiling.l1_n, s.tiling.l1_k_b, _MOST_SLOTS, 2)
+    return _MOST_SLOTS if loads >= _MOST_SLOTS and size <= s.hw.buffers.ub else 2
+
+
+def row_loads(s: Schedule) -> tuple[int, int]:
+    """The K in one load of [n,k] weights with a scale for each channel or MX block, and the slots
+    for such loads. The vendor's tiler picks them, and its kernel has a template for each."""
+    k, depth = s.problem.k, s.tiling.l1_k_b
+    if s.problem.b_type.is_mx or depth > 512:
+        return 1024, 2
+    if depth > 256:
+        return 512, 4
+    if k <= 1024:
+        return 256, 4
+    return (512, 2) if s.tiling.l1_n > 128 else (512, 4) if k <= 2048 else (1024, 2)
+
+
+def _vendor_s_blocks(s: Schedule, usual: Blocks) -> Blocks:
+    problem = s.problem
+    if grid.by_rectangles(problem):  # half a step is loaded, converted and sent as one
+        depth = s.b.depth if problem.trans_b else _half(s.b.depth, s, s.units.k)
+        slots = group_slots(s)
+        return Blocks(usual.columns, depth, slots, depth, min(slots, 2))
+    if grid.column_unit(problem) > 1 or problem.antiquant == "per_tensor" or s.held_b:
+        return usual
+    row, slots = row_loads(s)
+    load_k = min(max(round_down(row, s.b.depth), s.b.depth), round_up(s.depth, s.b.depth))
+    return usual._replace(load_k=load_k, slots=slots)
+
+
 @replayed
 def _blocks(s: Schedule) -> Blocks:
-    """The vendor's division of UB: half for the loads, and two eighths for the results."""
+    usual = _usual_blocks(s)
+    if grid.is_on_grid(s) and s.l1_columns == s.columns:
+        blocks = _vendor_s_blocks(s, usual)
+        buffers = ub_buffers(s, blocks, fractals=True).values()
+        if sum([buffer.size(s.hw) for buffer in buffers]) <= s.hw.buffers.ub:
+            return blocks
+    return usual
+
+
+def _column_unit(s: Schedule) -> int:
+    """In which two vector cores share a tile. A8W4's kernel keeps to whole fractals."""
+    return s.units.m if s.units.mx or s.problem.b_format == "NZ" else 1
+
+
+def _usual_blocks(s: Schedule) -> Blocks:
+    """A division of UB for any tile: half for the loads, and two eighths for the results."""
     problem, units, depth = s.problem, s.units, s.b.depth
     room = 8 << (s.hw.buffers.ub * 2 // 3).bit_length() - 1  # in bits
     if s.hands_over:  # the tiles of C need most of it
         room //= 4
     columns = round_up(s.l1_columns, units.m)
     if problem.trans_b:
-        columns = _half(columns, s, units.m)
+        columns = _half(columns, s, _column_unit(s))
     else:
         depth = _half(depth, s, units.k)
     row_bits = columns * problem.b_type.bits
@@ -149,7 +201,7 @@ class ConvertedB(FeedB):
         for tile in task.body.repeat(n, s.columns) if s.units.windows == 2 else [Span(0, n)]:
             start, size = 0, tile.size
             if s.problem.trans_b:
-                half = _half(size, s, s.units.m)
+                half = _half(size, s, _column_unit(s))
                 start = self.lane * half
                 size = minimum(maximum(size - start, 0), half)
             for in_b, in_tile in s.windows(tile + task.column):

@@ -45,7 +45,7 @@ def evened(extent: Any, side: int, count: Any, unit: int) -> tuple[Any, Any]:
     return whole, round_up(ceil_div(extent - whole * side, count), unit)
 
 
-def _along(place: Any, extent: Any, side: int, even: int, unit: int) -> tuple[Any, Any]:
+def along(place: Any, extent: Any, side: int, even: int, unit: int) -> tuple[Any, Any]:
     """The start and the length of tiles, from their places along one axis."""
     start = place * side
     if even > 1:
@@ -68,8 +68,8 @@ def tiles(s: Schedule) -> Tasks:
         tasks, position = tasks.take(matrix), np.arange(len(number))
         rows = ceil_div(tasks.m, height)
     places = locate(number, rows, columns, t)
-    top, tasks.m = _along(places[0], tasks.m, height, t.even_m, s.units.m)
-    tasks.column, tasks.n = _along(places[1], n, width, t.even_n, s.units.n // s.units.windows)
+    top, tasks.m = along(places[0], tasks.m, height, t.even_m, s.units.m)
+    tasks.column, tasks.n = along(places[1], n, width, t.even_n, s.units.n // s.units.windows)
     tasks.row = tasks.row + top
     if t.scheduler == "block":
         tasks.core = block_owners(places, rows, columns, t.grid_m, t.cores_used)

@@ -7,6 +7,7 @@ from math import isclose
 from typing import Any
 
 from perfmodel.errors import InputError, contrast
+from perfmodel.kernels.parts.grid import has_groups
 from perfmodel.problem.matmul import Matmul
 from perfmodel.targets.blaze import quant_data, structs
 from perfmodel.targets.blaze.grouped_data import GROUP_TYPES
@@ -19,6 +20,7 @@ from perfmodel.targets.blaze.operators import (
     operator_of,
 )
 from perfmodel.targets.blaze.structs import Struct, Values
+from perfmodel.targets.blaze.weights.split import scales_of
 
 _STRUCT_NAMES = {struct.name for operator in OPERATORS for struct in operator.structs}
 _FOR_OPERATOR = re.compile(rf"^// for ({'|'.join(each.name for each in OPERATORS)})\s*$", re.M)
@@ -74,9 +76,9 @@ def _as_members(problem: Matmul) -> dict[str, Any]:
     if problem.a_type.bits <= 8:
         own["scales"] = _scales(*quant_data.quant_modes(problem))
     if problem.converts_weights:
-        own |= {"antiquant": problem.antiquant, "offset": problem.antiquant_offset}
+        own |= {"antiquant": scales_of(problem), "offset": problem.antiquant_offset}
         own |= {"nz": problem.b_format == "NZ"}
-    if problem.antiquant == "per_group":
+    if has_groups(problem):
         own["groupSize"] = problem.group_size
     if problem.syrk:
         own |= {"alpha": problem.syrk_alpha, "beta": problem.syrk_beta}

@@ -26,22 +26,24 @@ def _even_side(whole: int, edge: int, count: int) -> int:
     return round_up(ceil_div((count - 1) * whole + edge, count), 16)
 
 
-def _most(shape: QuantShape, axis: int, whole: int) -> int:
-    edge = shape.lengths[axis] % whole
-    return min((whole - edge) // 16, shape.count(axis, whole)) if edge else 0
+def _most(extent: int, whole: int) -> int:
+    edge = extent % whole
+    return min((whole - edge) // 16, ceil_div(extent, whole)) if edge else 0
+
+
+def by_bands(extent: int, whole: int) -> int:
+    """Whole bands of tiles are evened: as many as shorten the most."""
+    tiles = ceil_div(extent, whole)
+    band = min(WINDOW, tiles)
+    best = (0, 1)
+    for bands, count in enumerate(range(band + tiles % band, _most(extent, whole) + 1, band), 1):
+        best = max(best, (bands * (whole - _even_side(whole, extent % whole, count)), count))
+    return best[1]
 
 
 def _rows(shape: QuantShape, tile: Tile) -> int:
-    """Whole bands are evened: as many as shorten the most."""
     aligned = shape.bytes(shape.k) % 128 == 0 or (shape.m >= _LONG_AXIS and shape.bits == 8)
-    if shape.trans_a or not aligned:
-        return 1
-    rows = shape.count(0, tile.m)
-    band = min(WINDOW, rows)
-    best = (0, 1)
-    for bands, count in enumerate(range(band + rows % band, _most(shape, 0, tile.m) + 1, band), 1):
-        best = max(best, (bands * (tile.m - side(shape, 0, tile.m, count)), count))
-    return best[1]
+    return by_bands(shape.m, tile.m) if aligned and not shape.trans_a else 1
 
 
 def _columns(shape: QuantShape, tile: Tile) -> int:
@@ -68,4 +70,4 @@ def _columns(shape: QuantShape, tile: Tile) -> int:
         last = (count - 1) * (tile.n - width) + edge
         return full * tile.n + evened * width + (waves - full - evened) * last
 
-    return min(range(1, _most(shape, 1, tile.n) + 1), key=cost, default=1)
+    return min(range(1, _most(shape.n, tile.n) + 1), key=cost, default=1)

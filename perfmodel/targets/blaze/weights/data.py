@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from perfmodel.arithmetic import ceil_div, round_up
+from perfmodel.kernels.parts import grid
+from perfmodel.kernels.parts.converted import group_slots, row_loads
+from perfmodel.kernels.parts.group_ub import STRADDLE, groups_of
 from perfmodel.kernels.plan import Plan
 from perfmodel.problem.dtypes import MX_BLOCK
 from perfmodel.targets.blaze import values as shared
@@ -11,7 +14,6 @@ from perfmodel.targets.blaze.operators import MX_A8W4, WEIGHT_QUANT, KeyParts
 from perfmodel.targets.blaze.quant_data import TYPE_NUMBERS
 from perfmodel.targets.blaze.structs import Values
 from perfmodel.targets.blaze.weights import split, swat
-from perfmodel.targets.blaze.weights.grid import share
 
 
 def _key(plan: Plan, template: str) -> KeyParts:
@@ -19,7 +21,7 @@ def _key(plan: Plan, template: str) -> KeyParts:
     return {
         "chip": "950",
         "template": template,
-        "antiquant": p.antiquant,
+        "antiquant": split.scales_of(p),
         "offset": p.antiquant_offset,
         "fp32_bias": p.bias and p.bias_dtype == "fp32",
         "nz": p.b_format == "NZ",
@@ -28,10 +30,10 @@ def _key(plan: Plan, template: str) -> KeyParts:
 
 def _on_grid(plan: Plan) -> Values:
     p, t = plan.problem, plan.tiling
-    group = MX_BLOCK if p.b_type.is_mx else p.group_size * (p.antiquant == "per_group")
-    grid = {"cubeNumBlocksM": t.grid_m, "cubeNumBlocksN": t.cores_used // t.grid_m}
+    group = MX_BLOCK if p.b_type.is_mx else p.group_size * grid.has_groups(p)
+    cores = {"cubeNumBlocksM": t.grid_m, "cubeNumBlocksN": t.cores_used // t.grid_m}
     sizes = {"mSize": p.m, "nSize": p.n, "kSize": p.k, "groupSize": group}
-    return shared.cube_tiling(plan) | grid | sizes
+    return shared.cube_tiling(plan) | cores | sizes
 
 
 def _loads(plan: Plan) -> tuple[int, int] | str:
@@ -40,62 +42,73 @@ def _loads(plan: Plan) -> tuple[int, int] | str:
     if not split.is_fast_class(p):
         return "by type" if p.trans_b else (256, 4)
     if split.has_4_bit_fractals(p):
-        return (512, 4) if p.antiquant == "per_group" or t.l1_k > 256 else (256, 4)
-    if p.b_type.is_mx or t.l1_k > 512:
-        return 1024, 2
-    if t.l1_k > 256:
-        return 512, 4
-    if p.k <= 1024:
-        return 256, 4
-    return (512, 2) if t.base_n > 128 else (512, 4) if p.k <= 2048 else (1024, 2)
+        return (512, 4) if grid.has_groups(p) or t.l1_k > 256 else (256, 4)
+    return row_loads(plan)
+
+
+def _prefetch(plan: Plan, cores: int) -> int:
+    """The elements of A that each core first reads into L2. They land in L1, between B's slots."""
+    p, t = plan.problem, plan.tiling
+    each = round_up(ceil_div(p.m * p.k, cores), 64)
+    wanted = (
+        split.is_fast_class(p) and p.m < 512 and p.m * p.k < cores * split.room_for_a(plan.units)
+    )
+    return each if wanted and each + 2 * t.base_n * t.l1_k <= split.usable_l1(plan.units) else 0
 
 
 def by_columns(plan: Plan) -> str:
     p, t, values = plan.problem, plan.tiling, _on_grid(plan)
-    fast, cores = split.is_fast_class(p), t.grid_m * values["cubeNumBlocksN"]
-    rounds = p.n // t.base_n // values["cubeNumBlocksN"]
-    whole = rounds * values["cubeNumBlocksN"]
-    prefetches = fast and p.m < 512 and p.m * p.k < cores * split.room_for_a(plan.units)
+    for name, run in zip(("main", "firstTail", "secondTail"), grid.runs_of(plan), strict=True):
+        values |= {f"{name}BlockL1Size": run.width, f"{name}BlockCount": run.tiles}
     values |= {
         "singleCoreM": ceil_div(p.m, t.grid_m),
         "singleCoreN": t.base_n,
         "hasBias": p.bias,
-        "mainBlockL1Size": t.base_n,
-        "mainBlockCount": whole,
-        "firstTailBlockL1Size": t.base_n,
-        "firstTailBlockCount": ceil_div(p.n, t.base_n) - whole,
-        "secondTailBlockL1Size": 0,
-        "secondTailBlockCount": 0,
         "weightL2Cacheable": t.l2_bypass == "none",
-        "aPreloadSize": prefetches * round_up(ceil_div(p.m * p.k, cores), 64),
+        "aPreloadSize": _prefetch(plan, t.grid_m * values["cubeNumBlocksN"]),
     }
-    key = _key(plan, "resplit" if fast else "basic") | {"loads": _loads(plan)}
-    return WEIGHT_QUANT.export(plan, structs.SPLIT, key, values)
+    key = _key(plan, "resplit" if split.is_fast_class(p) else "basic") | {"loads": _loads(plan)}
+    return _with_note(WEIGHT_QUANT.export(plan, structs.SPLIT, key, values), plan)
+
+
+def _with_note(text: str, plan: Plan) -> str:
+    if split.scales_of(plan.problem) == plan.problem.antiquant:
+        return text
+    return (
+        text + "// one group spans K: pass antiquantGroupSize = 0, and a scale for each channel\n"
+    )
+
+
+def _half_step(plan: Plan, n: int, k: int) -> tuple[int, int]:
+    """The columns and the K that one vector core converts at once."""
+    groups = groups_of(plan.problem)
+    line = 32 * 8 // groups.bits
+    if not groups.turned:
+        unit = groups.size if k > groups.size else 1
+        return round_up(n, line), ceil_div(k // unit, 2) * unit
+    k = round_up(k, line)
+    return ceil_div(n, 2), max(k, groups.size + STRADDLE) if groups.odd and k > groups.size else k
 
 
 def by_groups(plan: Plan) -> str:
     p, t, values = plan.problem, plan.tiling, _on_grid(plan)
-    core_m, core_n = share(p.m, t.grid_m), share(p.n, values["cubeNumBlocksN"])
-    n, k, line = min(core_n, t.base_n), min(p.k, t.l1_k_b), 32 * 8 // p.b_type.bits
-    if p.trans_b:
-        in_ub = {"nBubSize": ceil_div(n, 2), "kBubSize": round_up(k, line)}
-    else:
-        unit = p.group_size if k > p.group_size else 1
-        in_ub = {"nBubSize": round_up(n, line), "kBubSize": ceil_div(k // unit, 2) * unit}
-    steps = ceil_div(p.k, t.l1_k_b) * ceil_div(core_n, t.base_n)
-    a_slots, b_slots = 1 if plan.held_a else 2, 4 if steps >= 4 else min(steps, 2)
-    halves_k = ceil_div(k, in_ub["kBubSize"]) == 2 and in_ub["nBubSize"] == n
-    values |= in_ub | {
-        # A core that would have no work must be left out of the grid.
+    (core_m, core_n), slots = grid.rectangle(plan), group_slots(plan)
+    b_steps = ceil_div(p.k, t.base_k) if plan.held_b else values["stepKb"]
+    n, k = min(core_n, t.base_n), min(p.k, b_steps * t.base_k)
+    half_n, half_k = _half_step(plan, n, k)
+    values |= {
         "cubeNumBlocksM": ceil_div(p.m, core_m),
         "cubeNumBlocksN": ceil_div(p.n, core_n),
-        "vecCoreParallel": b_slots == 1 and halves_k,
-        "AL1Pingpong": a_slots,
-        "BL1Pingpong": b_slots,
+        "nBubSize": half_n,
+        "kBubSize": half_k,
+        "vecCoreParallel": slots == 1 and ceil_div(k, half_k) == 2 and half_n == n,
+        "AL1Pingpong": plan.a.slots,
+        "BL1Pingpong": slots,
         "singleCoreM": t.base_m,
         "singleCoreN": t.base_n,
         "singleCoreK": values["stepKa"] * t.base_k,
-        "depthB1": b_slots * values["stepKb"],
+        "stepKb": b_steps,
+        "depthB1": slots * b_steps,
         "iterateOrder": 1,
     }
     return WEIGHT_QUANT.export(plan, structs.GROUPS, _key(plan, "groups"), values)

@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from perfmodel.arithmetic import ceil_div, round_up
+from perfmodel.arithmetic import ceil_div
+from perfmodel.kernels.parts.grid import share
 from perfmodel.tiler.shape import Choice, Shape
 
 
-def share(extent: int, parts: Any) -> Any:
-    """The rows or columns of C that one core of a grid has."""
-    return round_up(ceil_div(extent, parts), 16)
-
-
 def evened(extent: int, side: int) -> int:
-    """A core's last tile may be short in the vendor's kernels. Here its tiles are made alike."""
+    """The side of equal tiles that are as few as those of `side`."""
     return share(extent, ceil_div(extent, side))
 
 

@@ -8,20 +8,24 @@ from typing import Any
 
 from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.kernels.family import Family
+from perfmodel.kernels.parts import grid
+from perfmodel.kernels.parts.group_ub import groups_of, has_whole_rows, is_paired, ub_bytes
 from perfmodel.kernels.plan import Plan
+from perfmodel.kernels.schedule import where
 from perfmodel.targets.blaze import conditions as common
-from perfmodel.targets.blaze.weights import data, groups, split, swat
-from perfmodel.targets.blaze.weights.grid import share
+from perfmodel.targets.blaze.weights import data, group_search, split, swat
 from perfmodel.targets.target import Choices, LibraryKernel, Purpose
 from perfmodel.tiler.shape import Choice
 
 _V2 = "ops-nn/matmul/weight_quant_batch_matmul_v2/op_kernel/arch35"
 _V4 = "ops-nn/matmul/quant_batch_matmul_v4/op_kernel/arch35"
 
+_LONGEST = group_search.LONGEST_SIDE
 _ONE_PRODUCT: common.Needs = common.ON_950 | common.NO_GROUPS | common.NO_BATCH | common.NO_EPILOGUE
 _ONE_PRODUCT |= {"has no descale": lambda u: u.problem.descale == "none"}
 _WEIGHT_ONLY: common.Needs = _ONE_PRODUCT | {
     Purpose("is for fp16 or bf16 activations"): lambda u: not u.mx,
+    "takes no trans_a": lambda u: not u.problem.trans_a,
     "writes A's type": lambda u: u.problem.c_dtype == u.problem.a_dtype,
     "takes a bias in A's type, or in fp32 with bf16": lambda u: (
         u.problem.bias_dtype == u.problem.a_dtype
@@ -47,15 +51,17 @@ _ONE_TILE: common.Limits = common.TILE | {
 }
 
 
-def _depth_of_b(t: Any) -> Any:
+def _step_of_b(t: Any, units: Family) -> Any:
+    held, depth = t.full_load == "b", t.l1_k
     with suppress(KeyError):  # the tuner chooses one depth for both first
-        return t.l1_k_b
-    return t.l1_k
+        depth = t.l1_k_b
+    return where(held, round_up(units.k_max, t.base_k), depth)
 
 
 def _split_choices(units: Family) -> Choices:
     bypasses = ("none", "b") if split.is_fast_class(units.problem) else ("none",)
-    return _ON_A_GRID | {"l0c_buffers": (1,), "l2_bypass": bypasses}
+    evens = (False, True) if units.problem.trans_b or units.problem.b_format == "NZ" else (False,)
+    return _ON_A_GRID | {"l0c_buffers": (1,), "l2_bypass": bypasses, "tail_split": evens}
 
 
 def _has_its_depth(t: Any, units: Family) -> Any:
@@ -68,22 +74,58 @@ def _has_its_depth(t: Any, units: Family) -> Any:
 def _weights_fit(t: Any, units: Family) -> Any:
     problem = units.problem
     usual = (t.l1_k <= split.L1_K) | (t.base_n * t.l1_k <= split.SIDE * split.L1_K)
-    return (t.base_n <= split.widest(problem)) & (usual | (problem.antiquant == "per_group"))
+    return (t.base_n <= round_up(split.widest(problem), 16)) & (usual | grid.has_groups(problem))
 
 
 def _fits_beside_weights(t: Any, units: Family) -> Any:
-    held = t.full_load == "a"
-    a = t.base_m * (held * round_up(units.k_max, 16) + (1 - held) * 2 * t.l1_k)
+    whole = round_up(units.k_max, 16)
+    a = t.base_m * where(t.full_load == "a", whole, 2 * where(t.l1_k < whole, t.l1_k, whole))
     return a + 2 * t.base_n * t.l1_k <= split.usable_l1(units)
 
 
-def _rows_each(plan: Plan) -> int:
-    return ceil_div(ceil_div(plan.problem.m, plan.tiling.base_m), plan.tiling.grid_m)
+def _one_slot(t: Any, side: str) -> Any:
+    return (t.full_load == side) | (t.l1_buffers == 1)
 
 
-def _columns_each(plan: Plan) -> int:
-    t = plan.tiling
-    return ceil_div(ceil_div(plan.problem.n, t.base_n), t.cores_used // t.grid_m)
+def _suits_groups(t: Any, units: Family) -> Any:
+    """A step is part of a group, or whole ones. Those that are cut in two come in pairs."""
+    size, k = units.problem.group_size, _step_of_b(t, units)
+    whole = units.problem.trans_b & (k >= units.k_max)
+    return whole | (size % k == 0) | (k % (size * (2 - units.problem.trans_b)) == 0)
+
+
+def _fits_ub(t: Any, units: Family) -> Any:
+    k, slots = _step_of_b(t, units), 2 - _one_slot(t, "b")
+    return ub_bytes(groups_of(units.problem), t.base_n, k, slots, slots) <= units.hw.buffers.ub
+
+
+def _fits_l1(t: Any, plan: Plan) -> bool:
+    """Its slots are as large as the tiling says, whatever the problem's extents."""
+    whole = round_up(plan.problem.k, t.base_k)
+    a = t.base_m * plan.a.slots * (whole if plan.held_a else t.l1_k_a)
+    b = t.base_n * plan.b.slots * (whole if plan.held_b else t.l1_k_b)
+    biases = min(ceil_div(grid.rectangle(plan)[1], t.base_n), 2) * t.base_n
+    return bool(2 * (a + b) + common.bias_bytes(plan.units, biases) <= plan.hw.buffers.l1)
+
+
+def _one_tile_along(plan: Plan) -> tuple[bool, bool]:
+    """Whether a core has one tile along M, and along N."""
+    rows, columns = grid.rectangle(plan)
+    return rows <= plan.tiling.base_m, columns <= plan.tiling.base_n
+
+
+def _pairs_odd_groups(t: Any, plan: Plan) -> bool:
+    groups, k = groups_of(plan.problem), plan.problem.k
+    return not groups.odd or is_paired(groups.size, k, plan.b.depth)
+
+
+def _nests_depths(t: Any, plan: Plan) -> bool:
+    shorter, longer = sorted((t.l1_k_a, t.l1_k_b))
+    return plan.held_a or plan.held_b or longer >= plan.problem.k or longer % shorter == 0
+
+
+def _has_whole_rows(t: Any, plan: Plan) -> bool:
+    return has_whole_rows(groups_of(plan.problem), grid.rectangle(plan)[1], t.base_n)
 
 
 SPLIT = LibraryKernel(
@@ -94,9 +136,9 @@ SPLIT = LibraryKernel(
         Purpose("is for scales by tensor or channel, MX, or int4 NZ"): lambda u: split.takes(
             u.problem
         ),
-        "takes NZ weights only of 4 bits, with nothing transposed": lambda u: (
+        "takes NZ weights only of 4 bits, without trans_b or per_tensor scales": lambda u: (
             u.problem.b_format == "ND"
-            or (split.has_4_bit_fractals(u.problem) and not u.problem.trans_a)
+            or (split.has_4_bit_fractals(u.problem) and u.problem.antiquant != "per_tensor")
         ),
     },
     choices=_split_choices,
@@ -110,8 +152,8 @@ SPLIT = LibraryKernel(
         ),
     },
     rules={
-        "loads A anew for each tile, so a full load needs one tile for each core": lambda t, p: (
-            not p.held_a or _rows_each(p) * _columns_each(p) == 1
+        "needs narrower tiles of B to fit its division of UB": lambda t, p: (
+            max(run.width for run in grid.runs_of(p) if run.tiles) <= split.widest(p.problem)
         )
     },
     converts_weights=True,
@@ -122,42 +164,39 @@ GROUPS = LibraryKernel(
     source=f"{_V2}/weight_quant_batch_matmul_v2_reg_base.h",
     needs=_WEIGHT_ONLY
     | {
-        Purpose("is for ND weights with per_group scales"): lambda u: (
-            (u.problem.antiquant, u.problem.b_format) == ("per_group", "ND")
-        ),
-        "needs group_size below k": lambda u: u.problem.group_size < u.problem.k,
-        "is followed for [n,k] int4 only in groups of 32 or a multiple of 64": lambda u: (
-            u.problem.group_size in (32, round_up(u.problem.group_size, 64))
-            or not (u.problem.trans_b and u.problem.b_dtype == "int4")
-        ),
+        Purpose("is for ND weights with per_group scales"): lambda u: grid.by_rectangles(u.problem),
     },
-    choices=lambda u: _ON_A_GRID,
+    choices=lambda u: _ON_A_GRID | {"full_load": ("none", "a", "b"), "l1_buffers": (2, 1)},
     limits=_ONE_TILE
     | {
-        "has tiles of up to 512": lambda t, u: (t.base_m <= 512) & (t.base_n <= 512),
+        f"has tiles of up to {_LONGEST}": lambda t, u: (
+            (t.base_m <= _LONGEST) & (t.base_n <= _LONGEST)
+        ),
         "needs base_k to divide a group, or to be whole groups": lambda t, u: (
             ((u.problem.group_size % t.base_k == 0) | (t.base_k % u.problem.group_size == 0))
             & (t.base_k % 32 == 0)
         ),
         "needs B's L1 depth to divide a group, or to be whole groups (pairs for [k,n])": (
-            lambda t, u: groups.suits_groups(_depth_of_b(t), u)
+            _suits_groups
         ),
-        "needs UB to hold four loads of B and two results": lambda t, u: (
-            groups.ub_bytes(t.base_n, _depth_of_b(t), u) <= u.hw.buffers.ub
+        "needs UB to hold a load of B and a result for each of B's slots in L1": _fits_ub,
+        "has one L1 buffer only for all of K, and no full load": lambda t, u: (
+            (t.l1_buffers == 2) | ((t.l1_k >= u.k_max) & (t.full_load == "none"))
         ),
     },
     rules=common.WHOLE_STEPS
     | {
-        "needs one L1 depth to be a multiple of the other": lambda t, p: (
-            p.held_a or max(t.l1_k_a, t.l1_k_b) % min(t.l1_k_a, t.l1_k_b) == 0
+        "needs L1 to hold its slots at their full size": _fits_l1,
+        "needs one L1 depth to be a multiple of the other": _nests_depths,
+        "holds A only if each core has one row of tiles": lambda t, p: (
+            not _one_slot(t, "a") or _one_tile_along(p)[0]
         ),
-        "holds A only if each core has one row of tiles, and K several steps": lambda t, p: (
-            not p.held_a or (_rows_each(p) == 1 and t.l1_k_b < p.problem.k)
+        "has one slot for B only if each core has one column of tiles": lambda t, p: (
+            not _one_slot(t, "b") or _one_tile_along(p)[1]
         ),
+        "needs [n,k] int4 in pairs of groups, unless those are multiples of 64": _pairs_odd_groups,
         "needs rows of [k,n] weights in whole lines of 128 bytes, or one tile across": (
-            lambda t, p: groups.rows_are_whole_lines(
-                t.base_n, share(p.problem.n, t.cores_used // t.grid_m), p.units
-            )
+            _has_whole_rows
         ),
     },
     own_depths=lambda u: True,
@@ -170,6 +209,13 @@ def _scales_that_fit(fields: Choice, units: Family) -> Choice:
     if not fields.keys() >= {"base_m", "base_n", "l1_k", "l1_buffers"}:
         return {}
     return {"scale_l1_k": swat.scale_depth(fields, units) or fields["l1_k"]}
+
+
+def _has_cores_for_pieces(t: Any, plan: Plan) -> bool:
+    if t.tail_m * t.tail_n * common.last_wave(plan) <= t.cores_used:
+        return True
+    wave = swat.last_wave(plan.problem, t, t.cores_used)
+    return swat.piece_count(wave, [t.tail_m, t.tail_n]) <= t.cores_used
 
 
 A8W4 = LibraryKernel(
@@ -192,9 +238,10 @@ A8W4 = LibraryKernel(
         "needs each half of L1 to hold half of the slots": lambda t, u: swat.fits_l1(t, u, t.l1_k),
     },
     rules={
+        "cuts the last wave only into as many pieces as there are cores": _has_cores_for_pieces,
         "needs scales for whole steps, which fit beside them": lambda t, p: (
             t.scale_l1_k % t.l1_k == 0 and swat.fits_l1(t, p.units, t.scale_l1_k)
-        )
+        ),
     },
     settle=_scales_that_fit,
     evens_edges=True,

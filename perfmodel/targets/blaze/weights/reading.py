@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from perfmodel.arithmetic import ceil_div, round_up
+from perfmodel.arithmetic import round_up
+from perfmodel.kernels.parts.grid import by_rectangles
 from perfmodel.problem.matmul import Matmul
 from perfmodel.targets.blaze.structs import Values
+from perfmodel.targets.blaze.weights import groups
 from perfmodel.tiler.shape import Choice
+
+_RUNS = ("main", "firstTail", "secondTail")
 
 
 def on_grid(values: Values, fields: Choice, problem: Matmul) -> Choice:
-    """`fields` are those that every kernel's members give. A is held if it has one slot."""
+    """`fields` are those that every kernel's members give."""
     own: Choice = {name: fields[name] for name in ("base_m", "base_n", "base_k") if name in fields}
     own |= {name: round_up(own[name], 16) for name in ("base_m", "base_n") if name in own}
     if rows := values.get("cubeNumBlocksM"):
@@ -21,18 +25,13 @@ def on_grid(values: Values, fields: Choice, problem: Matmul) -> Choice:
         own["l0c_buffers"] = fields["l0c_buffers"]
     if "weightL2Cacheable" in values:
         own["l2_bypass"] = "none" if values["weightL2Cacheable"] else "b"
+    widths = {values.get(f"{run}BlockL1Size") for run in _RUNS if values.get(f"{run}BlockCount")}
+    if widths and "base_n" in own:
+        own["tail_split"] = widths != {min(own["base_n"], round_up(problem.n, 16))}
     if not fields.keys() >= {"l1_k_a", "l1_k_b"}:
         return own
     a, b = fields["l1_k_a"], fields["l1_k_b"]
-    held = a > b and values.get("AL1Pingpong", 1) == 1
-    if held and ("AL1Pingpong" in values or _has_one_tile_each(own, problem)):
-        return own | {"full_load": "a", "l1_k": b}
-    a = b if held else a
-    return own | {"full_load": "none", "l1_k": min(a, b), "l1_k_a": a, "l1_k_b": b}
-
-
-def _has_one_tile_each(fields: Choice, problem: Matmul) -> bool:
-    if not fields.keys() >= {"base_m", "base_n", "grid_m", "cores_used"}:
-        return False
-    rows, columns = ceil_div(problem.m, fields["base_m"]), ceil_div(problem.n, fields["base_n"])
-    return bool(rows <= fields["grid_m"] and columns <= fields["cores_used"] // fields["grid_m"])
+    if not by_rectangles(problem):  # that kernel reads A's depth only to see if it is the greater
+        return own | {"full_load": "a" if a > b else "none", "l1_k": b}
+    a_slots = values.get("AL1Pingpong") or (1 if a >= problem.k else 2)
+    return own | groups.depths(a, b, a_slots, values.get("BL1Pingpong") or 2)

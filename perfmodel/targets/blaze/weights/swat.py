@@ -5,9 +5,16 @@ from __future__ import annotations
 from types import SimpleNamespace
 from typing import Any
 
-from perfmodel.arithmetic import ceil_div, round_down, round_up
+import numpy as np
+
+from perfmodel.arithmetic import ceil_div, last_extent, round_down, round_up
+from perfmodel.kernels.parts.dealing import along
+from perfmodel.kernels.parts.orders import bands
 from perfmodel.kernels.units import Units
 from perfmodel.problem.dtypes import MX_BLOCK, MX_PAIR
+from perfmodel.problem.matmul import Matmul
+from perfmodel.targets.blaze.conditions import WINDOW
+from perfmodel.targets.blaze.tiler.evening import by_bands
 from perfmodel.tiler.shape import Choice, Shape
 
 _SIDE, _K, _MOST_STEPS = 256, 128, 4
@@ -77,14 +84,62 @@ def scale_depth(fields: Choice, units: Units) -> int:
     return next((count * t.l1_k for count in steps if fits_l1(t, units, count * t.l1_k)), 0)
 
 
+def _first_that_fits(shape: Shape, m: int, n: int, base_k: int, buffers: int) -> Choice | None:
+    tile = {"base_m": m, "base_n": n, "base_k": base_k, "l1_buffers": buffers}
+    for steps in range(min(_MOST_STEPS, ceil_div(shape.k, base_k)), 0, -1):
+        fields = tile | {"l1_k": steps * base_k}
+        depth = scale_depth(fields, shape.units)
+        if depth and fits_ub(SimpleNamespace(**fields), shape.units):
+            return fields | {"scale_l1_k": depth}
+    return None
+
+
+def last_wave(problem: Matmul, t: Any, cores: int) -> np.ndarray:
+    """The heights and the widths of its tiles."""
+    sides, extents = (t["base_m"], t["base_n"]), (problem.m, problem.n)
+    rows, columns = map(ceil_div, extents, sides)
+    numbers = np.arange(round_down(rows * columns, cores), rows * columns)
+    places, evens = bands(numbers, rows, columns, WINDOW, True), (t["even_m"], t["even_n"])
+    wave = np.empty((2, len(numbers)), int)
+    for axis in (0, 1):
+        _, wave[axis] = along(places[axis], extents[axis], sides[axis], evens[axis], 16)
+    return wave
+
+
+def piece_count(wave: np.ndarray, cuts: list[int]) -> int:
+    """Pieces are whole fractals, so a tile at an edge may have fewer."""
+    pieces = round_up(ceil_div(wave, np.array(cuts)[:, None]), 16)
+    return int(ceil_div(wave, pieces).prod(axis=0).sum())
+
+
+def _pieces(shape: Shape, t: Choice) -> Choice:
+    """The last wave is cut along each axis in turn, for as long as that gives more cores work."""
+    sides, wave = (t["base_m"], t["base_n"]), last_wave(shape.problem, t, shape.cores)
+    first = int(last_extent(shape.m, sides[0]) < last_extent(shape.n, sides[1]))
+    counts, cores, rose = [1, 1], wave.shape[1], True
+    while rose and cores:
+        rose = False
+        for axis in (first, 1 - first):
+            more = [count + (axis == place) for place, count in enumerate(counts)]
+            busy = piece_count(wave, more)
+            if counts[axis] < sides[axis] // 16 and cores < busy <= shape.cores:
+                counts, cores, rose = more, busy, True
+    one_wave = shape.tiles(*sides) < shape.cores
+    return {
+        "tail_m": counts[0],
+        "tail_n": counts[1],
+        "cores_used": cores if one_wave else shape.cores,
+    }
+
+
 def choose(shape: Shape) -> Choice:
     m, n, base_k = _tile(shape)
-    choice: Choice = {"base_m": m, "base_n": n, "base_k": base_k, "l0c_buffers": 1}
-    choice |= {"scheduler": "serpentine", "l2_bypass": "none"}
-    for buffers in (2, 4):
-        for steps in range(min(_MOST_STEPS, ceil_div(shape.k, base_k)), 0, -1):
-            fields = choice | {"l1_buffers": buffers, "l1_k": steps * base_k}
-            depth = scale_depth(fields, shape.units)
-            if depth and fits_ub(SimpleNamespace(**fields), shape.units):
-                return fields | {"scale_l1_k": depth}
-    return choice
+    choice = _first_that_fits(shape, m, n, base_k, 2) or _first_that_fits(shape, m, n, base_k, 4)
+    choice = choice or {"base_m": m, "base_n": n, "base_k": base_k}
+    choice |= {"scheduler": "serpentine", "l2_bypass": "none", "l0c_buffers": 1}
+    if shape.problem.groups or shape.problem.batch > 1:
+        return choice
+    in_lines = shape.k % 128 == 0
+    choice["even_m"] = by_bands(shape.m, m) if in_lines else 1
+    choice["even_n"] = by_bands(shape.n, n) if in_lines else 1
+    return choice | _pieces(shape, choice)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from perfmodel.arithmetic import ceil_div, round_up
+from perfmodel.kernels.parts.grid import by_rectangles, share, suits_grid
 from perfmodel.kernels.plan import Plan
+from perfmodel.targets.blaze.entries import is_served
 from perfmodel.targets.blaze.weights import groups, split, swat
-from perfmodel.targets.blaze.weights.grid import evened, share
+from perfmodel.targets.blaze.weights.grid import evened
 from perfmodel.tiler.complete import Tiler
 from perfmodel.tiler.shape import Choice, Shape
 
+_IN_TURN = {"scheduler": "serpentine", "grid_m": 1}  # where the vendor's tiler finds nothing
 _ROWS, _COLUMNS = 128, 256
 _WHOLE_SECTORS = 64  # of [k,n] weights, so that a tile's rows in the workspace stay aligned
 
@@ -35,16 +38,15 @@ def _choose(shape: Shape) -> Choice:
         return _through_gm(shape)
     if problem.a_type.is_mx:
         return swat.choose(shape)
-    if problem.groups or problem.batch > 1 or split.takes(problem):
-        return split.choose(shape)
-    return groups.choose(shape) or split.choose(shape)
+    if suits_grid(problem) and by_rectangles(problem):
+        return groups.choose(shape) or split.choose(shape) | _IN_TURN
+    return split.choose(shape)
 
 
 def _published(plan: Plan) -> bool:
-    p = plan.problem
-    alone = p.batch == 1 and not p.groups and (p.epilogue, p.descale) == ("none", "none")
-    unevened = p.m <= split.SIDE_WITH_BIAS or plan.tiling.base_m == split.SIDE
-    return alone and unevened and bool(plan.hw.paths.ub_to_l1) and split.takes(p)
+    problem = plan.problem
+    found = problem.a_type.is_mx or plan.tiling.scheduler == "block"
+    return found and not problem.groups and is_served(plan.units)
 
 
 def with_weights(tiler: Tiler) -> Tiler:
