@@ -1,41 +1,31 @@
 """Time every feature through Python and the command line, with TileSim beside it if installed.
 
-    python benchmarks/speed.py [--seed N] [--tilesim PYTHON] [SECTION ...]
+    python benchmarks/speed.py [--seed N] [--tilesim PYTHON] [--only WORDS] [SECTION ...]
 
-Times are medians. Nothing is cached from one call to the next but compiled code and the spec.
+The section `features` has each feature on a small and a large input, through both. Short times
+are medians. Nothing is kept from one call to the next but compiled code, drafts and the spec.
 """
 
 import argparse
-import csv
 import logging
-import os
 import random
-import runpy
 import subprocess
 import sys
 import tempfile
+from contextlib import chdir
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 import numpy as np
+from features import time_features
 from stopwatch import command, once, peak_mib, python, row, seconds
+from workloads import TYPES, WEIGHTS, mixed_shapes
 
 import perfmodel
 from perfmodel import Matmul, Tiling, simulate
-from perfmodel.files import bundled
 
 HERE = Path(__file__).resolve().parent
-EXAMPLES = HERE.parent / "docs" / "examples"
-# Projections of Llama 3, Qwen3 and DeepSeek-V3, as (n, k).
-WEIGHTS = [
-    *((6144, 4096), (4096, 4096), (28672, 4096), (4096, 14336), (10240, 5120), (5120, 8192)),
-    *((2112, 7168), (24576, 1536), (7168, 2048), (4096, 7168)),
-]
-TYPES = [
-    {"dtype": "bf16", "trans_b": True},
-    {"dtype": "int8", "descale": "per_token", "c_dtype": "bf16", "b_format": "NZ"},
-    {"dtype": "mxfp8", "trans_b": True},
-]
 CUBE = {"m": 4096, "n": 4096, "k": 4096}
 
 
@@ -143,10 +133,6 @@ def operators(rng: random.Random, _: str) -> None:
         taken = seconds(lambda p=problem, options=options: simulate(p, **options), 0.4)
         cost = costs[name] = taken / simulate(problem, **options).instructions
         row(name, taken, f"{cost * 1e9:.1f} ns an instruction, {cost / costs['fp16']:.1f}× fp16")
-    attention = runpy.run_path(str(EXAMPLES / "attention.py"))["attention_kernel"]
-    for length in (1024, 4096, 131072):
-        taken = once(lambda length=length: perfmodel.simulate_kernel(attention(length, 4)))
-        row(f"the attention example at length {length}, with its check", taken)
 
 
 def collectives(rng: random.Random, _: str) -> None:
@@ -197,9 +183,9 @@ def values(rng: random.Random, _: str) -> None:
     for side in (2048, rng.randint(2049, 3000), 4096):
         a, b = np.random.default_rng(0).random((2, side, side), np.float32).astype(np.float16)
         problem = Matmul(m=side, n=side, k=side)
-        ours = seconds(lambda p=problem, a=a, b=b: perfmodel.execute(p, a=a, b=b), 5)
+        ours = seconds(lambda p=problem, a=a, b=b: perfmodel.execute(p, a=a, b=b), 2)
         numpy = seconds(
-            lambda a=a, b=b: (a.astype(np.float32) @ b.astype(np.float32)).astype(np.float16), 5
+            lambda a=a, b=b: (a.astype(np.float32) @ b.astype(np.float32)).astype(np.float16), 2
         )
         warm = "execute(Matmul(m=64, n=64, k=64), a=np.eye(64), b=np.eye(64))"
         setup = f"{warm}; a = np.ones(({side}, {side}), np.float16); b = a.copy()"
@@ -216,55 +202,10 @@ def values(rng: random.Random, _: str) -> None:
         )
 
 
-def analyses(rng: random.Random, _: str) -> None:
-    from perfmodel.views.style import save
-
-    report = simulate(Matmul(**CUBE))
-    row("explain fp16 4096³", seconds(lambda: perfmodel.explain(report)))
-    row("trace", seconds(lambda: perfmodel.write_trace(report, "trace.json")))
-    row("timeline", seconds(lambda: save(perfmodel.plot_timeline(report), "timeline.png")))
-    problem = Matmul(**{side: rng.randint(1000, 4096) for side in "mnk"})
-    for target, form in (("blaze", "vendor"), ("catlass", "catlass"), ("hivm", "hivm")):
-        report = simulate(problem, target=target)
-        Path(form).write_text(perfmodel.export(report, form))
-        writing = seconds(lambda r=report, form=form: perfmodel.export(r, form), 0.1)
-        reading = seconds(lambda form=form: simulate(problem, form), 0.1)
-        row(f"export as {form}", writing, f"simulate from that file: {reading * 1e3:.1f} ms")
-    config, grid = EXAMPLES / "config.json", {"tp": [1, 2, 4]}
-    passes = once(lambda: perfmodel.sweep_model(config, grid=grid, tokens=[1, 64, 4096]))
-    row("sweep_model, nine passes", passes)
-    row("validate on the published timings", once(perfmodel.validate))
-    with (
-        open(bundled("benchmarks/silicon") / "ascend910.csv") as source,
-        open("some.csv", "w") as target,
-    ):
-        header, *lines = source
-        target.writelines([header, *rng.sample(lines, 100)])
-    row("calibrate on 100 of the 910's rows", once(lambda: perfmodel.calibrate("some.csv")))
-
-
-def dispatch(rng: random.Random, _: str) -> None:
-    n, k = rng.choice(WEIGHTS)
-    for last, target in ((64, "blaze"), (4096, "blaze"), (4096, "catlass")):
-        tables, fields = [], {"n": n, "k": k, "target": target} | TYPES[0]
-        taken = once(lambda: tables.append(perfmodel.dispatch(f"m=1:{last}", **fields)))  # noqa: B023
-        losses = f"loses {tables[0].mean_loss:.1%}, and {tables[0].worst_loss:.1%} at worst"
-        row(f"dispatch m=1:{last} n={n} k={k} for {target}", taken, losses)
-
-
 def sweeps(rng: random.Random, _: str) -> None:
-    for name, count, largest in (
-        ("mixed.csv", 10_000, 8192),
-        ("few.csv", 10_000, 512),
-        ("many.csv", 100_000, 512),
-    ):
-        with open(name, "w", newline="") as file:
-            sides = (largest // 2, largest, largest)
-            rows = (
-                [*(rng.randint(1, s) for s in sides), rng.choice(["fp16", "bf16", "int8", "mxfp8"])]
-                for _ in range(count)
-            )
-            csv.writer(file).writerows([["m", "n", "k", "dtype"], *rows])
+    mixed_shapes("mixed.csv", rng, 10_000, 8192)
+    mixed_shapes("few.csv", rng, 5_000, 512)
+    mixed_shapes("many.csv", rng, 50_000, 512)
     one, two = (
         once(lambda jobs=jobs: command(f"sweep mixed.csv -o out.csv --jobs {jobs}"))
         for jobs in (1, 2)
@@ -274,40 +215,18 @@ def sweeps(rng: random.Random, _: str) -> None:
     row("  from Python", once(lambda: perfmodel.sweep("mixed.csv")))
     run = "from perfmodel.cli.main import run; run(['sweep', '{}', '-o', 'out.csv'])"
     few, many = (peak_mib(run.format(name)) for name in ("few.csv", "many.csv"))
-    print(f"memory: {few:.0f} MiB at 10,000 rows, {many:.0f} MiB at 100,000")
+    print(f"memory: {few:.0f} MiB at 5,000 rows, {many:.0f} MiB at 50,000")
 
 
-def commands(rng: random.Random, _: str) -> None:
+def startup(rng: random.Random, _: str) -> None:
     numba = seconds(lambda: python("-c", "import numba"), 3)
     row('python -c "import numba"', numba)
     shape = " ".join(f"-{side} {rng.randint(1000, 4096)}" for side in "mnk")
     for line in ("--help", f"simulate {shape}"):
         taken = seconds(lambda line=line: command(line), 3)
         row(f"perfmodel {line}", taken, f"{taken / numba:.2f}× that import")
-    command(f"sweep {HERE / 'suites' / 'squares.csv'} -o squares.csv")
-    weights = "--a-dtype fp16 --b-dtype int8 --antiquant per_channel"
-    lines = {
-        "simulate --verify": f"simulate {shape} --verify",
-        "simulate --explain": f"simulate {shape} --explain",
-        "simulate --trace": f"simulate {shape} --trace trace.json",
-        "simulate --timeline": f"simulate {shape} --timeline timeline.png",
-        "simulate, W8A16": f"simulate {shape} {weights}",
-        "simulate --syrk": "simulate -m 2048 -k 2048 --syrk",
-        "simulate --collective": f"simulate {shape} --collective all_reduce --ranks 4",
-        "simulate --tiling": f"simulate {shape} --hw 910B2 --tiling {EXAMPLES / 'kernel.cpp'}",
-        "tune": f"tune {shape}",
-        "tune --export catlass": f"tune {shape} --target catlass --export catlass",
-        "dispatch": "dispatch --over m=1:64 -n 4096 -k 4096",
-        "compare": f"compare {shape} default hw=950DT",
-        "cases": f"cases {EXAMPLES / 'mat_mul_cases.csv'}",
-        "ir": f"ir {EXAMPLES / 'projection.mlir'}",
-        "sweep --model": f"sweep --model {EXAMPLES / 'config.json'} --tokens 1,64,4096",
-        "roofline": "roofline squares.csv -o roofline.png",
-        "heatmap": f"heatmap {shape} -o heat_map.png",
-        "validate": "validate",
-    }
-    for name, line in lines.items():
-        row(f"perfmodel {name}", min(once(lambda line=line: command(line)) for _ in range(2)))
+    row("perfmodel hardware", once(lambda: command("hardware")))
+    row("perfmodel validate, on the published timings", once(lambda: command("validate")))
     for name, line in (
         ("", "simulate -m 64 -n 64 -k 64"),
         (" with --verify", "simulate -m 64 -n 64 -k 64 --verify"),
@@ -319,24 +238,26 @@ def commands(rng: random.Random, _: str) -> None:
             )
 
 
-SECTIONS = {
-    section.__name__: section
-    for section in (
-        *(peers, operators, collectives, scaling, values),
-        *(analyses, dispatch, sweeps, commands),
-    )
-}
-
-if __name__ == "__main__":
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help=" ".join(SECTIONS))
+    names = [section.__name__ for section in SECTIONS] + ["features"]
+    parser.add_argument("sections", nargs="*", help=" ".join(names))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--tilesim", default=sys.executable, help="a Python that has msopmodeling")
+    parser.add_argument("--only", default="", help="the features whose names hold these words")
     options = parser.parse_args()
+    if unknown := set(options.sections) - set(names):
+        parser.error(f"no section {', '.join(unknown)}; there are {' '.join(names)}")
+    runs = {s.__name__: partial(s, random.Random(options.seed), options.tilesim) for s in SECTIONS}
+    runs["features"] = partial(time_features, options.seed, options.only)
     logging.disable(logging.WARNING)
-    with tempfile.TemporaryDirectory() as scratch:
-        os.chdir(scratch)
-        for section in options.sections or SECTIONS:
-            print(f"\n{section}")
-            SECTIONS[section](random.Random(options.seed), options.tilesim)
-        os.chdir(HERE)
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        for name in options.sections or (["features"] if options.only else names):
+            print(f"\n{name}")
+            runs[name]()
+
+
+SECTIONS = (peers, operators, collectives, scaling, values, sweeps, startup)
+
+if __name__ == "__main__":
+    main()

@@ -24,18 +24,25 @@ def once(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def settled(call: Callable[[], object]) -> float:
+    """The median for a short call. A long one runs once."""
+    first = once(call)
+    return seconds(call, 0.1) if first < 0.05 else first
+
+
+def duration(value: float) -> str:
+    return f"{value * 1e3:.2f} ms" if value < 0.1 else f"{value:.2f} s"
+
+
 def row(what: str, value: float, note: str = "") -> None:
-    print(
-        f"{what:58}{f'{value * 1e3:.2f} ms' if value < 0.1 else f'{value:.2f} s':>10}  {note}",
-        flush=True,
-    )
+    print(f"{what:58}{duration(value):>10}  {note}", flush=True)
 
 
 def python(*arguments: object, **environment: str) -> str:
     command = [sys.executable, *map(str, arguments)]
-    done = subprocess.run(
-        command, capture_output=True, text=True, env=os.environ | environment, check=True
-    )
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    if done.returncode:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
     return done.stdout
 
 
