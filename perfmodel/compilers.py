@@ -1,26 +1,20 @@
 """numba's compiler, made quicker for the first run."""
 
-import gc
 from types import SimpleNamespace
 from typing import Any
 
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+from perfmodel.host import collecting_rarely
 
 
 class EntryCompiler(Compiler):
-    """Compiling makes millions of objects that last, which Python's collector would search again
-    and again. It runs less often meanwhile."""
+    """Compiling makes millions of objects that last."""
 
     def compile_extra(self, function: Any) -> Any:
-        thresholds = gc.get_threshold()
-        gc.set_threshold(thresholds[0] and _OBJECTS_BETWEEN_COLLECTIONS)  # 0 is "never"
-        try:
+        with collecting_rarely():
             return super().compile_extra(function)
-        finally:
-            gc.set_threshold(*thresholds)
 
 
 class _PartLibrary(JITCodeLibrary):

@@ -8,7 +8,9 @@ import pytest
 from perfmodel import InputError, Matmul, Tiling, explain, load_hardware, simulate, sweep, tune
 from perfmodel.machine import units
 from perfmodel.problem.tiling import Machine
+from perfmodel.tuner import safety
 from perfmodel.tuner.safety import scenarios
+from perfmodel.tuner.tune import Tuning
 
 TYPES = [
     {"dtype": "bf16", "trans_b": True},
@@ -134,3 +136,21 @@ def test_a_gain_within_the_model_s_error_is_called_so(winners):
     doubted = max((tuned for tuned in winners if tuned.within_error), key=lambda t: t.speedup)
     narrow = {"error.slower.cube": 0.01, "error.slower.rest": 0.01, "error.slower.fixed": "0.2 us"}
     assert not tune(doubted.best.problem, load_hardware("950PR", narrow), top=1).within_error
+
+
+def test_a_large_kernel_s_checks_on_two_threads_find_what_one_finds(monkeypatch):
+    problem, found = Matmul(m=1000, n=3000, k=2048), []
+    monkeypatch.setattr(safety, "_WORTH_A_THREAD", 0)
+    for cores in (1, 2):
+        monkeypatch.setattr(safety, "usable_cores", lambda cores=cores: cores)
+        found.append(tune(problem).to_dict())
+    assert found[0] == found[1] and found[0]["speedup"] > 1.05
+
+
+def test_a_trial_that_would_lose_to_the_default_is_not_checked():
+    problem = Matmul(m=4096, n=4096, k=4096)
+    tuning = Tuning(problem, {}, load_hardware(), Machine(), None, "safe")
+    default = tuning.run()
+    others = [trial for trial in tuning.trials.by_tiling.values() if trial is not default]
+    assert default.plan is tuning.start.plan and any(t.ticks < default.ticks for t in others)
+    assert all(trial.excess is None for trial in others)

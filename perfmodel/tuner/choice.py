@@ -12,15 +12,12 @@ from perfmodel.run.report import Report
 from perfmodel.targets.default import tile
 from perfmodel.tiler.shape import Choice
 from perfmodel.tuner.safety import ALLOWED_LOSS, Scenario
-from perfmodel.tuner.trials import NEAR_TIE, Trial, Trials
-
-_SAFE_TIE = 1.005  # the model cannot vouch for a smaller gain
-_CHECKING_EFFORT = 0.1  # in `Trials.effort`
+from perfmodel.tuner.trials import CHECKING_EFFORT, NEAR_TIE, SAFE_TIE, Trial, Trials
 
 
 def winner(trials: Trials, fastest: Trial, default: Tiling | None) -> Trial:
     """Among near ties: the default, or else the safe tiling with the fewest special features."""
-    slowest = fastest.ticks * (_SAFE_TIE if trials.guard else NEAR_TIE)
+    slowest = fastest.ticks * (SAFE_TIE if trials.guard else NEAR_TIE)
     ties = takewhile(lambda trial: trial.ticks <= slowest, trials.ranked())
 
     def preference(trial: Trial) -> tuple[bool, int, int]:
@@ -54,7 +51,7 @@ def runners_up(trials: Trials, best: Trial, count: int) -> list[Trial]:
         t = trial.plan.tiling
         leaders.setdefault((t.base_m, t.base_n, t.split_k, t.full_load, t.iter_batch_l1), trial)
     others = islice(dict.fromkeys((*leaders.values(), *ranked)), 1, None)
-    end = trials.effort + _CHECKING_EFFORT - trials.check_effort
+    end = trials.effort + CHECKING_EFFORT - trials.check_effort
     affordable = (trial for trial in others if trial.excess or trials.effort < end)
     return sorted(islice(filter(trials.is_safe, affordable), count), key=lambda t: t.ticks)
 

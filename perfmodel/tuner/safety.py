@@ -6,10 +6,14 @@ the one that it replaces in other states of L2, and on chips that the measuremen
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
-from functools import lru_cache
+from concurrent.futures import Future, wait
+from functools import lru_cache, partial
+from itertools import islice
 from typing import NamedTuple
 
+from perfmodel.host import in_background, usable_cores
 from perfmodel.machine import units
 from perfmodel.machine.spec import Entry, Hardware
 from perfmodel.problem.tiling import Machine
@@ -18,6 +22,7 @@ from perfmodel.timing.clock import time_program
 
 ALLOWED_LOSS = 1.03
 _RATE_DOUBT, _DELAY_DOUBT = 0.1, 0.25  # how far a rate and a delay are moved, inside their ranges
+_WORTH_A_THREAD = 200_000  # instructions
 
 
 class Scenario(NamedTuple):
@@ -61,11 +66,22 @@ class Runs:
     def __init__(self, program: Program, launch: str, ran: Callable[[Program, int], None]) -> None:
         self.program, self.launch, self.ran = program, launch, ran
         self.ticks: dict[Scenario, int] = {}
+        self.started: dict[Scenario, Future[int]] = {}
+
+    def _time(self, scenario: Scenario) -> int:
+        return time_program(self.program, scenario.l2_state, self.launch, hw=scenario.hw).end
+
+    def start(self, scenario: Scenario) -> None:
+        """Run a scenario that will be wanted soon on another core, if that is worth a thread. It
+        is counted only once it is wanted, so a search goes the same way on any machine."""
+        known = scenario in self.ticks or scenario in self.started
+        if not known and self.program.instruction_count > _WORTH_A_THREAD and usable_cores() > 1:
+            self.started[scenario] = in_background(partial(self._time, scenario))
 
     def __getitem__(self, scenario: Scenario) -> int:
         if scenario not in self.ticks:
-            timing = time_program(self.program, scenario.l2_state, self.launch, hw=scenario.hw)
-            self.ticks[scenario] = timing.end
+            started = self.started.pop(scenario, None)
+            self.ticks[scenario] = started.result() if started else self._time(scenario)
             self.ran(self.program, 2 if scenario.l2_state == "warm" else 1)
         return self.ticks[scenario]
 
@@ -93,10 +109,18 @@ class Guard:
 
     def excess(self, runs: Runs) -> float:
         """1 for a safe program; otherwise how far it is past the allowed loss in a scenario."""
+        both = ((each, case) for case in self.cases for each in (runs, self.baseline))
+        missing = deque((each, case) for each, case in both if case not in each.ticks)
         for case in self.cases:
+            while missing and missing[0][1] == case:
+                for each, soon in islice(missing, 2):
+                    each.start(soon)
+                each, _ = missing.popleft()
+                each[case]
             excess = runs[case] / (ALLOWED_LOSS * self.baseline[case])
             if excess > 1:  # the next program is likely to fail in the same way
                 self.cases.remove(case)
                 self.cases.insert(0, case)
+                wait([*runs.started.values(), *self.baseline.started.values()])
                 return excess
         return 1.0

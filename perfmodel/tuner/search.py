@@ -12,10 +12,10 @@ import numpy as np
 from perfmodel.errors import InputError
 from perfmodel.tuner.pool import Pool
 from perfmodel.tuner.space import Candidate
-from perfmodel.tuner.trials import Trial, Trials
+from perfmodel.tuner.trials import CHECKING_EFFORT, Trial, Trials
 
 MAX_EXHAUSTIVE = 10**7  # pairs of a shape and a pipeline
-_EFFORT, _MOST_EFFORT = 0.11, 0.4  # in `Trials.effort`
+_EFFORT, _SMALL_EFFORT, _MOST_EFFORT = 0.11, 0.3, 0.4  # in `Trials.effort`
 _USUAL_SIMULATIONS, _LEAST_SIMULATIONS = 20, 4
 _WIDE_GAP, _LEAST_SHARE = 0.05, 0.3  # nearer than that to the bound, a share of the effort will do
 _PAIRS, _SMALL_PAIRS = 16_000, 100_000  # brought into the pool at a time
@@ -53,9 +53,12 @@ class Search:
     def run(self, patient: bool) -> None:
         """Search with an effort that suits the problem; or, if `patient`, until time runs out."""
         trials, small = self.trials, self.space.small
-        effort, pairs = (_MOST_EFFORT, _SMALL_PAIRS) if small else (self._usual_effort(), _PAIRS)
+        effort, pairs = (_SMALL_EFFORT, _SMALL_PAIRS) if small else (self._usual_effort(), _PAIRS)
+        if not patient and self._is_hopeless():
+            return
         for seed in self.space.seeds():
-            trials.attempt(seed)
+            if patient or not self._is_spent():
+                trials.attempt(seed)
         while True:
             before, start = len(trials.asked), trials.effort
             stages = (
@@ -64,7 +67,7 @@ class Search:
             )
             for share, attempts in zip(_STAGES, stages, strict=True):
                 end = start + share * effort * (1 if small or patient else self._left_to_gain())
-                for _ in attempts:
+                for _ in attempts if patient or not self._is_spent() else ():
                     if trials.effort > end:
                         break
                 self._settle()
@@ -76,6 +79,17 @@ class Search:
         for _ in self._every_option() if patient or (small and trials.effort < effort) else ():
             if not patient and trials.effort > effort:
                 break
+
+    def _is_hopeless(self) -> bool:
+        """Nothing can beat the default, and its rivals would be too slow to check and list."""
+        trials = self.trials
+        return self.least_possible >= trials.to_beat and 2 * trials.check_effort > CHECKING_EFFORT
+
+    def _is_spent(self) -> bool:
+        """A large kernel's checks may leave nothing for the later stages."""
+        trials = self.trials
+        spent = trials.effort > _MOST_EFFORT and len(trials.by_tiling) >= _LEAST_SIMULATIONS - 1
+        return spent and trials.best is not None and not self.space.small
 
     def _usual_effort(self) -> float:
         """More for a large kernel, up to a limit that leaves room to check the default and a

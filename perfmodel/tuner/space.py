@@ -32,6 +32,7 @@ _DEALING = ("cores_used", "split_k", "tail_m", "tail_n")
 _SHAPE = ("base_m", "base_n", "l1_m", "l1_n", "full_load", *_DEALING)
 # Options that are tied to a pipeline's depth. The others carry over to a shape's next pipeline.
 _OF_ONE_PIPELINE = ("l1_k_a", "l1_k_b", "scale_l1_k", "l0c_buffers", *PIPELINE)
+_FINEST_EXAMPLE, _MANY_WAVES = 4, 64
 
 
 class Candidate(NamedTuple):
@@ -74,7 +75,11 @@ class Space:
 
     def seeds(self) -> Iterator[Candidate]:
         """Candidates outside the rows: the library's stock examples, and runs of batches."""
-        yield from map(Candidate, self.target.examples(self.units))
+        examples = list(self.target.examples(self.units))
+        tiles = [self.units.tile_count(e["base_m"], e["base_n"]) for e in examples]
+        # An example that was made for a few rows is hopeless on a large problem, and slow to run.
+        most = max(_FINEST_EXAMPLE * min(tiles, default=0), _MANY_WAVES * self.freedom.cores)
+        yield from (Candidate(e) for e, count in zip(examples, tiles, strict=True) if count <= most)
         yield from map(Candidate, options.iterbatch_candidates(self.freedom))
 
     def candidate(self, rows: Columns, row: int, like: Candidate | None = None) -> Candidate:

@@ -18,8 +18,10 @@ from perfmodel.tuner.space import Candidate, Unbuildable
 # What the steps cost, in seconds on a typical laptop. Counting effort this way and not by the
 # clock makes a search give the same result on every machine.
 _PER_TRIAL, _PER_PROGRAM, _PER_RUN, _PER_INSTRUCTION = 6e-5, 2.3e-4, 7e-5, 7e-9
+CHECKING_EFFORT = 0.1  # for the runners-up
 _TIMINGS_KEPT = 64
 NEAR_TIE = 1.001
+SAFE_TIE = 1.005  # the model cannot vouch for a smaller gain
 
 
 class OutOfTime(Exception):
@@ -53,6 +55,7 @@ class Trials:
         self.asked: dict[frozenset[Any], Trial | None] = {}
         self.best: Trial | None = None
         self._ahead: list[Trial] = []  # faster than `best`, and not yet checked
+        self.to_beat = float("inf")  # a trial that is no faster would lose to the default
         self.longest = 0  # the most instructions in a trial
         self._effort = 0.0
         # A large kernel has few trials, and none of them need run again to be reported.
@@ -75,6 +78,15 @@ class Trials:
     def check_effort(self) -> float:
         """Of finding that a trial is safe."""
         return len(self.guard.cases) * self.run_effort if self.guard else 0.0
+
+    def start_from(self, default: Plan) -> None:
+        """The first trial is the default, which is safe by definition."""
+        first = self.run(default, Candidate(default.tiling.given()))
+        first.excess = 1.0
+        if self.guard:
+            first.runs, self.to_beat = self.guard.baseline, first.ticks / SAFE_TIE
+            self.runs(first, self.guard)
+        self.settle()
 
     def attempt(self, candidate: Candidate, shape: int = -1) -> Trial | None:
         """None if the candidate is illegal, or not for the target."""
@@ -101,7 +113,7 @@ class Trials:
                 runs * program.instruction_count + 8 * len(program.instructions)
             )
             trial = self.by_tiling[plan.tiling] = Trial(timing.end, plan, candidate, shape)
-            if not self.best or trial.ticks < self.best.ticks:
+            if not self.best or trial.ticks < min(self.best.ticks, self.to_beat):
                 self._ahead.append(trial)
                 if not self.guard:
                     self.settle()
@@ -125,7 +137,7 @@ class Trials:
 
     def may_lead(self, trial: Trial) -> bool:
         """False if a trial is unsafe. Only one that is clearly the fastest is checked now."""
-        if self.best and NEAR_TIE * trial.ticks >= self.best.ticks:
+        if self.best and trial.ticks >= min(self.best.ticks / NEAR_TIE, self.to_beat):
             return trial.excess in (None, 1)
         self.settle()
         return self.is_safe(trial)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from perfmodel.errors import InputError
+from perfmodel.host import collecting_rarely
 from perfmodel.kernels.build import build_program
 from perfmodel.kernels.catalogue import family_of
 from perfmodel.kernels.legality import check_fields
@@ -26,7 +27,7 @@ from perfmodel.tuner.climb import Climb
 from perfmodel.tuner.cuts import CutSpace
 from perfmodel.tuner.safety import Guard, Runs, Scenario, scenarios
 from perfmodel.tuner.search import Search
-from perfmodel.tuner.space import Candidate, Space
+from perfmodel.tuner.space import Space
 from perfmodel.tuner.trials import OutOfTime, Trial, Trials
 
 OBJECTIVES = ("safe", "fastest")
@@ -40,6 +41,7 @@ class Tuned(Viewable, Record):
     view = "tuning.tuned_view"
 
 
+@collecting_rarely()
 def tune(
     problem: Matmul,
     hw: Hardware | str | None = None,
@@ -114,12 +116,7 @@ class Tuning:
         """Search, and return the winner."""
         trials, default = self.trials, self.start and self.start.plan.tiling
         if self.start:
-            first = trials.run(self.start.plan, Candidate(self.start.plan.tiling.given()))
-            first.excess = 1.0
-            if trials.guard:
-                first.runs = trials.guard.baseline
-                trials.runs(first, trials.guard)
-            trials.settle()
+            trials.start_from(self.start.plan)
         try:
             if exhaustive:
                 self.search.run_exhaustive()
