@@ -15,6 +15,8 @@ from perfmodel.targets.blaze.quant_data import TYPE_NUMBERS
 from perfmodel.targets.blaze.structs import Values
 from perfmodel.targets.blaze.weights import split, swat
 
+_ONE_GROUP = "one group spans K: pass antiquantGroupSize = 0, and a scale for each channel"
+
 
 def _key(plan: Plan, template: str) -> KeyParts:
     p = plan.problem
@@ -22,6 +24,7 @@ def _key(plan: Plan, template: str) -> KeyParts:
         "chip": "950",
         "template": template,
         "antiquant": split.scales_of(p),
+        "c_scale": template != "groups",  # unused, but that kernel is built only with it set
         "offset": p.antiquant_offset,
         "fp32_bias": p.bias and p.bias_dtype == "fp32",
         "nz": p.b_format == "NZ",
@@ -68,15 +71,8 @@ def by_columns(plan: Plan) -> str:
         "aPreloadSize": _prefetch(plan, t.grid_m * values["cubeNumBlocksN"]),
     }
     key = _key(plan, "resplit" if split.is_fast_class(p) else "basic") | {"loads": _loads(plan)}
-    return _with_note(WEIGHT_QUANT.export(plan, structs.SPLIT, key, values), plan)
-
-
-def _with_note(text: str, plan: Plan) -> str:
-    if split.scales_of(plan.problem) == plan.problem.antiquant:
-        return text
-    return (
-        text + "// one group spans K: pass antiquantGroupSize = 0, and a scale for each channel\n"
-    )
+    one_group = split.scales_of(p) != p.antiquant
+    return WEIGHT_QUANT.export(plan, structs.SPLIT, key, values, *[_ONE_GROUP] * one_group)
 
 
 def _half_step(plan: Plan, n: int, k: int) -> tuple[int, int]:
