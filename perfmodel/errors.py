@@ -29,6 +29,14 @@ class RunError(RuntimeError):
     """Work that was cut short from outside: by a lost worker, or an output that went away."""
 
 
+def expect(name: str, value: Any, kind: Any, words: str) -> None:
+    """Refuse an argument of another kind than `words` describe."""
+    if not isinstance(value, kind):
+        shown = repr(value)
+        shown = f"<{type(value).__name__}>" if len(shown) > 80 or "\n" in shown else shown
+        raise InputError(f"{name} = {shown}: must be {words}")
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A clause that names the closest known word, or nothing."""
     by_case = {name.lower(): name for name in known}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from perfmodel.accuracy.harness import fit_harnesses
-from perfmodel.errors import InputError
+from perfmodel.errors import InputError, expect
 from perfmodel.files import PathLike
 from perfmodel.formats.measurements import Measurement, published_files, read_measurements
 from perfmodel.machine.loader import DEFAULT_SOC, load_hardware
@@ -88,6 +89,7 @@ def predict_files(
         chip(hw)  # a bad spec is refused here, not row by row
     measured, failed, skipped = [], [], dict[str, int]()
     for path in list(files) or published_files():
+        expect("a file", path, str | os.PathLike, "a path; give several as separate arguments")
         measurements, counts = read_measurements(path)
         _say_what_is_assumed(path, measurements, chip_is_given=hw is not None)
         skipped |= {reason: skipped.get(reason, 0) + count for reason, count in counts.items()}

@@ -9,10 +9,6 @@ import click
 from perfmodel.cli import options
 from perfmodel.files import check_picture
 
-_OTHER_COLUMNS = (
-    *("name", "layer", "casename", "tokens", "tp", "ep", "dp", "error"),
-    *("default_tflops", "default_hbm_bytes", "default_l2_bytes"),
-)
 _picture = options.several(
     options.destination("F.png", ".png, .svg or .pdf", required=True), options.as_json
 )
@@ -22,22 +18,6 @@ def _save(axes: Any, out: str, as_json: bool) -> None:
     options.save(axes, out)
     if as_json:
         options.show({"out": out}, as_json)
-
-
-def _results(file: str, out: str) -> list[dict[str, Any]]:
-    from perfmodel.formats.tables import Table, fold
-    from perfmodel.problem.vocabulary import FIELDS
-    from perfmodel.run.report import SCALARS
-
-    check_picture(out, file)
-    table = Table(
-        file, lambda names: "tflops" in names, "tflops and the other results of `perfmodel sweep`"
-    )
-    usual = {fold(name): name for name in (*SCALARS, *FIELDS, *_OTHER_COLUMNS)}
-    return [
-        {usual.get(fold(name), name): table.decimal(text) for name, text in row.cells.items()}
-        for row in table
-    ]
 
 
 @click.command()
@@ -51,7 +31,8 @@ def roofline(file: str, out: str, as_json: bool, level: str, title: str | None) 
     """Plot a sweep's results on the chip's roofline."""
     from perfmodel.views.roofline import plot_roofline
 
-    _save(plot_roofline(_results(file, out), level=level, title=title), out, as_json)
+    check_picture(out, file)
+    _save(plot_roofline(file, level=level, title=title), out, as_json)
 
 
 @click.command()
@@ -63,7 +44,8 @@ def utilization(file: str, out: str, as_json: bool, field: str, by: str | None) 
     """Plot a sweep's utilization against one field."""
     from perfmodel.views.utilization import plot_utilization
 
-    _save(plot_utilization(_results(file, out), field, by=by), out, as_json)
+    check_picture(out, file)
+    _save(plot_utilization(file, field, by=by), out, as_json)
 
 
 @click.command(cls=options.Command)

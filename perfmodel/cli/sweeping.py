@@ -11,20 +11,16 @@ import click
 from perfmodel.cli import models, options
 from perfmodel.errors import InputError
 
-_SHOWN_ROWS, _SHOWN_ERRORS, _QUIET_SECONDS = 60, 5, 10
-_RESULTS = (
-    *("time_us", "time_low_us", "time_high_us", "tflops", "mac_utilization", "bound"),
-    *("speedup", "within_error", "error"),
-)
-_LONGEST_GROUPS = 24  # characters that a printed row has room for
+_SHOWN_ERRORS, _QUIET_SECONDS = 5, 10
 
 
 class _Tally:
     """What is printed of a sweep: progress, and the first rows and errors."""
 
-    def __init__(self, total: int, as_json: bool) -> None:
+    def __init__(self, total: int, as_json: bool, keeps_rows: bool) -> None:
         self.total, self.as_json, self.count, self.failed = total, as_json, 0, 0
         self.rows: list[Any] = []
+        self.keeps_rows = keeps_rows
         self.bar: Any = None
         self.said = time.monotonic()
 
@@ -40,7 +36,7 @@ class _Tally:
                 click.echo(f"row {self.count}: {row.error}", err=True)
         if self.as_json:
             click.echo(("[" if self.count == 1 else ",") + json.dumps(row))
-        elif self.count <= _SHOWN_ROWS:
+        elif self.keeps_rows:
             self.rows.append(row)
 
 
@@ -73,7 +69,8 @@ def sweep(
 ) -> int:
     """Time the rows of a CSV, a grid, or a model's matmuls. Flags hold for every row."""
     from perfmodel.sweeps.rows import parse_axis
-    from perfmodel.sweeps.sweep import Sweep, tuning_options
+    from perfmodel.sweeps.sweep import Sweep, SweepResult, tuning_options
+    from perfmodel.terminal.sweep import MOST_ROWS
 
     axes = dict(map(parse_axis, grid))
     if len(axes) < len(grid):
@@ -89,8 +86,8 @@ def sweep(
         out,
         **options.given(fields),
     )
-    tally = _Tally(job.rows.count, as_json)
-    listed = not out and not as_json and tally.total <= _SHOWN_ROWS
+    listed = not out and not as_json and job.rows.count <= MOST_ROWS
+    tally = _Tally(job.rows.count, as_json, listed)
     if not (listed or out or as_json or model):
         raise InputError(f"the sweep has {tally.total} rows; write them to a file with -o")
     with options.progress(tally.total) as tally.bar:
@@ -98,27 +95,9 @@ def sweep(
     if as_json:
         click.echo("]")
     elif listed:
-        _print_rows(job.rows.columns, tally.rows)
+        options.show([SweepResult(tally.rows, job.inputs)], as_json=False)
     if model:
         model.finish(as_json, after_rows=listed)
     count = f"{tally.count} row{'s' * (tally.count > 1)}"
     click.echo(f"{count}, {tally.failed} with errors" + f", in {out}" * bool(out), err=True)
     return int(tally.failed > 0)
-
-
-def _print_rows(inputs: list[str], rows: list[Any]) -> None:
-    from perfmodel.terminal.console import table, word
-
-    varied = [name for name in inputs if len({str(row.get(name)) for row in rows}) > 1]
-    if "groups" in varied and any(len(str(row.groups)) > _LONGEST_GROUPS for row in rows):
-        varied.remove("groups")
-    results = [name for name in _RESULTS if any(row.get(name) for row in rows)]
-    names = list(dict.fromkeys((*(varied or "mnk"), *results)))
-
-    def cell(value: Any) -> str:
-        return word(round(value, 3) if isinstance(value, float) else "" if value is None else value)
-
-    grid = table(*names)
-    for row in rows:
-        grid.add_row(*(cell(row.get(name)) for name in names))
-    options.show(grid, as_json=False)

@@ -52,6 +52,10 @@ class Timetable:
         self._ticks: dict[tuple[Entry, int], float] = {}
         self._guards: dict[int, Guard | None] = {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        stated = (self.axis, self.fields, self.given, self.hw, self.machine)
+        return Timetable, (*stated, self.target.name, self.objective)
+
     def problem(self, size: int) -> Matmul:
         fields: dict[str, Any] = self.fields | {self.axis.name: size}
         return Matmul(**fields)

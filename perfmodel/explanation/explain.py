@@ -5,6 +5,7 @@ from __future__ import annotations
 from perfmodel.explanation.critical_path import critical_path
 from perfmodel.explanation.suggestions import suggestions
 from perfmodel.machine import units
+from perfmodel.run.arguments import check_report
 from perfmodel.run.report import Report
 from perfmodel.run.results import Record, Viewable
 from perfmodel.timing.clock import time_program
@@ -47,6 +48,7 @@ class Explanation(Viewable, Record):
 
 def explain(report: Report) -> Explanation:
     """Work out `report.explain`, and return it."""
+    check_report(report)
     timing = time_program(report.program, report.l2_state, report.launch, record=(0, NEVER))
     work = timing.cores["work"][: report.program.cube_cores].max(axis=1)
     resources = _RESOURCES | ({"link": _LINK} if len(timing.rounds) else {})

@@ -15,6 +15,7 @@ from perfmodel.explanation.rounds import last_commit, rounds_within
 from perfmodel.files import PathLike, check_output, whole_file
 from perfmodel.program import isa
 from perfmodel.program.listing import describe_instruction
+from perfmodel.run.arguments import check_report
 from perfmodel.run.report import Report
 
 Event = dict[str, Any]
@@ -41,6 +42,7 @@ def write_trace(
 ) -> None:
     """`cores` lists cube cores, or is "all"; `window` is in microseconds. Without them a large
     kernel is cut down to a few cores and its beginning."""
+    check_report(report)
     check_output(path, *report.hw.files)
     recording = record(report, cores, window, _DEFAULT_INSTRUCTIONS, few=4)
     count = np.count_nonzero(np.isin(recording.timing.events["core"], recording.cores))

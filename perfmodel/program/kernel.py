@@ -172,7 +172,7 @@ def _listed(cores: Any) -> np.ndarray:
 
 @replayed
 def _is_extent(size: Any) -> bool:
-    return bool(0 < size < 2**31)
+    return bool(0 < size < 2**31 and size % 1 == 0)
 
 
 def _triple(shape: Any) -> Triple:
@@ -182,7 +182,9 @@ def _triple(shape: Any) -> Triple:
 
 def _box(name: str, shape: tuple[int, ...]) -> Triple:
     if not 1 <= len(shape) <= 3 or not all(map(_is_extent, shape)):
-        raise InputError(f"{name} has the shape {shape}: it needs one to three positive extents")
+        raise InputError(
+            f"{name} has the shape {shape}: it needs one to three whole positive extents"
+        )
     return _triple((1, 1, *shape)[-3:])
 
 

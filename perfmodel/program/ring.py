@@ -21,6 +21,8 @@ class Ring:
         self, kernel: Kernel, producer: str, consumer: str, slots: int, unit: bool = False
     ) -> None:
         slots = int(slots)
+        if slots < 1:
+            raise InputError(f"slots = {slots}: a ring needs 1 or more")
         self.producer, self.consumer, self.slots, self.unit = producer, consumer, slots, unit
         self.first_id = kernel.hw.flags.ids - free_ids(kernel, producer, consumer, unit)
         if self.first_id + slots > kernel.hw.flags.ids:

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from perfmodel.errors import InputError
+from perfmodel.errors import expect
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
+from perfmodel.run.report import Report
 
 
 def check_arguments(problem: Any, tiling: Any) -> None:
-    if not isinstance(problem, Matmul):
-        raise InputError(f"problem = {problem!r}: must be a Matmul")
-    if tiling is not None and not isinstance(tiling, Tiling):
-        raise InputError(f"tiling = {tiling!r}: must be a Tiling or None; a chip goes in hw=")
+    if not isinstance(problem, Matmul) or not (tiling is None or isinstance(tiling, Tiling)):
+        expect("problem", problem, Matmul, "a Matmul")
+        expect("tiling", tiling, Tiling, "a Tiling or None; a chip goes in hw=, an array in a=")
+
+
+def check_report(report: Any) -> None:
+    expect("report", report, Report, "the result of simulate, or a tune's `best`")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.errors import InputError
+from perfmodel.errors import InputError, expect
 from perfmodel.functional.executor import adds_atomically, check_memory, run_program
 from perfmodel.functional.ranks import each_rank, run_ranks
 from perfmodel.hazards.check import Hazard, find_hazards, raise_hazards
@@ -24,12 +24,12 @@ from perfmodel.timing.clock import time_program
 
 def check_kernel(kernel: Kernel) -> list[Hazard]:
     """A kernel's hazards, the gravest first; empty if it is safe."""
-    return find_hazards(kernel.program())
+    return find_hazards(_program(kernel))
 
 
 def simulate_kernel(kernel: Kernel, l2_state: Any = "cold", launch: Any = "lean") -> Report:
     """Time a kernel. One that has a hazard has no meaningful time, and raises HazardError."""
-    machine, program = Machine(l2_state=l2_state, launch=launch), kernel.program()
+    machine, program = Machine(l2_state=l2_state, launch=launch), _program(kernel)
     raise_hazards(find_hazards(program))
     timing = time_program(program, machine.l2_state, machine.launch)
     inputs = (s.dtype.family for s in program.storages if s.level == isa.L0A)
@@ -44,7 +44,7 @@ def execute_kernel(kernel: Kernel, check: bool = True, **arrays: Any) -> dict[st
     With `check=False` a kernel that races runs all the same, and shows the damage. If it has
     rounds, every array has a leading axis of ranks.
     """
-    program = kernel.program()
+    program = _program(kernel)
     hazards = find_hazards(program)
     raise_hazards([h for h in hazards if check or h.kind in ("overflow", "shape", "deadlock")])
     check_memory(program)
@@ -54,6 +54,11 @@ def execute_kernel(kernel: Kernel, check: bool = True, **arrays: Any) -> dict[st
     given = [_logical(program, own) for own in each_rank(arrays, program.ranks)]
     results = [_as_stored(program, own) for own in run_ranks(program, given)]
     return {name: np.stack([own[name] for own in results]) for name in results[0]}
+
+
+def _program(kernel: Kernel) -> Program:
+    expect("kernel", kernel, Kernel, "a Kernel; for a Matmul, call simulate or execute")
+    return kernel.program()
 
 
 def _logical(program: Program, arrays: dict[str, Any]) -> dict[str, np.ndarray]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import os
 from functools import cache
 from os.path import isfile, splitext
@@ -129,3 +130,20 @@ def time_plan(problem: Matmul, plan: Plan, machine: Machine, source: str) -> Rep
 def report_of(problem: Matmul, plan: Plan, timing: Timing, machine: Machine, source: str) -> Report:
     family, l2_state, launch = problem.a_type.family, machine.l2_state, machine.launch
     return Report(timing, problem.flops, family, l2_state, launch, problem, plan.tiling, source)
+
+
+def _pickled(report: Report) -> Any:
+    """A matmul's program holds a draft, which only its own process can use, so it is run again."""
+    if report.problem is None:
+        return object.__new__, (Report,), vars(report)
+    machine = Machine(l2_state=report.l2_state, launch=report.launch)  # type: ignore[arg-type]
+    notes = ("tiling_source", "given", "target", "operation", "verify", "explain")
+    recipe = (report.problem, report.tiling, report.hw, machine)
+    return _run_again, recipe, {name: getattr(report, name) for name in notes}
+
+
+def _run_again(problem: Matmul, tiling: Tiling, hw: Hardware, machine: Machine) -> Report:
+    return time_plan(problem, tile(problem, tiling, hw).plan, machine, "given")
+
+
+copyreg.pickle(Report, _pickled)

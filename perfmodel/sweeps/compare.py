@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from perfmodel.errors import InputError
+from perfmodel.errors import InputError, expect
 from perfmodel.machine.loader import load_hardware
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
@@ -16,6 +16,8 @@ from perfmodel.run.results import Record, Viewable
 from perfmodel.run.simulate import simulate
 from perfmodel.sweeps.rows import field_named, is_spec_key
 
+Variant = Tiling | Hardware | str | Mapping[str, Any]
+
 
 class Comparison(Viewable, Record):
     """`names` and `reports` of the variants, and each one's `differences` from the others."""
@@ -23,9 +25,10 @@ class Comparison(Viewable, Record):
     view = "comparison.comparison_view"
 
 
-def _stated(variant: Tiling | Hardware | Mapping[str, Any]) -> dict[str, Any]:
-    if isinstance(variant, Hardware):
+def _stated(variant: Variant) -> dict[str, Any]:
+    if isinstance(variant, Hardware | str):
         return {"soc": variant}
+    expect("variant", variant, Tiling | Mapping, "a Tiling, a chip or a dict of fields")
     return variant.given() if isinstance(variant, Tiling) else dict(variant)
 
 
@@ -35,7 +38,7 @@ def _key(name: str) -> str:
 
 def compare(
     problem: Matmul,
-    variants: Iterable[Tiling | Hardware | Mapping[str, Any]],
+    variants: Iterable[Variant],
     hw: Hardware | str | None = None,
     *,
     cumulative: bool = False,
@@ -45,6 +48,9 @@ def compare(
     """Each variant is a tiling, a chip, or a dict of any fields and spec keys with an optional
     `name`, `target` and `tiling`, which is a file's path. `fields` hold for all. With
     `cumulative`, each variant builds on the one before."""
+    expect("problem", problem, Matmul, "a Matmul")
+    if isinstance(variants, Tiling | Hardware | Mapping | str):
+        raise InputError("variants: must be a list, with an item for each variant")
     common = problem.given() | fields | ({"soc": hw} if hw is not None else {})
     names, reports, settings = [], [], []
     for number, variant in enumerate(variants, 1):

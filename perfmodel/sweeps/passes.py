@@ -11,7 +11,7 @@ from perfmodel.errors import InputError
 from perfmodel.files import PathLike, protecting_inputs
 from perfmodel.formats.tables import write_table
 from perfmodel.machine.spec import Hardware
-from perfmodel.run.results import Record, Viewable
+from perfmodel.run.results import Record, Viewable, plain
 from perfmodel.sweeps.models import ModelRows, Pass, rows_over, take_axes
 from perfmodel.sweeps.rows import is_spec_key
 from perfmodel.sweeps.sweep import Sweep, SweepResult, tuning_options
@@ -42,6 +42,9 @@ class PassTable(Viewable, list[Record]):
             | {f"{name}_share": each.shares.get(name) for name in self.layers}
             for each in self
         ]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"passes": plain(list(self))}
 
     def to_pandas(self) -> Any:
         return SweepResult(map(Record, self.flat())).to_pandas()
@@ -166,7 +169,7 @@ def sweep_model(
     grid = dict(grid or {})
     rows = rows_over(config, model_type, take_axes(grid, fields))
     sweep = Sweep(rows, grid, hw, values, tuning, out, **fields)
-    tally, results = PassTally(rows, sweep), SweepResult()
+    tally, results = PassTally(rows, sweep), SweepResult((), sweep.inputs)
 
     def add(row: Record) -> None:
         tally.add(row)

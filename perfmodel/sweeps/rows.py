@@ -10,7 +10,7 @@ from itertools import islice, product
 from math import prod
 from typing import Any, NamedTuple
 
-from perfmodel.errors import InputError, suggestion
+from perfmodel.errors import InputError, expect, suggestion
 from perfmodel.formats import catlass_tuner
 from perfmodel.formats.columns import (
     BY_FOLD,
@@ -22,6 +22,7 @@ from perfmodel.formats.columns import (
 )
 from perfmodel.formats.tables import MAX_ROWS, Row, Table, fold, is_blank
 from perfmodel.machine.loader import load_hardware
+from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Machine
 from perfmodel.problem.vocabulary import FIELDS, overridden
 from perfmodel.sweeps.results import idle_edit, ready_for
@@ -151,7 +152,11 @@ class Rows:
 
     def _from_mappings(self, source: Any) -> int:
         records = source.to_dict("records") if hasattr(source, "columns") else source
-        rows = [{str(k): v for k, v in dict(row).items() if not _is_missing(v)} for row in records]
+        if isinstance(records, Matmul | Mapping):
+            raise InputError("source: must be a list of rows; lists of values go in grid=")
+        rows = [
+            {str(k): v for k, v in _as_dict(row).items() if not _is_missing(v)} for row in records
+        ]
         names = list({name: None for row in rows for name in row})
         keys = [name for name in names if is_spec_key(name)]
 
@@ -220,6 +225,12 @@ def _job_or_error(
         return Job(fields, spec, cells, "", members)
     except InputError as error:
         return Job({}, {}, cells, str(error))
+
+
+def _as_dict(row: Any) -> dict[Any, Any]:
+    if not hasattr(row, "keys"):
+        expect("a row", row, dict, "a Matmul or a dict of fields")
+    return dict(row)
 
 
 def _is_missing(value: Any) -> bool:

@@ -20,7 +20,7 @@ from perfmodel.host import usable_cores
 from perfmodel.machine.loader import load_hardware
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
-from perfmodel.run.results import Record
+from perfmodel.run.results import Record, Viewable, plain
 from perfmodel.run.simulate import simulate
 from perfmodel.sweeps import executors
 from perfmodel.sweeps.journal import Journal, Result
@@ -34,8 +34,17 @@ _WORTH_WORKERS = 200  # rows
 _OVERRIDDEN = {"cores.cube": "cube_cores", "cores.clock": "freq_mhz"}
 
 
-class SweepResult(list[Record]):
+class SweepResult(Viewable, list[Record]):
     """A dict for each row."""
+
+    view = "sweep.sweep_view"
+
+    def __init__(self, rows: Iterable[Record] = (), inputs: Iterable[str] = ()) -> None:
+        super().__init__(rows)
+        self.inputs = list(inputs)  # the columns that its source and its grid gave
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"rows": plain(list(self))}
 
     def to_pandas(self) -> Any:
         import pandas
@@ -85,7 +94,8 @@ class Sweep:
             for name in self.rows.columns
             if name not in self._stale
         }
-        self.columns = list(dict.fromkeys((*self._renamed.values(), *RESOLVED, *added)))
+        self.inputs = list(self._renamed.values())
+        self.columns = list(dict.fromkeys((*self.inputs, *RESOLVED, *added)))
 
     def _chip(self, soc: Any, changes: tuple[tuple[str, Any], ...]) -> Hardware:
         return (self.hw or load_hardware(soc, self.values)).with_values(dict(changes))
@@ -221,7 +231,8 @@ def sweep(
     `source` is a CSV's path, dicts or `Matmul`s, a pandas table, or `model_rows(...)`. Each row is
     crossed with `grid`, which maps fields or spec keys to lists. `fields` are set in every row.
     """
-    result = SweepResult()
     tuning = tuning_options(tune, target, objective)
-    Sweep(source, grid, hw, values, tuning, out, **fields).run(result.append, jobs, cluster)
+    job = Sweep(source, grid, hw, values, tuning, out, **fields)
+    result = SweepResult((), job.inputs)
+    job.run(result.append, jobs, cluster)
     return result

@@ -7,7 +7,7 @@ import logging
 import re
 from typing import Any
 
-from perfmodel.errors import InputError, contrast
+from perfmodel.errors import InputError, contrast, expect
 from perfmodel.files import MIB, PathLike, read_text
 from perfmodel.machine.loader import load_hardware
 from perfmodel.machine.spec import Hardware
@@ -28,6 +28,7 @@ _READ_THE_JSON = "is a dispatch table's text, with a tiling for each range; give
 
 def read_tiling(path: PathLike, problem: Matmul, hw: Hardware | str | None = None) -> Tiling:
     """The complete tiling that a file describes, for a problem on a chip."""
+    expect("problem", problem, Matmul, "a Matmul")
     chip = load_hardware(hw)
     fields, target = fields_in(path, problem, chip, {}, None)
     return target.complete(problem, fields, chip).plan.tiling

@@ -7,13 +7,16 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from perfmodel.dispatcher.table import Dispatch
+from perfmodel.errors import expect
 from perfmodel.terminal.dispatch import describe_range
 from perfmodel.views import style
 
 
 @style.lettered()
-def plot_dispatch(table: Any, ax: Axes | None = None) -> Axes:
+def plot_dispatch(table: Dispatch, ax: Axes | None = None) -> Axes:
     """Times and the table's range on a card, with the gains over the default in a strip beneath."""
+    expect("table", table, Dispatch, "the result of dispatch")
     ax = style.axes(ax, (8, 6))
     gains = style.strip_beneath(ax, 1 / 3)
     series = (

@@ -18,6 +18,7 @@ from perfmodel.kernels.catalogue import family_of
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
+from perfmodel.run.arguments import check_arguments
 from perfmodel.run.report import Report
 from perfmodel.run.simulate import simulate
 from perfmodel.views import style
@@ -38,6 +39,7 @@ def plot_heat_map(
 ) -> Axes:
     """Time over `base_m` and `base_n`. The default tiler completes each tile, within `tiling`.
     A ring marks the tile that `tiling` gives, or else the default's."""
+    check_arguments(problem, tiling)
     given = tiling or Tiling()
     default, tiling = (
         simulate(problem, given, hw, **machine),

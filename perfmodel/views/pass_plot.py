@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from perfmodel.errors import InputError
+from perfmodel.errors import InputError, expect
 from perfmodel.sweeps.passes import PassTable
 from perfmodel.views import style
 
@@ -18,6 +18,7 @@ _ROOM_FOR_TOTALS, _CHARACTERS_AN_INCH = 1.3, 15
 @style.lettered()
 def plot_passes(passes: PassTable, *, title: str | None = None, ax: Axes | None = None) -> Axes:
     """A bar for each pass of `sweep_model`, cut into its layers' times, with its range beneath."""
+    expect("passes", passes, PassTable, "the result of sweep_model")
     timed = [each for each in passes if not each.error]
     if not timed:
         raise InputError("nothing to plot: no pass has a time")

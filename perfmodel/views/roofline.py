@@ -14,6 +14,7 @@ from matplotlib.lines import Line2D
 
 from perfmodel.errors import InputError
 from perfmodel.views import labels, style
+from perfmodel.views.results import column, speed_range, usable_rows
 
 Row = dict[str, Any]
 _NEEDS = (
@@ -44,7 +45,7 @@ def plot_roofline(
     """
     if level not in ("hbm", "l2"):
         raise InputError(f"level = {level!r}: must be hbm or l2")
-    (rows, left_out), ax = style.usable_rows(rows, *_NEEDS), style.axes(ax, (9.6, 6.2))
+    (rows, left_out), ax = usable_rows(rows, *_NEEDS), style.axes(ax, (9.6, 6.2))
     points, defaults = _set_limits(ax, rows, level)
     chips = _by_chip(rows)
     handles = _draw_rows(ax, rows, chips, points, defaults)
@@ -66,12 +67,12 @@ def plot_roofline(
 
 def _set_limits(ax: Axes, rows: list[Row], level: str) -> tuple[np.ndarray, np.ndarray]:
     """Returns each row's point and that of its default tiling, which is NaN if it is not tuned."""
-    flops, peak = style.column(rows, "flops"), style.column(rows, "peak_tflops").max()
+    flops, peak = column(rows, "flops"), column(rows, "peak_tflops").max()
     prefixes = ("", "default_")
     with np.errstate(divide="ignore"):
-        x = np.array([flops / style.column(rows, f"{prefix}{level}_bytes") for prefix in prefixes])
-    y = np.array([style.column(rows, f"{prefix}tflops") for prefix in prefixes])
-    ridge = peak * 1e3 / style.column(rows, f"{level}_peak_gbps").min()
+        x = np.array([flops / column(rows, f"{prefix}{level}_bytes") for prefix in prefixes])
+    y = np.array([column(rows, f"{prefix}tflops") for prefix in prefixes])
+    ridge = peak * 1e3 / column(rows, f"{level}_peak_gbps").min()
     shown = np.append(x[np.isfinite(x)], [ridge / 8, ridge * 2])
     left, right, bottom, top = shown.min() / 2, shown.max() * 3, np.nanmin(y) / 3, peak * 1.5
     ax.set(xscale="log", yscale="log", xlim=(left, right), ylim=(bottom, top))
@@ -84,9 +85,7 @@ def _set_limits(ax: Axes, rows: list[Row], level: str) -> tuple[np.ndarray, np.n
 def _by_chip(rows: list[Row]) -> dict[_Chip, list[int]]:
     """The numbers of each chip's rows, the chips with the most rows first."""
     chips = defaultdict(list)
-    rates = zip(
-        style.column(rows, "hbm_peak_gbps"), style.column(rows, "l2_peak_gbps"), strict=True
-    )
+    rates = zip(column(rows, "hbm_peak_gbps"), column(rows, "l2_peak_gbps"), strict=True)
     for number, (row, (hbm, l2)) in enumerate(zip(rows, rates, strict=True)):
         name = PurePath(str(row.get("soc", "the chip"))).name
         chips[_Chip(name, hbm / 1e3, l2 / 1e3)].append(number)
@@ -124,7 +123,7 @@ def _draw_rows(
             ax.scatter(x, y, marker=marker, zorder=2.5, **hollow)
     colour_of = dict(zip(bounds, colours, strict=True))
     handles = [entry(f"bound: {bound}", color=colour) for bound, colour in colour_of.items()]
-    slowest, fastest = points[:, 1] * style.speed_range(rows)
+    slowest, fastest = points[:, 1] * speed_range(rows)
     handles += style.whiskers(ax, points[:, 0], slowest, fastest, colours)
     if tuned.any():
         joins = list(np.stack((defaults, points), axis=1)[tuned])
@@ -137,7 +136,7 @@ def _draw_roofs(
     ax: Axes, rows: list[Row], chips: dict[_Chip, list[int]], level: str
 ) -> tuple[list[Line2D], list[tuple[float, str]]]:
     """Returns the legend's entries for the slopes, and each flat roof with its name."""
-    (left, right), peaks, several = ax.get_xlim(), style.column(rows, "peak_tflops"), len(chips) > 1
+    (left, right), peaks, several = ax.get_xlim(), column(rows, "peak_tflops"), len(chips) > 1
     handles, names = [], defaultdict(list)
     for (chip, numbers), dashes, marker in zip(chips.items(), _DASHES, _MARKERS, strict=False):
         types = defaultdict(set)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Mapping, Sequence
-from math import isfinite
+from collections.abc import Sequence
 from textwrap import fill
 from typing import Any
 
@@ -18,7 +16,6 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, NullLocator
 from matplotlib.transforms import ScaledTranslation
 
-from perfmodel.errors import InputError
 from perfmodel.files import PathLike, check_picture, whole_file
 from perfmodel.views.fonts import lettered
 
@@ -124,49 +121,6 @@ def legend_below(ax: Axes, handles: Sequence[Artist], note: str = "") -> None:
     for handle in made.legend_handles:
         if isinstance(handle, PathCollection) and len(handle.get_facecolor()):
             handle.set(alpha=1, sizes=[40])  # many points are drawn small and faint
-
-
-def records(rows: Any) -> list[dict[str, Any]]:
-    """From a sweep's result, or a pandas table of it."""
-    return list(rows.to_dict("records") if hasattr(rows, "columns") else rows)
-
-
-def usable_rows(rows: Any, *names: str) -> tuple[list[dict[str, Any]], str]:
-    """The rows of a sweep that ran; and a note on the others, which is logged too."""
-
-    def has(value: Any) -> bool:
-        return value not in (None, "") and (not isinstance(value, float) or isfinite(value))
-
-    given = [{name: value for name, value in row.items() if has(value)} for row in records(rows)]
-    usable = [row for row in given if row.keys() >= set(names)]
-    if not usable:
-        raise InputError(f"nothing to plot: no row has {', '.join(names)}; give a sweep's result")
-    if len(usable) == len(given):
-        return usable, ""
-    number, first = next((n, row) for n, row in enumerate(given, 1) if not row.keys() >= set(names))
-    reason = first.get("error") or f"it has no {next(name for name in names if name not in first)}"
-    note = f"{len(given) - len(usable)} of {len(given)} rows failed or lack a value: not drawn"
-    logging.getLogger("perfmodel").warning(f"{note}; row {number}: {reason}")
-    return usable, note
-
-
-def column(rows: Sequence[Mapping[str, Any]], name: str) -> np.ndarray:
-    """NaN where a row lacks it."""
-    values = np.empty(len(rows))
-    for index, row in enumerate(rows):
-        try:
-            values[index] = float(row.get(name, "nan"))
-        except ValueError:
-            limit = "must be a plain number, with no unit or thousands separator"
-            raise InputError(f"{name} = {row[name]!r}: {limit}") from None
-    return values
-
-
-def speed_range(rows: Sequence[Mapping[str, Any]]) -> np.ndarray:
-    """Each row's least and most speed on a card, over the predicted one; NaN if it has no range."""
-    names = ("time_us", "time_high_us", "time_low_us")
-    times = np.array([column(rows, name) for name in names])
-    return times[0] / times[1:]
 
 
 def whiskers(ax: Axes, x: Any, low: Any, high: Any, colours: Any) -> list[Artist]:

@@ -14,6 +14,7 @@ from perfmodel.explanation.recording import Recording, busy_spans, record
 from perfmodel.explanation.rounds import rounds_within
 from perfmodel.program import isa
 from perfmodel.program.rounds import Round
+from perfmodel.run.arguments import check_report
 from perfmodel.run.report import Report
 from perfmodel.views import style
 
@@ -32,6 +33,7 @@ def plot_timeline(
 ) -> Axes:
     """Each instruction is coloured by its buffer slot: solid while it works, and pale while it
     waits. `cores` lists cube cores, or is "all"; `window` is in microseconds."""
+    check_report(report)
     recording = record(report, cores, window, _DEFAULT_INSTRUCTIONS, few=2)
     lanes = [
         (core, pipe)

@@ -20,6 +20,7 @@ from perfmodel.machine import units
 from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Machine, Tiling
 from perfmodel.views import labels, style
+from perfmodel.views.results import column, records, speed_range, usable_rows
 
 Row = dict[str, Any]
 _IN_TITLE = ("soc", "dtype", "m", "n", "k")
@@ -48,10 +49,10 @@ def plot_utilization(rows: Any, field: str, ax: Axes | None = None, by: str | No
 
     Colours stand for the values of `by`, or without it for whatever tells the lines apart.
     """
-    rows = style.records(rows)
+    rows = records(rows)
     field, by = _column_named(field, rows), by and _column_named(by, rows)
     needed = (field, *filter(None, [by]), "mac_utilization", "core_utilization")
-    (rows, left_out), ax = style.usable_rows(rows, *needed), style.axes(ax, (8, 5.6))
+    (rows, left_out), ax = usable_rows(rows, *needed), style.axes(ax, (8, 5.6))
     positions, unit = _positions(rows, field)
     equal = [key for key in "mnk" if key != field and _values(rows, key) == _values(rows, field)]
     keys = _line_keys(rows, field, [by] if by else [], equal)
@@ -94,7 +95,7 @@ def plot_utilization(rows: Any, field: str, ax: Axes | None = None, by: str | No
     if numeric and unnamed and len(lines) <= labels.MOST_LABELS:
         ax.margins(x=0.15)
         ends = [max(own, key=positions.__getitem__) for own in lines.values()]
-        points = np.column_stack((positions, style.column(rows, "mac_utilization")))
+        points = np.column_stack((positions, column(rows, "mac_utilization")))
         told = unnamed if coloured else keys
         labels.label_points(ax, points, {end: _describe(rows[end], told) for end in ends})
     return ax
@@ -102,11 +103,11 @@ def plot_utilization(rows: Any, field: str, ax: Axes | None = None, by: str | No
 
 def _column_named(name: str, rows: list[Row]) -> str:
     """In any spelling that a sweep accepts."""
-    columns = {fold(str(column)): str(column) for column in set().union(*rows)}
-    column = columns.get(fold(name)) or columns.get(fold(BY_FOLD.get(fold(name), "")))
-    if rows and not column:
+    columns = {fold(str(key)): str(key) for key in set().union(*rows)}
+    found = columns.get(fold(name)) or columns.get(fold(BY_FOLD.get(fold(name), "")))
+    if rows and not found:
         raise InputError(f"no row has a column {name}{suggestion(name, columns.values())}")
-    return column or name
+    return found or name
 
 
 def _values(rows: list[Row], key: str) -> list[str]:
@@ -173,8 +174,8 @@ def _draw(
     ax: Axes, rows: list[Row], positions: list[Any], lines: list[tuple[str, list[int]]]
 ) -> list[Artist]:
     """Each line is a colour and its rows' numbers. Returns more entries for the legend."""
-    shares = [style.column(rows, f"{name}_utilization") for name in ("mac", "core")]
-    figures = np.vstack((shares, style.speed_range(rows) * shares[0]))
+    shares = [column(rows, f"{name}_utilization") for name in ("mac", "core")]
+    figures = np.vstack((shares, speed_range(rows) * shares[0]))
     mac, core, least, most = np.pad(figures, ((0, 0), (0, 1)), constant_values=np.nan)  # for _GAP
     joined = [(colour, own) for colour, own in lines if len(own) > 1]
     if len(joined) > _MOST_MARKERS:

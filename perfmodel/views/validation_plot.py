@@ -8,15 +8,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from perfmodel.accuracy.validate import group_of
+from perfmodel.accuracy.validate import Validation, group_of
+from perfmodel.errors import expect
 from perfmodel.terminal.accuracy import chips_of
 from perfmodel.views import style
 
 
 @style.lettered()
-def plot_validation(validation: Any, ax: Axes | None = None) -> Axes:
+def plot_validation(validation: Validation, ax: Axes | None = None) -> Axes:
     """Every row of `validate`'s result, in a band of 10% around the diagonal. A strip beneath has
     each row's error, and its range: that holds the measurement if it crosses zero."""
+    expect("validation", validation, Validation, "the result of validate")
     ax, rows = style.axes(ax, (7.6, 8.6)), validation.rows
     errors = style.strip_beneath(ax, 0.3)
     times = [time for row in rows for time in (row.measured_us, row.predicted_us)]
