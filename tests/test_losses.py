@@ -119,7 +119,7 @@ def test_a_damaged_journal_loses_only_its_damaged_rows(tmp_path, caplog):
     with pytest.raises(KeyboardInterrupt):
         Sweep(**GRID, out=output).run(interrupt, jobs=1)
     lines = journal.read_bytes().splitlines()
-    lines[0], lines[5], lines[9] = b"\0\xff", lines[5][:99], lines[9].replace(b": 64", b": 65")
+    lines[0], lines[5], lines[9] = b"\0\xff", lines[5][:99], lines[9].replace(b" 64,", b" 65,")
     del lines[20]
     journal.write_bytes(b"\n".join(lines))
     assert sweep(**GRID, out=output) == sweep(**GRID)

@@ -19,6 +19,7 @@ _TOTALS = ("total", "totals", "grand total", "合计", "总计")
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 100
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?%?")
+_FORMULA_STARTS, _AS_THEY_ARE = frozenset("=+-@\t\r"), frozenset((int, float, type(None)))
 csv.field_size_limit(MIB)
 
 
@@ -136,9 +137,9 @@ def is_blank(text: str) -> bool:
 
 def as_cell(value: Any) -> Any:
     """Text that a spreadsheet would run as a formula is marked as text."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    if type(value) is bool:
+        return "true" if value else "false"
+    formula = isinstance(value, str) and value[:1] in _FORMULA_STARTS
     return f"'{value}" if formula and value != "-" and not _NUMBER.fullmatch(value) else value
 
 
@@ -147,4 +148,5 @@ def write_table(path: PathLike, columns: Sequence[str], rows: Iterable[Mapping[s
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(as_cell, columns))
         for row in rows:
-            writer.writerow([as_cell(row.get(name)) for name in columns])
+            values = map(row.get, columns)
+            writer.writerow([v if type(v) in _AS_THEY_ARE else as_cell(v) for v in values])

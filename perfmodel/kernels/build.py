@@ -15,7 +15,7 @@ from perfmodel.program.draft import Draft
 from perfmodel.program.kernel import Kernel
 from perfmodel.program.program import Program, link
 from perfmodel.program.storage import Allocation, describe_overflow
-from perfmodel.replay import Replay, replayed, settled
+from perfmodel.replay import Replay, settled
 
 
 def build_program(plan: Plan) -> Program:
@@ -59,14 +59,9 @@ def write(plan: Plan, tasks: Tasks) -> Draft:
 DRAFTS = Replay(write, settled=(Hardware, DType, Epilogue))
 
 
-@replayed
-def _kinds(plan: Plan) -> tuple[tuple[str, int, DType, int], ...]:
-    return tuple([(name, a.level, a.dtype, a.layout) for name, a in plan.buffers.items()])
-
-
 def _place_buffers(kernel: Kernel, plan: Plan) -> None:
     numbers = plan.buffer_sizes
-    for number, (name, level, dtype, layout) in enumerate(settled(_kinds(plan))):
+    for number, (name, level, dtype, layout) in enumerate(settled(plan.buffer_kinds)):
         planes, rows, columns, size = (numbers[4 * number + place] for place in range(4))
         allocation = Allocation(level, (planes, rows, columns), dtype, layout)
         kernel.place(name, allocation, kernel.used[level], size)

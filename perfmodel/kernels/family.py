@@ -13,6 +13,7 @@ from perfmodel.kernels.parts.tasks import Tasks, share_out
 from perfmodel.kernels.schedule import Extents, Schedule
 from perfmodel.kernels.tensors import Arrays, Tensor
 from perfmodel.kernels.units import Units
+from perfmodel.lazy import lazy
 from perfmodel.problem.matmul import Matmul
 
 FAMILIES: list[type[Family]] = []
@@ -85,6 +86,11 @@ class Family(Units, ABC):
     def choices(self) -> dict[str, tuple[Any, ...]]:
         """The values that a tiling's fields may have, the usual one first. The rest are free."""
         return {}
+
+    @lazy
+    def allowed(self) -> dict[str, tuple[Any, ...]]:
+        """Its `choices`, which every tiling asks for several times."""
+        return self.choices()
 
     @abstractmethod
     def check(self, schedule: Schedule) -> None:

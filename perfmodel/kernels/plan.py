@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,6 +13,8 @@ from perfmodel.kernels.family import Family
 from perfmodel.kernels.parts.context import Buffers, Part, RowBuffers, in_ub
 from perfmodel.kernels.restrictions import check_restrictions
 from perfmodel.kernels.schedule import Extent, Extents, Schedule
+from perfmodel.machine.spec import Hardware
+from perfmodel.problem.dtypes import DType
 from perfmodel.problem.tiling import FOLLOWS, Tiling
 from perfmodel.program import isa
 from perfmodel.program.storage import capacity
@@ -22,6 +25,11 @@ _INNERMOST_FIRST = (
     *(isa.BIAS_TABLE, isa.FIXPIPE_BUFFER, isa.L1, isa.UB),
 )
 _COUNTS = ("l1_buffers", "l0_buffers", "l0c_buffers", "iter_batch_l1", "iter_batch_l0")
+
+
+@lru_cache(maxsize=256)
+def _capacities(hw: Hardware) -> list[tuple[int, int]]:
+    return [(level, capacity(level, hw)) for level in _INNERMOST_FIRST]
 
 
 class Plan(Schedule):
@@ -36,6 +44,7 @@ class Plan(Schedule):
         self.feeds, self.sinks = family.feeds(self), family.sinks(self)
         self.buffers: Buffers = {}
         self.used = [0] * len(isa.LEVELS)
+        self.buffer_kinds: tuple[tuple[str, int, DType, int], ...] = ()  # with level and layout
         self.buffer_sizes: list[int] = []  # each one's planes, rows, columns and bytes in turn
         self.pass_rows = 0  # of a tile, that a vector core finishes at a time
         parts: list[type[Part]] = [*self.feeds, family.accumulator_part, *self.sinks]
@@ -46,8 +55,8 @@ class Plan(Schedule):
 
     def _first_overflowing(self) -> int | None:
         """A level that cannot hold its buffers, the innermost first."""
-        for level in _INNERMOST_FIRST:
-            if self.used[level] and self.used[level] > capacity(level, self.hw):
+        for level, room in _capacities(self.hw):
+            if self.used[level] > room:
                 return level
         return None
 
@@ -56,8 +65,10 @@ class Plan(Schedule):
         for name, allocation in buffers.items():
             if name not in self.buffers:
                 self.buffers[name], size = allocation, allocation.size(self.hw)
-                self.used[allocation.level] += size
-                self.buffer_sizes += (*allocation.shape, size)
+                level, shape, dtype, layout = allocation
+                self.used[level] += size
+                self.buffer_kinds += ((name, level, dtype, layout),)
+                self.buffer_sizes += (*shape, size)
 
     def _divide_ub(self, room: int) -> None:
         """Share the rest of UB among the buffers that hold a few rows at a time."""

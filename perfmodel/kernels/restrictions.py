@@ -15,7 +15,7 @@ def _spelt(value: Any) -> str:
 
 def check_restrictions(family: Family, fields: Mapping[str, Any]) -> None:
     """Refuse the first of some fields that the family's kernels cannot have."""
-    for name, values in family.choices().items():
+    for name, values in family.allowed.items():
         if fields.get(name, values[0]) not in values:
             limit = f"must be {' or '.join(map(_spelt, values))} for {family.problem.describe()}"
             raise refuse(name, _spelt(fields[name]), limit)
@@ -29,7 +29,7 @@ def check_restrictions(family: Family, fields: Mapping[str, Any]) -> None:
 
 def implied(family: Family, given: Mapping[str, Any]) -> dict[str, Any]:
     """The given fields, with those that are left only one value."""
-    fields = {name: values[0] for name, values in family.choices().items() if len(values) == 1}
+    fields = {name: values[0] for name, values in family.allowed.items() if len(values) == 1}
     for group in family.equal_fields:
         for name in given.keys() & group:
             fields |= dict.fromkeys(group, given[name])
@@ -39,7 +39,7 @@ def implied(family: Family, given: Mapping[str, Any]) -> dict[str, Any]:
 def restricted(family: Family, proposal: Mapping[str, Any]) -> dict[str, Any]:
     """A tiler's proposal, moved to values that the family has. Equal fields take their least."""
     fields = dict(proposal)
-    for name, values in family.choices().items():
+    for name, values in family.allowed.items():
         if fields.get(name) not in values:
             fields[name] = values[0]
     for group in family.equal_fields:

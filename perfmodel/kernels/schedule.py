@@ -94,8 +94,8 @@ class Schedule(Extents):
         check_tiling(t, units)
         streamk, tiles = t.scheduler == "streamk", units.tile_count(t.l1_m, t.l1_n)
         self.split_tiles = splits_k(t) * (tiles % t.cores_used if streamk else tiles)
-        self.slice_k, self.most_slices = _slices(t, units, self.split_tiles)
-        super().__init__(units, t, self.slice_k if self.split_tiles == tiles else units.k_max, min)
+        depth = _slices(t, units, tiles)[0] if self.split_tiles == tiles else units.k_max
+        super().__init__(units, t, depth, min)
 
         self.hands_over = t.output != "direct" and not all_split(t, units)
         # FixPipe finishes the tile, and the vector cores only store it.
@@ -107,6 +107,14 @@ class Schedule(Extents):
         self.lanes = self.hw.cores.vector_per_cube
         self.share = ceil_div(self.rows, self.lanes)  # of a tile's rows, for one vector core
         self.ub_width = round_up(self.width, units.m)
+
+    @property
+    def slice_k(self) -> int:
+        return _slices(self.tiling, self.units, self.split_tiles)[0]
+
+    @property
+    def most_slices(self) -> int:
+        return _slices(self.tiling, self.units, self.split_tiles)[1]
 
     def _step(self) -> int:
         """The K after which some streamed operand needs its next L1 buffer."""

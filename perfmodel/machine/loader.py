@@ -28,14 +28,16 @@ def load_hardware(
     soc: PathLike | Hardware | None = None, values: Mapping[str, Any] | None = None
 ) -> Hardware:
     """A bundled spec by name, or a YAML file. `values` replaces values, as `--set` does."""
-    if not isinstance(soc, Hardware | str | os.PathLike | None):
-        raise InputError(f"hw = {soc!r}: must be a chip's name, a spec's path or a Hardware")
-    if not isinstance(soc, Hardware):
-        text = DEFAULT_SOC if soc is None else os.fspath(soc).strip()
+    if soc is None:
+        soc = _load_bundled(DEFAULT_SOC)
+    elif not isinstance(soc, Hardware):
+        if not isinstance(soc, str | os.PathLike):
+            raise InputError(f"hw = {soc!r}: must be a chip's name, a spec's path or a Hardware")
+        text = os.fspath(soc).strip()
         name = _bundled_name(text)
         soc = _load_bundled(name) if name else _load_file(Path(text), ())
     note_inputs(*soc.files)
-    return soc.with_values(values or {})
+    return soc.with_values(values) if values else soc
 
 
 @cache

@@ -203,7 +203,7 @@ def fractal_columns(dtype: DType, hw: Hardware, level: int = isa.L1) -> int:
     """C0: the elements in one row of a fractal. Those of L0C are square."""
     if level == isa.L0C:
         return hw.cube.fractal_rows
-    return max(hw.cube.fractal_row * 8 // dtype.bits, 1)
+    return hw.cube.fractal_row * 8 // dtype.bits or 1
 
 
 def capacity(level: int, hw: Hardware) -> int:

@@ -71,11 +71,11 @@ def simulate(
     machine, and any of the tiling's to change. With `verify`, or a tolerance, the same program is
     also run on random data and checked for hazards.
     """
-    from_file = _is_a_path(tiling)
-    check_arguments(problem, None if from_file else tiling)
-    changes = take_tiling_fields(fields)
-    chip, state = resolve_machine(hw, fields)
     given = tiling if isinstance(tiling, Tiling) else None
+    from_file = tiling is not given and _is_a_path(tiling)
+    check_arguments(problem, None if from_file else tiling)
+    changes = fields and take_tiling_fields(fields)
+    chip, state = resolve_machine(hw, fields)
     if from_file or changes or target:
         given, target = _stated(problem, tiling, chip, changes, target)
     plan, source = tile_for(target, problem, given, chip)

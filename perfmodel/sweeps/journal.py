@@ -5,15 +5,16 @@ from __future__ import annotations
 import json
 import zlib
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 from perfmodel.errors import InputError
 
-Result = dict[str, Any]
+Result = Sequence[Any]  # a value for each column of results, or the text of an error
 _MISSING = -1
+_as_json = json.JSONEncoder(check_circular=False).encode
 
 
 class Journal:
@@ -58,7 +59,7 @@ class Journal:
 
     def append(self, rows: Iterable[tuple[str, Result, int]]) -> None:
         """Each row is its key, its result and its number."""
-        heads = (json.dumps(row).removesuffix("]").encode() for row in rows)
+        heads = (_as_json(row).removesuffix("]").encode() for row in rows)
         with self._open("ab") as file:
             file.write(b"".join(head + _tail(head) + b"\n" for head in heads))
 

@@ -16,7 +16,7 @@ from typing import Any
 from perfmodel.errors import InputError, RunError
 from perfmodel.files import PathLike, check_table, protecting_inputs
 from perfmodel.formats.tables import fold, write_table
-from perfmodel.host import usable_cores
+from perfmodel.host import collecting_rarely, usable_cores
 from perfmodel.machine.loader import load_hardware
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
@@ -25,7 +25,15 @@ from perfmodel.run.simulate import simulate
 from perfmodel.sweeps import executors
 from perfmodel.sweeps.journal import Journal, Result
 from perfmodel.sweeps.rows import Job, Rows
-from perfmodel.sweeps.worker import RESOLVED, RESULTS, TUNED_RESULTS, Work, code_digest, run_batch
+from perfmodel.sweeps.worker import (
+    RESOLVED,
+    RESULTS,
+    TUNED_RESULTS,
+    Work,
+    code_digest,
+    result_columns,
+    run_batch,
+)
 from perfmodel.targets.registry import target_named
 
 _log = logging.getLogger("perfmodel")
@@ -94,8 +102,14 @@ class Sweep:
             for name in self.rows.columns
             if name not in self._stale
         }
+<<<<<<< Updated upstream
         self.inputs = list(self._renamed.values())
         self.columns = list(dict.fromkeys((*self.inputs, *RESOLVED, *added)))
+=======
+        self.columns = list(dict.fromkeys((*self._renamed.values(), *RESOLVED, *added)))
+        self._blank = dict.fromkeys(self.columns)
+        self._results_in = result_columns(tuning is not None)
+>>>>>>> Stashed changes
 
     def _chip(self, soc: Any, changes: tuple[tuple[str, Any], ...]) -> Hardware:
         return (self.hw or load_hardware(soc, self.values)).with_values(dict(changes))
@@ -120,16 +134,18 @@ class Sweep:
         )
         return hashlib.blake2b(repr(decided).encode(), digest_size=12).hexdigest()
 
-    def _merge(self, job: Job, result: dict[str, Any]) -> Record:
-        row = Record.fromkeys(self.columns)
-        row.update(
-            (self._renamed.get(name, name), value)
-            for name, value in job.cells.items()
-            if name not in self._stale
-        )
-        row.update(result)
-        return row  # type: ignore[return-value]
+    def _merge(self, job: Job, result: Result) -> Record:
+        row = Record(self._blank)
+        for name, value in job.cells.items():
+            if name not in self._stale:
+                row[self._renamed.get(name, name)] = value
+        if isinstance(result, str):
+            row["error"] = result
+        else:
+            row.update(zip(self._results_in, result, strict=True), error="")
+        return row
 
+    @collecting_rarely()
     def run(
         self,
         each: Callable[[Record], Any],

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator
 from functools import cache
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,9 +13,11 @@ from perfmodel.errors import InputError
 from perfmodel.kernels.build import build_program
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
+from perfmodel.problem.tiling import Machine, Tiling
 from perfmodel.problem.vocabulary import FIELDS, split_fields
 from perfmodel.run.report import OF_A_COLLECTIVE, PIPES, SCALARS, Report
 from perfmodel.run.simulate import report_of, resolve_machine, tile_for
+from perfmodel.sweeps.journal import Result
 from perfmodel.sweeps.tiling_data import kernel_of
 from perfmodel.timing.clock import time_program
 
@@ -26,6 +28,9 @@ _GAINS = ("speedup", "warm_speedup", "within_error")
 TUNED_RESULTS = (*(f"default_{name}" for name in _OF_DEFAULT), *_GAINS)
 RESOLVED = tuple(FIELDS)
 _scalars, _of_a_collective = attrgetter(*SCALARS), attrgetter(*OF_A_COLLECTIVE)
+_of_problem, _of_tiling, _of_machine = (
+    itemgetter(*kind.model_fields) for kind in (Matmul, Tiling, Machine)
+)
 _ABREAST = 16  # rows
 _MOST_HELD = 1 << 14  # calls and instructions of a program that waits for the other rows
 
@@ -37,6 +42,10 @@ class Work(NamedTuple):
     members: dict[str, int] | None = None  # of the vendor's TilingData
 
 
+def result_columns(tuned: bool) -> tuple[str, ...]:
+    return (*RESOLVED, *RESULTS, *TUNED_RESULTS * tuned)
+
+
 @cache
 def code_digest() -> str:
     """Tells this release, and any edit of it, from every other."""
@@ -44,24 +53,24 @@ def code_digest() -> str:
     return hashlib.sha256("".join(p.read_text("utf-8") for p in paths).encode()).hexdigest()
 
 
-def run_batch(
-    batch: list[Work], tuning: dict[str, Any] | None, digest: str
-) -> list[dict[str, Any]]:
+def run_batch(batch: list[Work], tuning: dict[str, Any] | None, digest: str) -> list[Result]:
     if digest != code_digest():
         raise InputError("a worker has another version of perfmodel; install the same one on all")
-    results: list[dict[str, Any]] = [{} for _ in batch]
+    results: list[Result] = []
     for first in range(0, len(batch), _ABREAST):
-        running = [_run(batch[n], tuning, results[n]) for n in range(len(batch))[first:][:_ABREAST]]
-        while running:
-            running = [row for row in running if next(row, False)]
+        rows = [_run(work, tuning) for work in batch[first : first + _ABREAST]]
+        done: list[Result | None] = [None] * len(rows)
+        while None in done:
+            done = [result or next(row) for result, row in zip(done, rows, strict=True)]
+        results += filter(None, done)
     return results
 
 
-def _run(work: Work, tuning: dict[str, Any] | None, result: dict[str, Any]) -> Iterator[bool]:
-    """Fill in a row's result, pausing between stages. Several rows take each stage in turn, while
-    its code is still in the processor's caches."""
+def _run(work: Work, tuning: dict[str, Any] | None) -> Iterator[Result | None]:
+    """A row's result, after a None for each pause between stages. Several rows take each stage in
+    turn, while its code is still in the processor's caches."""
     if work.error:
-        result["error"] = work.error
+        yield work.error
         return
     try:
         problem, tiling, fields = split_fields(work.fields)
@@ -69,36 +78,40 @@ def _run(work: Work, tuning: dict[str, Any] | None, result: dict[str, Any]) -> I
         if work.members:
             problem, tiling, target = kernel_of(work.members, work.fields, tiling, chip)
         if tuning is not None:
-            result |= _tuned(problem, work.hw, tiling=tiling, **tuning, **fields)
+            yield _tuned(problem, work.hw, tiling=tiling, **tuning, **fields)
             return
-        yield True
+        yield None
         plan, source = tile_for(target, problem, tiling, chip)
-        yield True
+        yield None
         program = build_program(plan)
         if is_small := len(program.call_routines) + len(program.instructions) < _MOST_HELD:
-            yield True
+            yield None
         timing = time_program(program, machine.l2_state, machine.launch)
         if is_small:
-            yield True
-        result |= _flat(report_of(problem, plan, timing, machine, source))
+            yield None
+        yield _flat(report_of(problem, plan, timing, machine, source))
     except InputError as error:
-        result["error"] = " ".join(str(error).split())
+        yield " ".join(str(error).split())
 
 
-def _tuned(problem: Matmul, hw: Hardware | None, **options: Any) -> dict[str, Any]:
+def _tuned(problem: Matmul, hw: Hardware | None, **options: Any) -> Result:
     from perfmodel.tuner.tune import tune
 
     tuned = tune(problem, hw, top=1, **options)
     if tuned.interrupted:
         raise KeyboardInterrupt
-    default = {f"default_{name}": getattr(tuned.default, name) for name in _OF_DEFAULT}
-    gains = (tuned.speedup, tuned.speedups[0].warm, tuned.within_error)
-    return _flat(tuned.best) | default | dict(zip(_GAINS, gains, strict=True))
+    default = (getattr(tuned.default, name) for name in _OF_DEFAULT)
+    return (*_flat(tuned.best), *default, tuned.speedup, tuned.speedups[0].warm, tuned.within_error)
 
 
-def _flat(report: Report) -> dict[str, Any]:
-    row = {**vars(report.problem), **vars(report.tiling), **report.machine}
-    notes = " ".join(report.unvalidated), "; ".join(report.notes)
-    results = (*_scalars(report), *report.pipe_times()[1], *notes, *_of_a_collective(report))
-    row.update(zip(RESULTS, results, strict=True), error="")
-    return row
+def _flat(report: Report) -> Result:
+    return (
+        *_of_problem(vars(report.problem)),
+        *_of_tiling(vars(report.tiling)),
+        *_of_machine(report.machine),
+        *_scalars(report),
+        *report.pipe_times()[1],
+        " ".join(report.unvalidated),
+        "; ".join(report.notes),
+        *_of_a_collective(report),
+    )
