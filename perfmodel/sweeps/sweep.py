@@ -102,14 +102,10 @@ class Sweep:
             for name in self.rows.columns
             if name not in self._stale
         }
-<<<<<<< Updated upstream
         self.inputs = list(self._renamed.values())
         self.columns = list(dict.fromkeys((*self.inputs, *RESOLVED, *added)))
-=======
-        self.columns = list(dict.fromkeys((*self._renamed.values(), *RESOLVED, *added)))
         self._blank = dict.fromkeys(self.columns)
         self._results_in = result_columns(tuning is not None)
->>>>>>> Stashed changes
 
     def _chip(self, soc: Any, changes: tuple[tuple[str, Any], ...]) -> Hardware:
         return (self.hw or load_hardware(soc, self.values)).with_values(dict(changes))
