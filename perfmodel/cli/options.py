@@ -29,7 +29,8 @@ class Command(click.Command):
     """Lists the fields in sections of their own, after the command's options."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        left = {p.name: record for p in self.get_params(ctx) if (record := p.get_help_record(ctx))}
+        flags = (p for p in self.get_params(ctx) if isinstance(p, click.Option))
+        left = {p.name: record for p in flags if (record := p.get_help_record(ctx))}
         sections = {
             title: [left.pop(name) for name in model.model_fields if name in left]  # type: ignore[attr-defined]
             for title, model in _SECTIONS.items()

@@ -62,7 +62,7 @@ def plot_heat_map(
     star: dict[str, Any] = {"s": 90, "color": style.PALETTE[5], "marker": "*"}
     best = simulate(problem, tiling.replace(base_m=heights[i], base_n=widths[j]), hw, **machine)
     ringed = "default" if given == tiling else "given"
-    handles = [_mark(ax, ringed, default, ring), _mark(ax, "best", best, star)]
+    handles = [_mark(ax, ringed, default, ring), _mark(ax, "fastest", best, star)]
     style.legend_below(ax, [*handles, Patch(color=_ILLEGAL, label="illegal")])
     ax.set(xlabel="base_n", ylabel="base_m", xticks=_ticks(widths), yticks=_ticks(heights))
     ax.tick_params(labelsize=8.5)
