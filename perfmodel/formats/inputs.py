@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from perfmodel.arithmetic import ceil_div
 from perfmodel.errors import NotModelled
-from perfmodel.formats.calls import Call, Fields, Tensor, batched
+from perfmodel.formats.calls import Call, Fields, Tensor, batched, grouped
 from perfmodel.problem.dtypes import SCALE_BLOCK, dtype_named, with_mx_scales
 
 _MODELLED_INPUTS = {"bias", "a_scale", "b_scale", "c_offset", "group_list", "old_c"}
@@ -48,6 +48,13 @@ class Operator(NamedTuple):
     could_be: Callable[[str, Tensor, Call, Fields], bool] = could_be
     takes: Callable[[Call], bool] = lambda call: True  # where entries share a name
     required: str = ""  # an input that it cannot do without
+
+
+GROUPED = Operator(
+    r"groupedmatmul(v\d)?",
+    "bias b_scale b_offset antiquant_scale antiquant_offset group_list a_scale",
+    grouped,
+)
 
 
 def name_inputs(

@@ -10,7 +10,7 @@ import re
 from perfmodel.errors import InputError, NotModelled
 from perfmodel.formats import calls, weights
 from perfmodel.formats.calls import Call, Fields, Tensor
-from perfmodel.formats.inputs import Operator, name_inputs
+from perfmodel.formats.inputs import GROUPED, Operator, name_inputs
 from perfmodel.formats.tables import fold
 from perfmodel.problem.matmul import Matmul
 
@@ -22,11 +22,7 @@ OPERATORS = (
     Operator("gemmv3", "addend"),
     Operator("quantbatchmatmulv3", "b_scale c_offset bias a_scale"),
     Operator("quantbatchmatmulv4", "bias a_scale b_scale c_scale a_offset b_offset y_offset table"),
-    Operator(
-        r"groupedmatmul(v\d)?",
-        "bias b_scale b_offset antiquant_scale antiquant_offset group_list a_scale",
-        calls.grouped,
-    ),
+    GROUPED,
     Operator("gemmsyrk", "", calls.syrk),
     Operator("transposebatchmatmul", "bias b_scale", calls.transposed_batches),
     Operator("transposequantbatchmatmul", "bias a_scale b_scale", calls.transposed_batches),

@@ -123,9 +123,9 @@ OPERATORS = (
         takes=_is_a8w4,
     ),
     _operator(
-        r"groupedmatmul(v\d)?",
-        "bias b_scale b_offset antiquant_scale antiquant_offset group_list a_scale",
-        _shape(calls.grouped),
+        inputs.GROUPED.names,
+        inputs.GROUPED.inputs,
+        _shape(inputs.GROUPED.shape),
         takes=lambda call: _is_weight_only(call) or _is_a8w4(call),
     ),
 )

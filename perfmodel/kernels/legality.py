@@ -10,6 +10,7 @@ from perfmodel.errors import InputError
 from perfmodel.kernels.units import Units
 
 MAX_TILES = 1 << 20
+GROUP_CUTS = ("halved", "spread")  # schedulers that set the sizes of their tiles
 
 
 def refuse(name: str, value: Any, limit: str) -> InputError:
@@ -47,6 +48,8 @@ def check_tiling(t: Any, units: Units) -> None:
     _check_output(t, units)
     if t.scheduler == "per_batch":
         _check_per_batch(t, units)
+    if t.scheduler in GROUP_CUTS:
+        _check_group_cut(t, units)
     if t.slicing != "equal":
         _check_slicing(t, units)
     if t.preload != "none" or t.k_shuffle:
@@ -117,6 +120,16 @@ def _check_per_batch(t: Any, units: Units) -> None:
         limit = f"{last_wave} tiles of each batch's last wave share {t.cores_used} cores"
         pieces = f"at most {t.cores_used // last_wave} pieces, as {limit}"
         raise refuse("tail_m × tail_n", f"{t.tail_m} × {t.tail_n}", pieces)
+
+
+def _check_group_cut(t: Any, units: Units) -> None:
+    if units.problem.split_on != "m":
+        raise refuse("scheduler", t.scheduler, "needs groups of rows")
+    evened = t.even_n > 1 or (t.even_m > 1 and t.scheduler == "halved")
+    cut_again = evened or splits_k(t) or t.tail_m * t.tail_n > 1
+    if cut_again or t.full_load != "none" or t.dealing != "round_robin":
+        others = "even tiles, a split K, a cut-up last wave, a full load or contiguous dealing"
+        raise refuse("scheduler", t.scheduler, f"sizes its own tiles, and cannot go with {others}")
 
 
 def splits_k(t: Any) -> bool:

@@ -8,7 +8,15 @@ from perfmodel.problem.fields import AnyCase, Fields, Integer, Real, Size, Switc
 from perfmodel.problem.matmul import list_text
 
 Scheduler = Literal[
-    "row_major", "column_major", "swizzle", "serpentine", "per_batch", "block", "streamk"
+    "row_major",
+    "column_major",
+    "swizzle",
+    "serpentine",
+    "per_batch",
+    "block",
+    "streamk",
+    "halved",
+    "spread",
 ]
 
 

@@ -17,7 +17,7 @@ def assumptions(model: Model, rows: Rows) -> Iterator[str]:
     yield from _of_structure(model)
     yield from _of_types(model, [row for row in rows if row["layer"] != EXPERT_SUM])
     yield from _of_experts([row for row in rows if "groups" in row])
-    layouts = {"[N,K]" if is_on(row["trans_b"]) else "[K,N]" for row in rows}
+    layouts = {_layout(row) for row in rows if row["layer"] != EXPERT_SUM}
     yield (
         f"launch = {_values(rows, 'launch')}, l2_state = {_values(rows, 'l2_state')}, "
         f"and weights are stored {' or '.join(sorted(layouts))}"
@@ -32,6 +32,11 @@ def assumptions(model: Model, rows: Rows) -> Iterator[str]:
     if any(row["layer"] == EXPERT_SUM for row in rows):
         yield f"{EXPERT_SUM} is the all-reduce of the routed experts' combined results"
     yield "left out: " + ", ".join(_left_out(model, sums))
+
+
+def _layout(row: Mapping[str, Any]) -> str:
+    order = "[N,K]" if is_on(row["trans_b"]) else "[K,N]"
+    return f"{order} in NZ" if str(row.get("b_format")).upper().endswith("NZ") else order
 
 
 def _values(rows: Rows, name: str) -> str:

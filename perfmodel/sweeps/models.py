@@ -25,6 +25,7 @@ from perfmodel.problem.vocabulary import overridden
 from perfmodel.sweeps.assumptions import assumptions
 from perfmodel.sweeps.rows import field_named
 from perfmodel.sweeps.sums import with_sums
+from perfmodel.targets.blaze.experts import layout_for
 
 MAX_PASSES = 10_000
 OWN = ("tokens", "tp", "ep", "dp", "routing", "quant_dtype", "collectives")
@@ -33,6 +34,7 @@ _DEFAULTS = {"tokens": 1, "tp": 1, "ep": 1, "routing": "random"}
 _IN_EVERY_ROW = {"trans_b": True, "launch": "library", "l2_state": "a_warm"}
 _SHAPE = ("m", "n", "k", "batch", "batch_a", "batch_b", "groups", "group_axis", "group_list")
 _OPERANDS = ("a_dtype", "b_dtype")
+_LAYOUT = ("trans_b", "b_format")
 _OF_SCHEME = ("descale", "c_dtype", "antiquant", "antiquant_offset", "group_size")
 _SETTLED = {*OWN, *Matmul.model_fields, "launch", "l2_state"}
 
@@ -208,6 +210,8 @@ def _rows(
         if "dtype" in row and not stated.keys().isdisjoint(_OPERANDS):
             dtype = row.pop("dtype")
             row |= {name: row.get(name, dtype) for name in _OPERANDS}
+        if layer.experts and "b_dtype" in row and stated.keys().isdisjoint(_LAYOUT):
+            row |= layout_for(*(dtype_named(row[name]) for name in _OPERANDS))
         yield row
 
 

@@ -9,6 +9,7 @@ from perfmodel.problem.matmul import Matmul
 from perfmodel.problem.tiling import Tiling
 from perfmodel.targets.blaze.cuts.choose import CUTTER
 from perfmodel.targets.blaze.tiler.choose import TILER as VENDOR
+from perfmodel.targets.blaze.tiler.groups import with_groups
 from perfmodel.targets.blaze.weights.tiler import with_weights
 from perfmodel.targets.catlass.square import TILER as SQUARE
 from perfmodel.targets.fused import complete_fused
@@ -21,7 +22,7 @@ def _square_or_streamk(shape: Shape, given: Choice) -> Choice:
     return (VENDOR if given.get("scheduler") == "streamk" else SQUARE).choose(shape, given)
 
 
-_PUBLISHED = with_weights(VENDOR)
+_PUBLISHED = with_groups(with_weights(VENDOR))
 _UNPUBLISHED = with_weights(SQUARE._replace(choose=_square_or_streamk))
 
 

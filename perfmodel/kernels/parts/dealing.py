@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from perfmodel.arithmetic import ceil_div, round_up
-from perfmodel.kernels.legality import cuts_each_batch
+from perfmodel.kernels.legality import GROUP_CUTS, cuts_each_batch
+from perfmodel.kernels.parts.group_cuts import halved_height, spread_widths
 from perfmodel.kernels.parts.orders import block_owners, locate
 from perfmodel.kernels.parts.tasks import Tasks, spread
 from perfmodel.kernels.schedule import Schedule
@@ -45,7 +46,7 @@ def evened(extent: Any, side: int, count: Any, unit: int) -> tuple[Any, Any]:
     return whole, round_up(ceil_div(extent - whole * side, count), unit)
 
 
-def along(place: Any, extent: Any, side: int, even: int, unit: int) -> tuple[Any, Any]:
+def along(place: Any, extent: Any, side: Any, even: int, unit: int) -> tuple[Any, Any]:
     """The start and the length of tiles, from their places along one axis."""
     start = place * side
     if even > 1:
@@ -59,6 +60,8 @@ def along(place: Any, extent: Any, side: int, even: int, unit: int) -> tuple[Any
 def tiles(s: Schedule) -> Tasks:
     """The L1 tiles of every matrix in the scheduler's order, each with its core."""
     t, (tasks, count) = s.tiling, matrices(s)
+    if t.scheduler in GROUP_CUTS:
+        return cut_groups(tasks, s)
     height, width, n = s.l1_rows, s.l1_columns, s.units.columns
     rows, columns = ceil_div(tasks.m, height), ceil_div(n, width)
     if not s.problem.groups and s.problem.batch == 1:
@@ -77,6 +80,23 @@ def tiles(s: Schedule) -> Tasks:
         tasks.core = (number if t.scheduler == "per_batch" else position) % t.cores_used
     if t.dealing == "contiguous":  # each core has as many tiles, but they follow one another
         tasks.core = np.sort(tasks.core)
+    return tasks
+
+
+def cut_groups(groups: Tasks, s: Schedule) -> Tasks:
+    """Row after row of tiles, for the schedulers that set the tiles' sizes too."""
+    t, n = s.tiling, s.units.columns
+    heights = np.broadcast_to(s.l1_rows, len(groups.m))
+    if t.scheduler == "halved":
+        heights = halved_height(groups.m, s.l1_rows)
+        widths = np.diff(np.arange(0, n, s.l1_columns), append=n)
+    else:
+        widths = np.array(spread_widths(s.units, t.l1_n // s.units.windows, t.cores_used))
+    group, number = spread(ceil_div(groups.m, heights) * len(widths))
+    tasks, (row, column) = groups.take(group), np.divmod(number, len(widths))
+    top, tasks.m = along(row, tasks.m, heights[group], t.even_m, s.units.m)
+    tasks.row, tasks.core = tasks.row + top, np.arange(len(number)) % t.cores_used
+    tasks.column, tasks.n = (widths.cumsum() - widths)[column], widths[column]
     return tasks
 
 

@@ -11,10 +11,12 @@ from perfmodel.kernels.family import Family
 from perfmodel.kernels.plan import Plan
 from perfmodel.problem.dtypes import DTYPES
 from perfmodel.targets.target import Choices
+from perfmodel.tiler.shape import Choice
 
 Needs = dict[str, Callable[[Family], bool]]
 Limits = dict[str, Callable[[Any, Family], Any]]
 Rules = dict[str, Callable[[Any, Plan], bool]]
+Settle = Callable[[Choice, Family], Choice]
 
 WINDOW = 4  # tile rows in a band. It is a constant of the kernels, and no field of a TilingData
 ACCUMULATOR_BYTES = 4
@@ -59,6 +61,11 @@ WHOLE_TILES: Choices = {"tail_split": (False,), "tail_m": (1,), "tail_n": (1,)}
 TO_VECTOR_CORES: Choices = {"output": ("ub",), "ub_buffers": (1,)}
 STREAMK: Choices = {name: values for name, values in PLAIN.items() if name != "split_k"}
 STREAMK |= WHOLE_TILES | {"scheduler": ("streamk",)}
+
+
+def as_settled(settle: Settle) -> Callable[[Any, Plan], bool]:
+    """The rule that a tiling has the values that its kernel chooses for itself."""
+    return lambda t, plan: settle(vars(t), plan.units).items() <= vars(t).items()
 
 
 def size(units: Family, elements: Any) -> Any:

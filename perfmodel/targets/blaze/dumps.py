@@ -44,6 +44,7 @@ _NAMES = {
         *("cubeNumBlocksM", "cubeNumBlocksN", "weightL2Cacheable", "AL1Pingpong", "BL1Pingpong"),
         *("mainBlockL1Size", "firstTailBlockL1Size", "secondTailBlockL1Size"),
         *("mainBlockCount", "firstTailBlockCount", "secondTailBlockCount"),
+        *("mainBlockSize", "firstTailBlockSize", "secondTailBlockSize"),
         *("groupSize", "isPertoken", "alpha", "beta"),
     ),
     "",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from perfmodel.kernels.family import Family
 from perfmodel.problem.matmul import Matmul
 from perfmodel.targets.blaze import in_place, syrk, transposed
+from perfmodel.targets.blaze.experts import EXPERTS
 from perfmodel.targets.blaze.floats import FUSED, UNFUSED
 from perfmodel.targets.blaze.grouped import GROUPED
 from perfmodel.targets.blaze.quantised import QUANTISED
@@ -16,7 +17,7 @@ from perfmodel.tiler.shape import Choice
 Serving = tuple[LibraryKernel, Choices]
 
 KERNELS = (
-    *(*FUSED, *UNFUSED, *QUANTISED, *GROUPED, *WEIGHTS),
+    *(*FUSED, *UNFUSED, *QUANTISED, *GROUPED, *WEIGHTS, *EXPERTS),
     *(syrk.KERNEL, *in_place.KERNELS, *transposed.KERNELS),
 )
 
@@ -30,7 +31,7 @@ def shortlist(problem: Matmul) -> tuple[LibraryKernel, ...]:
     if problem.trans_batch_a or problem.trans_batch_c:
         return transposed.KERNELS
     if problem.converts_weights:
-        return WEIGHTS
+        return EXPERTS if problem.groups else WEIGHTS
     if not is_plain(problem):  # an operator that no list above is for
         return ()
     if problem.groups:

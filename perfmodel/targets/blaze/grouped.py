@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from perfmodel.arithmetic import ceil_div, last_extent
 from perfmodel.kernels.family import Family
-from perfmodel.kernels.plan import Plan
 from perfmodel.targets.blaze import conditions as common
 from perfmodel.targets.blaze import float_conditions as floats
 from perfmodel.targets.blaze import grouped_data as data
@@ -16,8 +16,8 @@ from perfmodel.targets.blaze.quantised import scales_that_fit
 from perfmodel.targets.target import Choices, LibraryKernel, Purpose
 from perfmodel.tiler.shape import Choice
 
-_KERNELS = "ops-transformer/gmm/grouped_matmul/op_kernel/arch35"
-_QUANT = f"{_KERNELS}/quant_adaptive_sliding_window_templates"
+KERNELS = "ops-transformer/gmm/grouped_matmul/op_kernel/arch35"
+_QUANT = f"{KERNELS}/quant_adaptive_sliding_window_templates"
 _MOST_GROUPS = 1024
 _MX_LINE = 256  # elements
 _LINE = 128  # elements. The kernels on the Matmul API cut a contiguous axis no finer
@@ -38,6 +38,32 @@ GROUPS: common.Needs = {
 }
 _FLOATS = floats.FLOATS | GROUPS
 _FLOATS |= {"writes C in A's type, and has no hf32": lambda u: u.problem.c_dtype == u.a_type.name}
+_FLOATS |= {
+    "needs k and n of NZ weights in whole fractals of 32 bytes": lambda u: (
+        u.problem.b_format == "ND" or u.problem.k % u.c0 == u.problem.n % u.c0 == 0
+    )
+}
+
+
+def _takes_nz(units: Family) -> bool:
+    problem = units.problem
+    if problem.a_dtype == "int8":
+        return problem.c_dtype != "int8"
+    types = {problem.a_dtype, problem.b_dtype}
+    return types in ({"fp8_e4m3"}, {"mxfp8"}, {"mxfp4"}) and problem.descale != "per_token"
+
+
+_QUANTISED = GROUPS | {
+    "has a bias only for int8 and fp4": lambda u: (
+        not u.problem.bias or u.problem.a_dtype in ("int8", "mxfp4")
+    ),
+    "takes NZ weights in int8 unless C is too, in e4m3 unless per_token, or in fp4": lambda u: (
+        u.problem.b_format == "ND" or _takes_nz(u)
+    ),
+    "writes int8 only with descale = per_channel": lambda u: (
+        u.problem.c_dtype != "int8" or u.problem.descale == "per_channel"
+    ),
+}
 _ON_M: common.Needs = {Purpose("is for groups along M"): lambda u: u.problem.group_axis == "m"}
 _FP8_ON_K: common.Needs = {
     "splits K only for fp8 and hif8": lambda u: (
@@ -74,9 +100,7 @@ def own_pieces(fields: Choice, units: Family, contiguous: int = 0) -> Choice:
 
 
 def _own_pieces_rules(contiguous: int) -> common.Rules:
-    def holds(t: Any, plan: Plan) -> bool:
-        return own_pieces(vars(t), plan.units, contiguous) == {name: t[name] for name in _TAIL}
-
+    holds = common.as_settled(partial(own_pieces, contiguous=contiguous))
     name = "chooses the last wave's pieces itself; leave tail_m and tail_n open"
     return quant.NESTED | {name: holds}
 
@@ -93,22 +117,17 @@ def _mx_ways(fields: Choice, units: Family) -> Choice:
     return own | {"l2_bypass": "b" if rows == 1 and aligned else "none"}
 
 
-def _has_mx_ways(t: Any, plan: Plan) -> bool:
-    return all(t[name] == value for name, value in _mx_ways(vars(t), plan.units).items())
-
-
-def _third_slot_fits(t: Any, plan: Plan) -> bool:
+def third_slot_fits(t: Any, units: Family) -> bool:
     """A third slot of A lies in one half of L1, and a third of B in the other."""
-    units = plan.units
     a, b = common.size(units, t.base_m * t.l1_k_a), common.size(units, t.base_n * t.l1_k_b)
     scales = (t.base_m + t.base_n) * quant.scale_bytes(units, t.scale_l1_k)
     half = a + b + scales + common.bias_bytes(units, t.base_n)
-    return t.l1_buffers < 3 or half + max(a, b) <= plan.hw.buffers.l1 // 2
+    return half + max(a, b) <= units.hw.buffers.l1 // 2
 
 
 FLOATS = LibraryKernel(
     name="the grouped kernel",
-    source=f"{_KERNELS}/non_quant/grouped_matmul_kernel_arch35.h",
+    source=f"{KERNELS}/non_quant/grouped_matmul_kernel_arch35.h",
     needs=_FLOATS | common.NO_EPILOGUE,
     choices=_float_choices,
     limits=floats.STREAMS,
@@ -123,7 +142,7 @@ FLOATS = LibraryKernel(
 CUBE = LibraryKernel(
     name="the grouped cube kernel",
     source=f"{_QUANT}/gqmm_cube_tensor_api_kernel.h",
-    needs=quant.descaled("none", "per_tensor", "per_channel") | GROUPS | _ON_M,
+    needs=quant.descaled("none", "per_tensor", "per_channel") | _QUANTISED | _ON_M,
     choices=lambda u: common.PLAIN,
     own_depths=lambda u: True,
     settle=own_pieces,
@@ -138,7 +157,7 @@ CUBE_ON_K = replace(
     source=f"{_QUANT}/gqmm_cube_on_the_fly.h",
     needs=quant.descaled("none", "per_tensor", "per_channel")
     | {"takes descale = per_tensor": lambda u: u.problem.descale == "per_tensor"}
-    | GROUPS
+    | _QUANTISED
     | _FP8_ON_K
     | {Purpose("is for groups along K"): lambda u: u.problem.group_axis == "k"},
     limits=quant.PACKED,
@@ -149,7 +168,7 @@ MIX = replace(
     CUBE_ON_K,
     name="the grouped per-token kernel",
     source=f"{_QUANT}/gqmm_mix_online_dynamic.h",
-    needs=quant.descaled("per_token") | GROUPS | _FP8_ON_K,
+    needs=quant.descaled("per_token") | _QUANTISED | _FP8_ON_K,
     choices=lambda u: common.PLAIN | common.TO_VECTOR_CORES,
     limits=quant.PACKED | quant.FITS_UB,
 )
@@ -172,7 +191,13 @@ MX = replace(
     CUBE,
     name="the grouped MX kernel",
     source=f"{_QUANT}/gqmm_tensor_api_mx_kernel.h",
-    needs=quant.MX | GROUPS,
+    needs=quant.MX
+    | _QUANTISED
+    | {
+        "takes fp4 only in groups along M, and with k over 2": lambda u: (
+            u.a_type.bits == 8 or (u.problem.group_axis == "m" and u.problem.k > 2)
+        )
+    },
     choices=lambda u: (
         common.PLAIN | quant.BYPASS_B | {"l1_buffers": (2,) if u.problem.trans_a else (2, 3)}
     ),
@@ -185,8 +210,10 @@ MX = replace(
     rules=_own_pieces_rules(0)
     | quant.MX_SCALES
     | {
-        "needs a third slot of A, and of B, to fit a half of L1": _third_slot_fits,
-        "chooses even_m and l2_bypass itself; leave them open": _has_mx_ways,
+        "needs a third slot of A, and of B, to fit a half of L1": lambda t, p: (
+            t.l1_buffers < 3 or third_slot_fits(t, p.units)
+        ),
+        "chooses even_m and l2_bypass itself; leave them open": common.as_settled(_mx_ways),
     },
 )
 

@@ -30,6 +30,11 @@ def group_values(problem: Matmul) -> Values:
     }
 
 
+def group_shapes(problem: Matmul) -> Values:
+    values = {f"{axis}List[0]": problem[axis] for axis in "mkn"}
+    return values | {f"{problem.group_axis}List[0]": _FROM_GROUP_LIST}
+
+
 def group_list_note(problem: Matmul) -> str:
     listed = ", ".join(map(str, group_numbers(problem.groups or "")))
     return f"the input groupList is {{{listed}}}"
@@ -51,10 +56,8 @@ def floats(plan: Plan) -> str:
 
 
 def _quantised(plan: Plan) -> Values:
-    problem = plan.problem
-    values = {f"{axis}List[0]": problem[axis] for axis in "mkn"}
-    values[f"{problem.group_axis}List[0]"] = _FROM_GROUP_LIST
-    return values | dict(zip(("aQuantMode", "bQuantMode"), quant_modes(problem), strict=True))
+    modes = zip(("aQuantMode", "bQuantMode"), quant_modes(plan.problem), strict=True)
+    return group_shapes(plan.problem) | dict(modes)
 
 
 def mx(plan: Plan) -> str:

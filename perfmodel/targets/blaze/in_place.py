@@ -91,7 +91,6 @@ GROUPED_MX = replace(
     name="the grouped MX in-place add",
     source=f"{_GROUPED}/qgmm_inplace_add_cube_on_the_fly.h",
     needs=_ON_K | quant.MX_INPUTS,
-    own_depths=lambda u: False,
     rules={**grouped.CUBE_ON_K.rules, **quant.SCALES_IN_STEPS},
     write=_write_grouped,
 )

@@ -14,12 +14,13 @@ from perfmodel.targets.blaze.mc2 import blocks_of, fused_kernel, read_cut, witho
 from perfmodel.targets.blaze.reading import read
 from perfmodel.targets.blaze.structs import Values
 from perfmodel.targets.blaze.tiler.choose import TILER
+from perfmodel.targets.blaze.tiler.groups import with_groups
 from perfmodel.targets.blaze.weights.tiler import with_weights
 from perfmodel.targets.fused import block_plan, block_problem, cut_family
 from perfmodel.targets.target import Target
 from perfmodel.tiler.shape import Choice
 
-_TILER = with_weights(TILER)
+_TILER = with_groups(with_weights(TILER))
 
 
 def _write_block(plan: Plan) -> str:

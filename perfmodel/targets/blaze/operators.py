@@ -129,7 +129,7 @@ TRANSPOSED_QUANT = Operator(
 ADD = Operator(
     "QuantBatchMatmulInplaceAdd",
     _TRANSPOSES | {"kernel": (4, ("cube", "cube_full_load", "unbatched", "unbatched_full_load"))},
-    (structs.ADD, structs.QUANT_UNBATCHED),
+    (structs.ADD, structs.MX_ADD),
 )
 GROUPED_ADD = Operator(
     "QuantGroupedMatmulInplaceAdd",
@@ -154,10 +154,24 @@ WEIGHT_QUANT = Operator(
     },
     (weights.SPLIT, weights.GROUPS),
 )
+EXPERTS = Operator(
+    "GroupedMatmul",
+    {
+        "nz": (4, _SWITCH),
+        "offset": (4, (False, "a bias", True)),
+        "result_scales": (4, ("none",)),
+        "antiquant": (4, ("absent", "per_tensor", "per_channel", "per_group", "none")),
+        **_GROUPED_TRANSPOSES,
+        "loads": (4, (*_LOADS, (384, 3), (256, 2), "by tile")),
+        "weight_list": (1, _SWITCH),
+        "template": (4, ("default", "split_k", "resplit", "basic")),
+    },
+    (structs.EXPERTS,),
+)
 MX_A8W4 = QUANT_V4._replace(structs=(weights.SWAT,))
 OPERATORS = (
     *(MATMUL, BATCH, FUSED, QUANT, QUANT_V4, ACTIVATION, GROUPED, GROUPED_QUANT, SYRK),
-    *(TRANSPOSED, TRANSPOSED_QUANT, ADD, GROUPED_ADD, WEIGHT_QUANT, MX_A8W4),
+    *(TRANSPOSED, TRANSPOSED_QUANT, ADD, GROUPED_ADD, WEIGHT_QUANT, MX_A8W4, EXPERTS),
 )
 
 
@@ -171,7 +185,7 @@ def operator_of(problem: Matmul) -> Operator:
     if problem.trans_batch_a or problem.trans_batch_c:
         return TRANSPOSED_QUANT if quantised else TRANSPOSED
     if problem.converts_weights:
-        return MX_A8W4 if quantised else WEIGHT_QUANT
+        return EXPERTS if problem.groups else MX_A8W4 if quantised else WEIGHT_QUANT
     if problem.groups:
         return GROUPED_QUANT if quantised else GROUPED
     if not quantised:

@@ -92,7 +92,7 @@ def _l1_use(t: Any, units: Family, scale_k: Any) -> tuple[Any, Any, Any]:
     beside = (rows + t.l1_n) * scale_bytes(units, scale_k)
     if not units.per_block:
         beside = beside + common.bias_bytes(units, t.l1_n)
-    if problem.descale == "per_channel":
+    if problem.descale == "per_channel" and units.fixpipe_finishes:
         beside = beside + t.l1_n * DTYPES["descale64"].bits // 8
     return slot, beside, held * t.l1_m * (size(units, whole) + scale_bytes(units, whole))
 
@@ -139,7 +139,8 @@ def weights_in_lines(units: Family) -> bool:
 
 def _nested_depths(t: Any, plan: Plan) -> bool:
     shallow, deep = sorted((t.l1_k_a, t.l1_k_b))
-    nested = deep % shallow == 0 or plan.units.per_block
+    covers_k = bool(plan.problem.groups) and deep >= plan.problem.k
+    nested = deep % shallow == 0 or plan.units.per_block or covers_k
     return plan.held_a or deep == shallow or (t.l1_buffers < 4 and nested)
 
 
@@ -217,7 +218,9 @@ MX_SCALES: Rules = {
     ),
 }
 SCALES_IN_STEPS: Rules = {
-    f"loads scales every 1 to {MOST_SCALE_STEPS} whole L1 steps": lambda t, p: (
-        t.scale_l1_k % t.l1_k_a == 0 and t.scale_l1_k <= MOST_SCALE_STEPS * t.l1_k_a
+    f"loads scales every 1 to {MOST_SCALE_STEPS} whole L1 steps": lambda t, p: all(
+        (t.scale_l1_k % depth == 0 or t.scale_l1_k >= p.problem.k)
+        and t.scale_l1_k <= MOST_SCALE_STEPS * depth
+        for depth in (t.l1_k_a, t.l1_k_b)
     )
 }

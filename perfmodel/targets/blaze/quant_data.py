@@ -31,8 +31,8 @@ def quant_modes(problem: Matmul) -> tuple[int, int]:
 def scale_notes(problem: Matmul) -> list[str]:
     """What the caller must pass for the kernel to compute this problem."""
     a_mode, b_mode = quant_modes(problem)
-    if a_mode == PER_TOKEN and problem.bias and problem.a_dtype != "int8":
-        return ["this kernel adds the bias after the scales, and not before them"]
+    if problem.split_on == "k" and problem.descale == "per_tensor":
+        return ["pass the scale as float32"]  # with uint64, the library has no such key
     if b_mode == PER_TENSOR and problem.descale == "none":
         return ["pass a uint64 scale of 1"]
     return ["pass the scale as uint64"] if a_mode == NONE != b_mode else []

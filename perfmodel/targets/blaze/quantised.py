@@ -23,6 +23,13 @@ _UNPACKED_OR_PLAIN_A: common.Needs = {
     )
 }
 
+_PER_TOKEN = quant.descaled("per_token") | common.NO_GROUPS
+_PER_TOKEN |= {
+    "adds the bias of fp8 or hif8 after the scales, where this problem adds it before them": (
+        lambda u: not u.problem.bias or u.problem.a_dtype == "int8"
+    )
+}
+
 
 def _mx_choices(units: Family) -> Choices:
     return quant.usual(units) | {"l1_buffers": (2, 3, 4)}
@@ -79,8 +86,7 @@ MIX_NZ = replace(
     CUBE,
     name="the per-token kernel for NZ weights",
     source=f"{_V3}/qbmm_mix_tensor_api_blaze.h",
-    needs=quant.descaled("per_token")
-    | common.NO_GROUPS
+    needs=_PER_TOKEN
     | {
         Purpose(
             "is for an untransposed A and NZ weights: e4m3, hif8, or int8 into bf16"
@@ -94,9 +100,7 @@ MIX = replace(
     CUBE,
     name="the per-token kernel",
     source=f"{_V3}/qbmm_mix_online_dynamic.h",
-    needs=quant.descaled("per_token")
-    | common.NO_GROUPS
-    | {"leaves NZ weights to their own kernel": lambda u: not takes_mix_nz(u)},
+    needs=_PER_TOKEN | {"leaves NZ weights to their own kernel": lambda u: not takes_mix_nz(u)},
     choices=_mix_choices,
     limits=quant.PACKED | quant.FITS_UB,
     rules=common.WHOLE_STEPS | quant.NESTED | quant.EDGES,

@@ -11,7 +11,7 @@ from perfmodel.kernels.catalogue import family_of
 from perfmodel.kernels.family import Family
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
-from perfmodel.targets.blaze import structs
+from perfmodel.targets.blaze import expert_data, structs
 from perfmodel.targets.blaze.dumps import MEMBERS, Dump, dumps_in
 from perfmodel.targets.blaze.entries import kernel_for
 from perfmodel.targets.blaze.float_data import BYPASSES
@@ -117,6 +117,8 @@ def tiling_of(values: Values, problem: Matmul, hw: Hardware) -> Choice:
     # The host leaves a member at 0 where its kernel does not read it.
     fields: Choice = {field: values[name] for name, field in _FIELDS.items() if values.get(name)}
     fields |= {"fold_batch": folds} | _depths(values) | _bypass(values)
+    if problem.converts_weights and problem.groups:
+        return _as_run(expert_data.read(values, key, fields, units), units, False)
     if problem.converts_weights and not problem.a_type.is_mx:
         return _as_run(on_grid(values, fields, problem), units, False)
     fields |= _kind(values, key, fields, units)

@@ -186,6 +186,22 @@ GROUPED_MX = Struct("GMMQuantBasicApiTilingData", _GROUP_PARAMS + _GROUP_TILE)
 GROUPED_QUANT = Struct(
     "GMMQuantTilingData", _GROUP_PARAMS + _GROUP_SHAPES + within("mmTilingData", CUBE_TILING)
 )
+EXPERTS = Struct(
+    "GMMWeightQuantTilingData",
+    within(
+        "gmmWeightQuantParam",
+        members("groupNum coreNum")
+        + members("kSize nSize", "Q")
+        + members("singleX singleWeight singleY groupType groupListType hasBias", "b")
+        + members("cubeNumBlocksN reserved", "B")
+        + members("groupSize mainBlockSize")
+        + members("mainBlockCount", "Q")
+        + members("firstTailBlockSize secondTailBlockSize", "H")
+        + members("firstTailBlockCount secondTailBlockCount", "H"),
+    )
+    + _GROUP_SHAPES
+    + within("mmTilingData", CUBE_TILING),
+)
 
 # ops-nn: matmul/gemm_syrk and matmul/quant_batch_matmul_inplace_add
 SYRK = Struct(
@@ -193,6 +209,7 @@ SYRK = Struct(
     members("m n k batch baseBlock baseK kL1 usedCoreNum") + members("alpha beta", "f"),
 )
 ADD = QUANT._replace(name="QuantBatchMatmulInplaceAddTilingData")
+MX_ADD = QUANT_UNBATCHED._replace(name="QuantBatchMatmulInplaceAddTensorAPIWithoutBatchTilingData")
 
 # ops-transformer: gmm/quant_grouped_matmul_inplace_add
 _LIST_TYPE = members("groupListType reserved1", "B") + members("reserved2", "H")

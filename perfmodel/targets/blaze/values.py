@@ -63,5 +63,6 @@ def scale_steps(plan: Plan) -> Values:
     one each for their tiles along M and N."""
     if not plan.units.mx:
         return {}
-    steps = plan.tiling.scale_l1_k // plan.tiling.l1_k_a
-    return {"mxTypePara": int.from_bytes((steps, steps, 1, 1), "little")}
+    t = plan.tiling
+    steps = (ceil_div(t.scale_l1_k, depth) for depth in (t.l1_k_a, t.l1_k_b))
+    return {"mxTypePara": int.from_bytes((*steps, 1, 1), "little")}

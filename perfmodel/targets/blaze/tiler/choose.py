@@ -17,7 +17,7 @@ from perfmodel.tiler.complete import DEPTHS, TAIL, TILE, Tiler
 from perfmodel.tiler.shape import Choice, QuantShape, Shape
 
 _ORDER = ("scheduler", "grid_m", "swizzle_offset", "split_k", *TAIL)
-_DEALING = (*_ORDER, "swizzle_direction", "tail_split", "full_load", "segment_k")
+DEALING = (*_ORDER, "swizzle_direction", "tail_split", "full_load", "segment_k")
 # Fields that a kernel may fix, whatever its tiler writes.
 _PIPELINE = (
     *("scheduler", "base_k", "l1_buffers", "l0c_buffers", "ub_buffers", "unit_flag"),
@@ -30,7 +30,7 @@ def _proposals(shape: Shape, given: Choice) -> Iterator[Choice]:
     if shape.problem.syrk:
         yield syrk.choose(shape)
         return
-    if shape.problem.trans_batch_c and given.keys().isdisjoint(_DEALING) and is_served(shape.units):
+    if shape.problem.trans_batch_c and given.keys().isdisjoint(DEALING) and is_served(shape.units):
         yield transposed.choose(shape)
     rules: Any = quant if isinstance(shape, QuantShape) else matmul
     may_split = given.keys().isdisjoint(_ORDER) and not given.get("segment_k")
@@ -40,7 +40,7 @@ def _proposals(shape: Shape, given: Choice) -> Iterator[Choice]:
         return
     if may_split and rules.wants_streamk(shape):
         yield rules.streamk(shape)
-    free = given.keys().isdisjoint((*TILE, *DEPTHS, *_DEALING, "iter_batch_l1"))
+    free = given.keys().isdisjoint((*TILE, *DEPTHS, *DEALING, "iter_batch_l1"))
     if free and shape.problem.batch > 1 and rules is matmul:
         yield from filter(None, [batches.runs(shape)])
         yield from batches.tiled(shape)
@@ -50,7 +50,7 @@ def _proposals(shape: Shape, given: Choice) -> Iterator[Choice]:
         yield rules.data_parallel(shape, "none")
 
 
-def _as_run(kernel: LibraryKernel, choices: Choices, choice: Choice, shape: Shape) -> Choice:
+def as_run(kernel: LibraryKernel, choices: Choices, choice: Choice, shape: Shape) -> Choice:
     """The tiler's choice, with what the kernel fixes or decides for itself."""
     units, own = shape.units, dict(choice)
     if own["base_n"] % units.n:  # an MX result is cut in whole blocks of its scales
@@ -78,19 +78,18 @@ def _choose(shape: Shape, given: Choice) -> Choice:
         return first
     for choice in chain([first], proposals):
         if found := kernel_for(shape.units, choice, given):
-            return _as_run(*found, choice, shape)
+            return as_run(*found, choice, shape)
         if choice is first and not is_served(shape.units):
             break
     return first
 
 
 def _published(plan: Plan) -> bool:
-    """Fused and grouped problems go to operators whose own tilers are not followed."""
+    """Fused problems go to operators whose own tilers are not followed."""
     problem = plan.problem
     if problem.syrk or problem.trans_batch_a or problem.trans_batch_c or problem.accumulate:
-        own_tiler = problem.syrk or (not problem.accumulate and transposed.is_followed(problem))
-        return own_tiler and is_served(plan.units)
-    return problem.function.exact and not (plan.units.mx_out or problem.groups)
+        return is_served(plan.units)
+    return problem.function.exact and not plan.units.mx_out
 
 
 TILER = Tiler(_choose, lambda shape, given: {}, _published)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from perfmodel.arithmetic import ceil_div, last_extent, round_up
 from perfmodel.problem.dtypes import SCALE_BLOCK
 from perfmodel.targets.blaze.tiler.quant_l1 import widest_doubled
-from perfmodel.targets.blaze.tiler.start import START
+from perfmodel.targets.blaze.tiler.start import START, tile_for_each_core
 from perfmodel.tiler.shape import QuantShape, Tile
 from perfmodel.tiler.usual import raise_in_turn
 
@@ -31,24 +31,7 @@ def _fill_cores(shape: QuantShape, tile: Tile) -> Tile:
     if most[0] * most[1] < quota and not shape.nt:
         return tile
     first = 0 if most[0] < most[1] or (most[0] == most[1] and shape.trans_b) else 1
-    sides, counts = [0, 0], [0, 0]
-    sides[first] = shape.side(first, shape.count(first, tile[first]))
-    counts[first] = shape.count(first, sides[first])
-    counts[1 - first] = max(quota // counts[first], 1)
-    sides[1 - first] = shape.side(1 - first, counts[1 - first])
-    for long, short in ((1, 0), (0, 1)):
-        while (
-            sides[long] >= 2 * sides[short]
-            and counts[long] < quota // 2
-            and sides[long] != shape.coarse[long]
-        ):
-            before = list(sides)
-            sides[short] = shape.side(short, quota // (2 * counts[long]))
-            sides[long] = shape.side(long, 2 * counts[long])
-            counts = [shape.count(axis, sides[axis]) for axis in (0, 1)]
-            if sides == before:
-                break
-    a, b = sides
+    a, b = tile_for_each_core(shape.lengths, tile[:2], shape.coarse, quota, first)
     if shape.mx and shape.nt and b % 128 and _better_exchanged(shape, a, b):
         a, b = b, a
     plain = 32 if shape.tn else 128

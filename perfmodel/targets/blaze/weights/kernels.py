@@ -23,7 +23,7 @@ _V4 = "ops-nn/matmul/quant_batch_matmul_v4/op_kernel/arch35"
 _LONGEST = group_search.LONGEST_SIDE
 _ONE_PRODUCT: common.Needs = common.ON_950 | common.NO_GROUPS | common.NO_BATCH | common.NO_EPILOGUE
 _ONE_PRODUCT |= {"has no descale": lambda u: u.problem.descale == "none"}
-_WEIGHT_ONLY: common.Needs = _ONE_PRODUCT | {
+FLOAT_ACTIVATIONS: common.Needs = {
     Purpose("is for fp16 or bf16 activations"): lambda u: not u.mx,
     "takes no trans_a": lambda u: not u.problem.trans_a,
     "writes A's type": lambda u: u.problem.c_dtype == u.problem.a_dtype,
@@ -36,6 +36,7 @@ _WEIGHT_ONLY: common.Needs = _ONE_PRODUCT | {
         (u.problem.k if u.problem.trans_b else u.problem.n) * u.problem.b_type.bits % 8 == 0
     ),
 }
+_WEIGHT_ONLY = _ONE_PRODUCT | FLOAT_ACTIVATIONS
 _ON_A_GRID: Choices = {
     name: values
     for name, values in common.PLAIN.items()
