@@ -5,10 +5,13 @@ import shlex
 import sys
 from pathlib import Path
 
+import click
 import pytest
 
 import perfmodel
 from perfmodel import Matmul, Tiling, load_hardware
+from perfmodel.cli.main import perfmodel as cli_commands
+from perfmodel.problem.vocabulary import FIELDS
 
 ROOT = Path(__file__).parents[1]
 RELEASED = ROOT / "tests" / "stored" / "release_0_2" / "manual.md"
@@ -35,8 +38,22 @@ def test_examples(page, cli, capsys, tmp_path, monkeypatch):
         elif language == "text" and printed:
             for line in block.splitlines():
                 assert re.search(re.escape(line).replace("…", ".*"), printed), line
-    for target in re.findall(r"\]\(([\w./]+)[#)]", text):
-        assert (page.parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", text):
+        linked = page.parent / target if target else page
+        assert linked.exists() and (not anchor or anchor in anchors(linked)), (target, anchor)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_command_s_own_flags_are_in_the_manual():
+    manual = "".join(page.read_text("utf-8") for page in PAGES[:-1])
+    for command in cli_commands.commands.values():
+        for flag in command.params:
+            if isinstance(flag, click.Option) and flag.name not in FIELDS:
+                assert any(name in manual for name in flag.opts), (command.name, flag.name)
 
 
 def test_every_public_name_is_in_the_manual():
