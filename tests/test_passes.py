@@ -65,6 +65,13 @@ def test_a_tied_head_is_timed_and_stored_once(tmp_path):
     assert only(False).weights_gib - only(True).weights_gib == 2 * 50257 * 768 / GIB
 
 
+def test_a_prefill_s_head_runs_on_one_token_of_each_prompt(cli, config):
+    done = cli("sweep --tokens 2,64 --head-tokens 4 --json --model", config)
+    heights = {(row["layer"], row["tokens"]): row["m"] for row in done.json}
+    assert [heights["lm_head", 2], heights["lm_head", 64], heights["qkv", 64]] == [2, 4, 64]
+    assert "every token" not in done.err
+
+
 def test_a_pass_with_a_failed_row_has_no_time(config):
     good, bad = sweep_model(config, quant_dtype="fp8", grid={"soc": ["950PR", "910B2"]})
     assert good.time_ms > 0 and bad.time_ms is None and bad.error.startswith("qkv: ")

@@ -16,12 +16,15 @@ if TYPE_CHECKING:
     from perfmodel.sweeps.models import ModelRows
     from perfmodel.sweeps.sweep import Sweep
 
-_LISTS = ("tokens", "tp", "ep", "dp")
+_LISTS = ("tokens", "tp", "ep", "dp", "head_tokens")
 _OTHERS = ("model_type", "routing", "quant_dtype", "collectives", "passes", "plot")
 flags = options.several(
     click.option("--model", metavar="config.json", help="sweep a Hugging Face model's matmuls"),
     click.option("--model-type", metavar="NAME", help="read the model as this architecture"),
     click.option("--tokens", metavar="LIST", help="a pass's tokens on each replica [default: 1]"),
+    click.option(
+        "--head-tokens", metavar="LIST", help="the most that the head runs on [default: all]"
+    ),
     click.option("--tp", metavar="LIST", help="the model's tensor-parallel degree [default: 1]"),
     click.option("--ep", metavar="LIST", help="the model's expert-parallel degree [default: 1]"),
     click.option(

@@ -24,8 +24,8 @@ def assumptions(model: Model, rows: Rows) -> Iterator[str]:
     )
     if any(row["layer"] == "kv_b" for row in rows):
         yield "kv_b runs as in prefill; in decode it is usually absorbed into batched matmuls"
-    if model.has_head:
-        yield "the head runs on every token; in prefill it usually runs on the last"
+    if any(row["layer"] == "lm_head" and "head_tokens" not in row for row in rows):
+        yield "the head runs on every token; for a prefill, give its prompts' count as head_tokens"
     sums = any(row.get("collectives") for row in rows)
     if sums:
         yield "an all-reduce is fused with each matmul whose K is divided"

@@ -28,7 +28,7 @@ from perfmodel.sweeps.sums import with_sums
 from perfmodel.targets.blaze.experts import layout_for
 
 MAX_PASSES = 10_000
-OWN = ("tokens", "tp", "ep", "dp", "routing", "quant_dtype", "collectives")
+OWN = ("tokens", "tp", "ep", "dp", "routing", "quant_dtype", "collectives", "head_tokens")
 # Inside a model, kernels come from the operator library, and each reads what the last one wrote.
 _DEFAULTS = {"tokens": 1, "tp": 1, "ep": 1, "routing": "random"}
 _IN_EVERY_ROW = {"trans_b": True, "launch": "library", "l2_state": "a_warm"}
@@ -83,8 +83,8 @@ def model_rows(
 ) -> ModelRows:
     """One device's matmuls of a Hugging Face model, with its degrees of parallelism.
 
-    `fields` are `routing`, `quant_dtype`, `collectives`, `launch`, `l2_state` and those of a
-    `Matmul` but its shape. A list, for any of them, gives the rows of each value.
+    `fields` are `routing`, `quant_dtype`, `collectives`, `head_tokens`, `launch`, `l2_state` and
+    those of a `Matmul` but its shape. A list, for any of them, gives the rows of each value.
     """
     fields |= {"tokens": tokens, "tp": tp, "ep": ep, "dp": dp}
     axes = take_axes({}, fields)
@@ -131,7 +131,7 @@ def _distinct(name: str, values: Any) -> list[Any]:
 
 
 def _checked(name: str, value: Any) -> Any:
-    if name in ("tokens", *Degrees._fields):
+    if name in ("tokens", "head_tokens", *Degrees._fields):
         return whole_number(name, value)
     if name == "routing":
         if word(value) not in ROUTINGS:
@@ -195,6 +195,8 @@ def _rows(
         row: dict[str, Any] = {"layer": name, "count": times}
         row |= {key: settings[key] for key in OWN if key in settings}
         row |= {"tp_axis": layer.tp_axis, "m": tokens, "n": n, "k": layer.k}
+        if name == "lm_head":
+            row["m"] = min(tokens, settings.get("head_tokens", tokens))
         if layer.batch > 1:
             row["batch"] = layer.batch
         if layer.experts:
