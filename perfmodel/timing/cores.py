@@ -7,7 +7,17 @@ import numpy as np
 from perfmodel.compiled import inlined, record, uint64, zero_records
 from perfmodel.program import isa
 from perfmodel.program.program import Program
-from perfmodel.timing.records import ALWAYS_SET, CORE, ENTRY, LAST_TICK, NEVER, RING
+from perfmodel.timing.memory import Memory
+from perfmodel.timing.records import (
+    ALWAYS,
+    ALWAYS_SET,
+    CORE,
+    ENTRY,
+    LAST_TICK,
+    NEVER,
+    RECORDED,
+    RING,
+)
 from perfmodel.timing.tournament import clear, empty_tournament
 
 # What cores share besides memory: how many are awake, and a barrier for each kind of core.
@@ -79,12 +89,16 @@ def wake(chip: Chip, c: int) -> None:
 
 
 @inlined
-def launch(code: Code, chip: Chip, first_tick: int) -> None:
+def launch(code: Code, chip: Chip, memory: Memory, first_tick: int, recording: bool) -> None:
     """Wake every core, before its first call."""
     clear(chip.requests)
     for c in range(len(chip.cores) - 1, -1, -1):
         core = chip.cores[c]
-        core.scalar, core.read, core.write = first_tick, NEVER, NEVER
+        core.scalar, core.requests[0], core.requests[1] = first_tick, NEVER, NEVER
+        core.waiting = ALWAYS | RECORDED * recording
+        sharer = c - chip.cube_cores if c >= 2 * chip.cube_cores else c
+        for writes in range(2):  # a cube core's two vector cores share their ports
+            memory.flows[2 * c + writes].port = 2 * sharer + writes
         core.call, core.last_call = code.core_calls[c] - 1, code.core_calls[c + 1]
         core.number, core.cube = c, c % chip.cube_cores
         chip.flags[c, TIME, ALWAYS_SET] = 1

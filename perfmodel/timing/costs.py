@@ -13,6 +13,7 @@ from perfmodel.program import isa
 from perfmodel.program.vector import CASTS, FIXED, PER_COLUMN, PER_ELEMENT, PER_ROW
 from perfmodel.timing import records
 from perfmodel.timing.figures import LEVEL_COUNT
+from perfmodel.timing.places import fix_grid, fix_place
 from perfmodel.timing.records import TICKS, ticks
 
 
@@ -86,18 +87,8 @@ def _describe_copy(
     copy.tensor, copy.bits, copy.phase = view[isa.BASE], _elements(operands, at) * bits, -1
     # Whole pitches move no start: a copy's costs are averaged over its runs.
     copy.phases = chip.phases & (pitch & -pitch) - 1
-    copy.bits_a_plane = view[isa.STRIDE] * bits % pitch_bits
-    copy.bits_a_row = view[isa.STRIDE + 1] * bits % pitch_bits
-    copy.bits_a_column = view[isa.STRIDE + 2] * bits % pitch_bits
-    box = operands[at]
     for axis in range(3):
-        copy.steps[axis] = view[isa.STEP + axis]
-    copy.plane, copy.origin_plane = box[isa.PLANE], box[isa.ORIGIN_PLANE]
-    copy.row, copy.origin_row = box[isa.ROW], box[isa.ORIGIN_ROW]
-    copy.column, copy.origin_column = box[isa.COLUMN], box[isa.ORIGIN_COLUMN]
-    copy.planes = (box[isa.PLANES] - 1) * view[isa.STEP] + 1
-    copy.rows = (box[isa.ROWS] - 1) * view[isa.STEP + 1] + 1
-    copy.columns = (box[isa.COLUMNS] - 1) * view[isa.STEP + 2] + 1
+        copy.strides[axis] = view[isa.STRIDE + axis] * bits % pitch_bits
 
 
 @inlined
@@ -159,8 +150,9 @@ def price(tables: Tables, prices: Prices, row: int, operation: Any, copy: Any) -
         if level == isa.GM or origin == isa.GM:
             in_gm = to if level == isa.GM else source
             _describe_copy(copy, in_gm, operands, storages, chip)
-            for axis in range(3):
-                copy.shifts[axis] = tables.shifts[in_gm, axis]
+            view = storages[operands[in_gm, isa.STORAGE]]
+            fix_place(copy, operands[in_gm], tables.shifts[in_gm], operation.turn, view)
+            fix_grid(copy, storages[copy.tensor])
             copy.path, copy.floor = origin * LEVEL_COUNT + level, ticks(max(path.floor, least))
             copy.atomic = instructions[row, isa.VALUE] != 0
             operation.kind, time = records.WRITE if level == isa.GM else records.READ, 0.0

@@ -12,54 +12,62 @@ import numpy as np
 from perfmodel.compiled import compiled, inlined, int64, uint32, uint64
 from perfmodel.program import isa
 from perfmodel.timing.memory import Memory, open_memory
-from perfmodel.timing.records import NONE
 
 READ, WRITE, ADD = range(3)  # an atomic add reads what it writes
+# Of a box's way through L2: the bits that it fetches, the dirty bits that it evicts, and the
+# `ready` and `arrives` of what others have fetched for it.
+Passage = tuple[int, int, int, int]
 _GOLDEN = 0x9E3779B9  # 2**32 over the golden ratio, whose multiples spread most evenly
 
 
 @inlined
-def _unlink(blocks: np.ndarray, block: Any) -> None:
-    older, newer = block.older, block.newer
-    blocks[older].newer, blocks[newer].older = newer, older
+def _unlink(ages: np.ndarray, index: int) -> None:
+    older, newer = ages[index].older, ages[index].newer
+    ages[older].newer, ages[newer].older = newer, older
 
 
 @inlined
-def make_newest(blocks: np.ndarray, index: int) -> None:
+def _link(ages: np.ndarray, index: int, head: int) -> None:
     """A set's head closes its ring: newer than the newest, and older than the oldest."""
-    block = blocks[index]
-    head = uint32(block.head - 1)
-    newest = blocks[head].older
-    if block.resident:
-        newest = block.older if newest == index else newest
-        _unlink(blocks, block)
-    block.older, block.newer = newest, head
-    blocks[newest].newer = blocks[head].older = index
+    newest = ages[head].older
+    ages[index].older, ages[index].newer = newest, head
+    ages[newest].newer = ages[head].older = index
+
+
+@inlined
+def make_newest(memory: Memory, index: int) -> None:
+    """For a block that is in its set."""
+    head = memory.blocks[index].head
+    _unlink(memory.ages, index)
+    _link(memory.ages, index, head)
 
 
 @inlined
 def _admit(memory: Memory, index: int, bits: int) -> int:
     """Take more of a block into its set, whose oldest bytes make room. Returns the dirty bits
     among those."""
-    l2, blocks, sets = memory.l2[0], memory.blocks, memory.figures[0].l2_sets
-    block, dirty = blocks[index], 0
+    l2, ages, sets = memory.l2[0], memory.ages, memory.figures[0].l2_sets
+    block, dirty = memory.blocks[index], 0
     if not block.head:
         l2.blocks_seen += 1
         block.head = 1 + ((l2.blocks_seen * _GOLDEN & 0xFFFFFFFF) * sets >> 32)
-    make_newest(blocks, index)
-    head = uint32(block.head - 1)
+    head = block.head
+    if block.resident:
+        _unlink(ages, index)
+    _link(ages, index, head)
     block.resident += bits
-    l2.room[head] -= bits
-    while l2.room[head] < 0:
-        block = blocks[blocks[head].newer]
-        dropped = min(block.resident, -l2.room[head])
+    room = l2.room[head] - bits
+    while room < 0:
+        oldest = ages[head].newer
+        block = memory.blocks[oldest]
+        dropped = min(block.resident, -room)
         written_back = min(block.dirty, dropped)
         block.resident -= dropped
         block.dirty -= written_back
-        l2.room[head] += dropped
-        dirty += written_back
+        room, dirty = room + dropped, dirty + written_back
         if block.resident == 0:
-            _unlink(blocks, block)
+            _unlink(ages, oldest)
+    l2.room[head] = room
     return dirty
 
 
@@ -76,23 +84,66 @@ def _taken(start: int, stop: int, step: int, first: int, size: int) -> int:
 
 
 @inlined
-def only_block(tensor: np.ndarray, corner: Any, copy: Any) -> int:
-    """The block in which a copy lies, as most do; or NONE if it may take several."""
-    high, wide = uint32(tensor[isa.BLOCK + 1]), uint32(tensor[isa.BLOCK + 2])
-    if tensor[isa.BLOCK] != 1 or copy.planes != 1 or high == 0 or wide == 0:
-        return NONE
-    r, down = corner[1] // high, corner[1] % high
-    c, across = corner[2] // wide, corner[2] % wide
-    if down + copy.rows > high or across + copy.columns > wide:
-        return NONE
-    index = (int64(corner[0]) * tensor[isa.GRID + 1] + int64(r)) * tensor[isa.GRID + 2]
-    return index + int64(c) + tensor[isa.FIRST_BLOCK]
-
-
-@inlined
 def is_whole(block: Any) -> bool:
     """Whether it is all there or on its way, so that to read it is only to `make_newest`."""
     return block.resident >= block.existing and block.resident != 0
+
+
+@inlined
+def _pass_block(
+    memory: Memory,
+    tensor: np.ndarray,
+    index: int,
+    bits: tuple[int, int],
+    access: int,
+    fetch: tuple[int, int],
+    so_far: Passage,
+) -> Passage:
+    """Pass part of a block through L2. `bits` are those of the part, and of the whole block."""
+    block, (part, whole) = memory.blocks[index], bits
+    fetched, evicted, ready, arrives = so_far
+    if tensor[isa.IS_INPUT]:
+        block.existing = whole
+    if access != READ:
+        if access == ADD:
+            fetched += max(min(part, block.existing - block.resident), 0)
+        block.existing = min(block.existing + part, whole)
+        block.dirty = min(block.dirty + part, whole)
+        entering = min(part, whole - block.resident)
+    else:
+        absent = block.existing - block.resident
+        entering = max(min(part * tensor[isa.READS_TO_A_FILL], absent), 0)
+        fetched += entering
+        if entering < part:
+            ready, arrives = max(ready, block.ready), max(arrives, block.arrives)
+        if tensor[isa.BYPASS]:
+            entering = 0
+        elif entering:
+            block.ready = fetch[0] + int(fetched * memory.figures[0].hbm_read / 8)
+            block.arrives = fetch[1]
+    if entering or block.resident:
+        evicted += _admit(memory, index, entering)
+    return fetched, evicted, ready, arrives
+
+
+@inlined
+def _side(tensor: np.ndarray, axis: int, number: int) -> int:
+    """The length of a block along an axis. The last may be short."""
+    size = tensor[isa.BLOCK + axis]
+    return min(size, tensor[isa.SHAPE + axis] - number * size)
+
+
+@inlined
+def touch_block(
+    memory: Memory, flow: Any, copy: Any, access: int, fetch: tuple[int, int]
+) -> Passage:
+    """`touch` for a copy that lies in one block."""
+    tensor = memory.storages[copy.tensor]
+    whole = tensor[isa.BITS]
+    for axis in range(3):
+        whole *= _side(tensor, axis, int64(flow.corner[axis] // copy.block[axis]))
+    index, bits = uint64(flow.block), (copy.bits, whole)
+    return _pass_block(memory, tensor, index, bits, access, fetch, (0, 0, 0, 0))
 
 
 @inlined
@@ -104,56 +155,31 @@ def touch(
     steps: tuple[int, int, int],
     access: int,
     fetch: tuple[int, int],
-) -> tuple[int, int, int, int]:
+) -> Passage:
     """Pass a box through L2. `fetch` is the point of HBM's service at which its misses begin, and
-    when they arrive. Returns the bits that it fetches, the dirty bits that it evicts, and the
-    `ready` and `arrives` of what others have fetched for it."""
-    blocks, per_byte = memory.blocks, memory.figures[0].hbm_read
-    fetched = evicted = ready = arrives = 0
+    when they arrive."""
+    passage = (0, 0, 0, 0)
     deep, high, wide = tensor[isa.BLOCK], tensor[isa.BLOCK + 1], tensor[isa.BLOCK + 2]
     plane_end, row_end = corner[0] + extent[0], corner[1] + extent[1]
     column_end = corner[2] + extent[2]
     p = _block_of(corner[0], deep)
     while p * deep < plane_end:
         planes = _taken(corner[0], plane_end, steps[0], p * deep, deep)
-        all_planes = min(deep, tensor[isa.SHAPE] - p * deep) * tensor[isa.BITS]
         r = _block_of(corner[1], high)
         while r * high < row_end:
             rows = _taken(corner[1], row_end, steps[1], r * high, high)
-            all_rows = min(high, tensor[isa.SHAPE + 1] - r * high)
+            all_rows = _side(tensor, 0, p) * _side(tensor, 1, r) * tensor[isa.BITS]
             c = _block_of(corner[2], wide)
             while planes * rows and c * wide < column_end:
                 columns = _taken(corner[2], column_end, steps[2], c * wide, wide)
-                part = planes * rows * columns * tensor[isa.BITS]
-                whole = all_planes * all_rows * min(wide, tensor[isa.SHAPE + 2] - c * wide)
+                bits = (planes * rows * columns * tensor[isa.BITS], all_rows * _side(tensor, 2, c))
                 index = (p * tensor[isa.GRID + 1] + r) * tensor[isa.GRID + 2] + c
                 index = uint64(index + tensor[isa.FIRST_BLOCK])
-                block = blocks[index]
-                if tensor[isa.IS_INPUT]:
-                    block.existing = whole
-                if access != READ:
-                    if access == ADD:
-                        fetched += max(min(part, block.existing - block.resident), 0)
-                    block.existing = min(block.existing + part, whole)
-                    block.dirty = min(block.dirty + part, whole)
-                    entering = min(part, whole - block.resident)
-                else:
-                    absent = block.existing - block.resident
-                    entering = max(min(part * tensor[isa.READS_TO_A_FILL], absent), 0)
-                    fetched += entering
-                    if entering < part:
-                        ready, arrives = max(ready, block.ready), max(arrives, block.arrives)
-                    if tensor[isa.BYPASS]:
-                        entering = 0
-                    elif entering:
-                        block.ready = fetch[0] + int(fetched * per_byte / 8)
-                        block.arrives = fetch[1]
-                if entering or block.resident:
-                    evicted += _admit(memory, index, entering)
+                passage = _pass_block(memory, tensor, index, bits, access, fetch, passage)
                 c += 1
             r += 1
         p += 1
-    return fetched, evicted, ready, arrives
+    return passage
 
 
 @compiled

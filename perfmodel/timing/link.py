@@ -163,6 +163,7 @@ def _touch(
         planes, count = planes * count, 1  # parts in successive planes are one box
     extent = (planes, rows * (step + 1) // steps - top, box[EXTENT + 2])
     fetch = (memory.hbm[0].served, now + memory.figures[0].hbm_latency)
+    access = l2.WRITE if side == DESTINATION else l2.READ
     fetched = evicted = ready = 0
     for part in range(first, count):
         corner = (
@@ -170,7 +171,7 @@ def _touch(
             box[CORNER + 1] + part * box[STRIDE + 1] + top,
             box[CORNER + 2] + part * box[STRIDE + 2],
         )
-        found = l2.touch(memory, tensor, corner, extent, (1, 1, 1), side == DESTINATION, fetch)
+        found = l2.touch(memory, tensor, corner, extent, (1, 1, 1), access, fetch)
         fetched, evicted, ready = fetched + found[0], evicted + found[1], max(ready, found[2])
     elements = (count - first) * extent[0] * extent[1] * extent[2]
     return elements * tensor[isa.BITS], fetched, evicted, ready

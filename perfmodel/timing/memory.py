@@ -10,40 +10,43 @@ from perfmodel.timing.records import NEVER, record
 from perfmodel.timing.tournament import clear, empty_tournament
 
 # A copy to or from GM. A run is a stretch of contiguous bytes, and runs are `pitch` apart.
-# The costs hold for a copy that starts `phase` bytes into a line; `bits_a_plane` and the like
-# say how far a step along each axis moves that start, and `phases` masks the bits of it that
-# matter. `on_miss` and `miss_latency` hold for a miss like the last, which takes `delay` to arrive.
+# The costs hold for a copy that starts `phase` bytes into a line; `strides` say how many bits a
+# step along each axis moves that start, and `phases` masks the bits of it that matter.
+# `on_miss` and `miss_latency` hold for a miss like the last, which takes `delay` to arrive.
 # `backlog` is HBM's time for as many such misses as may be in flight when the next copy begins.
-# `planes`, `rows` and `columns` reach from the first to the last, of which it takes every `steps`.
+# On each axis it starts at its `corner`, plus one of the call's `origins`, plus one of its `shifts`
+# for each pass, and takes every `steps` of its `extent`. A `block` of L2 is longer by its `slack`.
 COPY = record(
-    *[(name, "i8", (3,)) for name in ("on_hit", "on_miss")],
-    ("steps", "u4", (3,)),
+    *[(name, "i8", (3,)) for name in ("on_hit", "on_miss", "slack")],
+    *[(name, "u4", (3,)) for name in ("corner", "origins", "steps", "extent", "strides", "block")],
     ("shifts", "i4", (3,)),
     i8="""bits runs run_bytes pitch alignment stored_rows floor phase phases in_l2 backlog
-          delay last_fetched last_wait miss_latency""",
+          delay last_fetched last_wait miss_latency first_block blocks_a_plane blocks_a_row""",
     f8="aliasing streaming per_rows windows slowdown waste",
-    u4="""tensor plane row column planes rows columns
-          origin_plane origin_row origin_column bits_a_plane bits_a_row bits_a_column""",
+    u4="tensor",
     u1="path atomic",
 )
 
 # A flow's current transfer. A core gives its `start`, `operation` and `copy`, whose box begins at
-# `plane`, `row` and `column`, and lies in one `block` of L2 or NONE. The core reads back `end`,
-# when the pipe is free; `latency`, the further time until the data can be used; and `work`.
+# `corner`, and lies in one `block` of L2 or SEVERAL. It goes through a `port`. The core reads back
+# `end`, when the pipe is free; `latency`, the further time until the data can be used; and `work`.
 # `queued` is the part of that latency that is spent waiting for HBM. Its bytes are `ready` at a
 # point of HBM's service, and it is `held` on its pipe until the point `release`. The flow `shares`
 # HBM until all its requests, earlier transfers' too, are `due`.
 FLOW = record(
-    i8="start work left_port passed end latency queued hbm_bits ready release held due shares",
-    u4="operation copy plane row column phase",
-    i4="block",
+    ("corner", "u4", (3,)),
+    i8="""start work left_port passed end latency queued hbm_bits ready release held due shares
+          phase block""",
+    u4="operation copy port",
 )
 PORT = record(i8="free window_free")
 
-L2 = record(("room", "i8", (L2_SETS,)), i8="read_free write_free blocks_seen is_open")
-# The first blocks head the lists of L2's sets. `head` is that of a block's set, plus one, or 0.
-# Its last fetch is `ready` at a point of HBM's service, and `arrives` at a time if HBM is idle.
-BLOCK = record(i8="resident dirty existing ready arrives", u4="older newer head")
+L2 = record(("room", "i8", (1 + L2_SETS,)), i8="read_free write_free blocks_seen is_open")
+# A block's last fetch is `ready` at a point of HBM's service, and `arrives` at a time if HBM is
+# idle. The blocks in a set form a ring by age, through its `head`; 0 is no set's.
+BLOCK = record(i8="resident dirty existing ready arrives", u4="head")
+AGE = record(u4="older newer")
+FIRST_BLOCK = 1 + L2_SETS
 # HBM has `drained` when it has served all that it has been given. `held` counts the sharers that
 # still have requests to make, and `releases` is the sum of their points of release.
 HBM = record(i8="clock served sharers drained held releases next_mark next_end")
@@ -65,6 +68,7 @@ class Memory(NamedTuple):
     ports: np.ndarray  # numbered like the flows
     l2: np.ndarray
     blocks: np.ndarray
+    ages: np.ndarray  # numbered like the blocks
     hbm: np.ndarray
     marks: np.ndarray  # a tournament of the flows that wait for a point of HBM's service
     leaving: np.ndarray  # and one of those that wait for their last request to leave the port
@@ -77,7 +81,8 @@ def empty_memory(
     """It must be opened before its first use."""
     return Memory(
         *figures, storages, copies, zero_records(2 * cores, FLOW), np.zeros(2 * cores, PORT),
-        np.zeros(1, L2), np.zeros(block_count, BLOCK), np.zeros(1, HBM),
+        np.zeros(1, L2), np.zeros(block_count, BLOCK), np.empty(block_count, AGE),
+        np.zeros(1, HBM),
         empty_tournament(2 * cores), empty_tournament(2 * cores), np.zeros(1, COUNTERS),
     )  # fmt: skip
 
@@ -88,9 +93,9 @@ def open_memory(memory: Memory) -> None:
     clear(memory.marks)
     clear(memory.leaving)
     memory.hbm[0].next_end, l2 = NEVER, memory.l2[0]
-    for head in range(0 if l2.is_open else L2_SETS):
-        l2.room[head] = memory.figures[0].l2_room[head]
-        memory.blocks[head].older = memory.blocks[head].newer = head
+    for head in range(1, 1 if l2.is_open else FIRST_BLOCK):
+        l2.room[head] = memory.figures[0].l2_room[head - 1]
+        memory.ages[head].older = memory.ages[head].newer = head
     l2.is_open = 1
 
 

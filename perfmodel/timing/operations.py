@@ -15,8 +15,8 @@ from perfmodel.program.walk import following
 from perfmodel.timing import records
 from perfmodel.timing.cores import Code
 from perfmodel.timing.costs import Prices, Tables, price
-from perfmodel.timing.figures import L2_SETS
-from perfmodel.timing.records import ALWAYS, ALWAYS_SET, RING, UNUSED
+from perfmodel.timing.memory import FIRST_BLOCK
+from perfmodel.timing.records import ALWAYS, ALWAYS_SET, RECORDED, RING, UNUSED
 
 # An operation's instructions are on one pipe, and come in this order.
 _WAIT, _WORK, _SET, _ALONE = range(1, 5)
@@ -112,8 +112,8 @@ def _fuse(
         if stage <= reached or (reached and stage == _ALONE):
             break
         if stage == _WORK:
-            price(tables, prices, row, operation, copy)
             operation.row, operation.turn = row, turn
+            price(tables, prices, row, operation, copy)
         else:
             _add_synchronisation(operation, instructions[row], chip, tables.numbers)
         operation.rows[operation.entries] = row
@@ -122,7 +122,9 @@ def _fuse(
     operation.issue = operation.entries * chip.issue
     operation.unit &= operation.kind != records.IDLE
     plain = operation.kind in (records.IDLE, records.WORK, records.READ) and not operation.unit
-    operation.queued_by = 1 << int64(operation.pipe) | operation.wakes | (0 if plain else ALWAYS)
+    operation.queued_by = (
+        1 << int64(operation.pipe) | operation.wakes | (RECORDED if plain else ALWAYS)
+    )
     operation.ring = operation.pipe * RING
     return row, turn
 
@@ -211,15 +213,15 @@ def price_routines(
     tables: Tables, prices: Prices, code: Code, copies: np.ndarray, scratch: np.ndarray
 ) -> tuple[int, int, int]:
     """Fill in `code`, whose stretches start as zeros, and `copies`. Returns the `Sizes`."""
+    blocks = FIRST_BLOCK
+    for storage in tables.storages:
+        if storage[isa.LEVEL] == isa.GM:
+            storage[isa.FIRST_BLOCK] = blocks
+            blocks += storage[isa.GRID] * storage[isa.GRID + 1] * storage[isa.GRID + 2]
     code.stretches[0].ends, code.starts[0], copied = True, 1, 0
     for routine in range(len(tables.routines) - 1):
         stop, copied = _lower(tables, prices, code, copies, routine, copied)
         first, code.starts[routine + 1] = code.stretches[code.starts[routine]].first, stop
         depth = prices.chip[0].queue_depth
         _measure_queues(code.operations, first, code.stretches[stop - 1].stop, scratch, depth)
-    blocks = L2_SETS
-    for storage in tables.storages:
-        if storage[isa.LEVEL] == isa.GM:
-            storage[isa.FIRST_BLOCK] = blocks
-            blocks += storage[isa.GRID] * storage[isa.GRID + 1] * storage[isa.GRID + 2]
     return blocks, UNUSED + 1 + tables.numbers[_FLAGS, 0], 1 + tables.numbers[_SIGNALS, 0]

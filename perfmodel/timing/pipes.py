@@ -30,29 +30,31 @@ def issue_time(operation: Any, core: Any, number: int, scalar: int) -> int:
 
 
 @inlined
-def complete(
-    operation: Any,
-    core: Any,
-    flags: np.ndarray,
-    number: int,
-    times: tuple[int, int, int, int],
-    latency: int,
+def note_start(
+    operation: Any, core: Any, flags: np.ndarray, number: int, begin: int, start: int
 ) -> None:
-    """Note an operation's times, and pass its flags on. A flag takes `latency` to be seen."""
-    (begin, start, end, landed), pipe = times, operation.pipe
-    earlier, at = core.done[pipe], place(operation, number)
-    clears, sets, done = operation.clear, operation.set, max(landed, earlier)
-    if begin > earlier:
-        core.idle[pipe] += begin - earlier
-    core.free[pipe], core.done[pipe], core.started[at] = end, done, start
-    flags[clears] = 0
-    flags[sets] = done + latency
+    """An operation leaves its queue and takes its flag. Its pipe is busy from `begin`."""
+    pipe, clears = operation.pipe, operation.clear
+    if begin > core.done[pipe]:
+        core.idle[pipe] += begin - core.done[pipe]
+    core.started[place(operation, number)], flags[clears] = start, 0
+
+
+@inlined
+def note_end(
+    operation: Any, core: Any, flags: np.ndarray, end: int, landed: int, latency: int
+) -> None:
+    """An operation frees its pipe, and sets its flag, which takes `latency` to be seen."""
+    pipe, sets = operation.pipe, operation.set
+    done = max(landed, core.done[pipe])
+    core.free[pipe], core.done[pipe], flags[sets] = end, done, done + latency
 
 
 @inlined
 def run_plain(
     operation: Any, core: Any, flags: np.ndarray, number: int, start: int, latency: int
 ) -> None:
-    """`complete` for an operation whose times all follow from its start."""
+    """For an operation whose times all follow from its start."""
     end = start + operation.occupancy
-    complete(operation, core, flags, number, (start, start, end, end + operation.latency), latency)
+    note_start(operation, core, flags, number, start, start)
+    note_end(operation, core, flags, end, end + operation.latency, latency)

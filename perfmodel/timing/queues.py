@@ -13,49 +13,54 @@ from perfmodel.compiled import inlined, int64
 from perfmodel.program import isa
 from perfmodel.timing import cross_core, records
 from perfmodel.timing.cores import SETTER, TIME, TRAIL, Chip, Code
+from perfmodel.timing.hints import likely, unlikely
 from perfmodel.timing.memory import Memory
-from perfmodel.timing.pipes import complete, index, issue_time, number_on_pipe, place, run_plain
+from perfmodel.timing.pipes import (
+    index,
+    issue_time,
+    note_end,
+    note_start,
+    number_on_pipe,
+    place,
+    run_plain,
+)
+from perfmodel.timing.places import locate
 from perfmodel.timing.recorder import Recorder, is_recording, new_event, note_transfer
-from perfmodel.timing.records import ALWAYS, FLOW_BITS, LAST_TICK, NONE, RING, is_transfer
-from perfmodel.timing.transfers import locate
-
-_EVERY_PIPE = 2 * ALWAYS - 1
+from perfmodel.timing.records import FLOW_BITS, LAST_TICK, NONE, RING, is_transfer
 
 
 @inlined
 def run_core(
-    code: Code, chip: Chip, memory: Memory, recorder: Recorder, c: int, runnable: int
+    code: Code, chip: Chip, memory: Memory, recorder: Recorder, core: Any, runnable: int
 ) -> None:
     """Go on with the queues of the `runnable` pipes, then issue until the core has to wait."""
-    core = chip.cores[index(c)]
     while True:
-        while runnable:
+        while unlikely(runnable):
             runnable = _step(code, chip, memory, recorder, core, runnable)
-        if core.reading or (core.next == core.stop and not _next_pass(code, core)):
+        if unlikely(core.reading):
             return
-        held = _EVERY_PIPE if is_recording(recorder) else core.waiting | ALWAYS
-        runnable = _issue(code, chip, memory, c, held)
-        if not runnable and core.next != core.stop:
+        if unlikely(core.next == core.stop) and not _next_pass(code, core):
+            return
+        runnable = _issue(code, chip, memory, core)
+        if likely(runnable == NONE):
             return
 
 
 @inlined
-def _issue(code: Code, chip: Chip, memory: Memory, c: int, held: int) -> int:
-    """Issue operations up to a read from GM, a full queue or the end of the pass; or up to one that
-    joins an empty queue, whose pipe is returned. Most need no queue, and are timed here."""
-    core, flags, flag_latency = (
-        chip.cores[index(c)],
-        chip.flags[index(c), TIME],
-        memory.figures[0].flag_latency,
-    )
-    at, stop, scalar, runnable = core.next, core.stop, core.scalar, 0
+def _issue(code: Code, chip: Chip, memory: Memory, core: Any) -> int:
+    """Issue operations up to the end of the pass, or one that joins an empty queue. Returns the
+    pipes that are then runnable, or NONE if the core stops at a read from GM or a full queue. Most
+    operations need no queue, and are timed here."""
+    flags, flag_latency = chip.flags[index(core.number), TIME], memory.figures[0].flag_latency
+    at, stop, scalar, waiting, runnable = core.next, core.stop, core.scalar, core.waiting, 0
     while at < stop:
         operation = code.operations[index(at)]
         ready, number = flags[operation.wait], number_on_pipe(operation, core)
-        if operation.queued_by & held or not ready:
+        if unlikely(operation.queued_by & waiting) or unlikely(not ready):
             pipe = operation.pipe
             queued = core.queued[pipe]
             if queued >= operation.reach:
+                runnable = NONE
                 break
             if not queued:
                 core.head[pipe] = core.first[pipe] = number
@@ -70,7 +75,9 @@ def _issue(code: Code, chip: Chip, memory: Memory, c: int, held: int) -> int:
         scalar, at = issue_time(operation, core, number, scalar), at + 1
         start = max(scalar, ready, core.free[operation.pipe])
         if operation.kind == records.READ:
-            _request(code, memory, core, 2 * c, (at - 1, core.call, core.turn), start)
+            note_start(operation, core, flags, number, start, start)
+            _request(code, memory, core, 0, (at - 1, core.call, core.turn), start)
+            runnable = NONE
             break
         run_plain(operation, core, flags, number, start, flag_latency)
     core.next, core.scalar = at, scalar
@@ -79,18 +86,16 @@ def _issue(code: Code, chip: Chip, memory: Memory, c: int, held: int) -> int:
 
 @inlined
 def _request(
-    code: Code, memory: Memory, core: Any, number: int, where: tuple[int, int, int], start: int
+    code: Code, memory: Memory, core: Any, writes: int, where: tuple[int, int, int], start: int
 ) -> None:
     """Ask for a turn at the shared memory. A core issues nothing more until its read is done."""
-    (at, call, turn), flow = where, memory.flows[index(number)]
-    operation = code.operations[index(at)]
-    flow.operation, flow.copy, flow.start = at, operation.detail, start
-    key = min(start, LAST_TICK) << FLOW_BITS | number
-    if number & 1:
-        core.write = key
-    else:
-        core.read, core.reading = key, 1
-    locate(memory, flow, code.call_origins[index(call)], int64(operation.turn + turn))
+    (at, call, turn), number = where, 2 * core.number + writes
+    flow, copy = memory.flows[index(number)], code.operations[index(at)].detail
+    flow.operation, flow.copy, flow.start = at, copy, start
+    core.requests[writes] = min(start, LAST_TICK) << FLOW_BITS | number
+    if not writes:
+        core.reading = 1
+    locate(flow, memory.copies[copy], code.call_origins[index(call)], int64(turn))
 
 
 @inlined
@@ -205,17 +210,18 @@ def _step(
 
     start = max(reached, ready)
     begin, end, latency = start, start + operation.occupancy, operation.latency
-    number = 2 * c + (operation.kind == records.WRITE)
-    flow = memory.flows[index(number)]
+    writes = int64(operation.kind == records.WRITE)
+    flow = memory.flows[index(2 * c + writes)]
     if is_transfer(operation):
         if core.granted != 1 << pipe:
-            _request(code, memory, core, number, (entry.operation, entry.call, entry.turn), start)
+            _request(code, memory, core, writes, (entry.operation, entry.call, entry.turn), start)
             return _hold(core, pipe, runnable)
         core.granted, end, latency = 0, flow.end, latency + flow.latency
     if operation.unit:  # the profiler counts a wait inside an instruction as its time
         begin, end = reached, max(end, flags[TRAIL, operation.wait])
-    earlier, times = core.done[index(pipe)], (begin, start, end, end + latency)
-    complete(operation, core, flags[TIME], core.head[index(pipe)], times, figures.flag_latency)
+    earlier = core.done[index(pipe)]
+    note_start(operation, core, flags[TIME], core.head[index(pipe)], begin, start)
+    note_end(operation, core, flags[TIME], end, end + latency, figures.flag_latency)
     done, kept = core.done[index(pipe)], NONE
 
     if is_recording(recorder):

@@ -27,8 +27,9 @@ def ticks(time: float) -> int:
     return int(min(time, LAST_TICK) + 0.999)
 
 
-# A set of pipes is an integer with a bit for each. One more bit stands for "always".
-ALWAYS = 1 << isa.PIPE_COUNT
+# A set of pipes is an integer with a bit for each. Two more send an operation through its
+# queue: always, and in a run that is recorded.
+ALWAYS, RECORDED = 1 << isa.PIPE_COUNT, 2 << isa.PIPE_COUNT
 # An operation that waits for no flag reads the first, and one that sets none writes the second.
 ALWAYS_SET, UNUSED = range(2)
 
@@ -64,19 +65,20 @@ def is_transfer(operation: Any) -> bool:
 
 # A core's state is one record, so that the innermost loop needs one address for it. `waiting` are
 # the pipes whose queues are held up, `blocked` those held up by a flag, and `granted` one whose
-# transfer has ended. `read` and `write` are the keys of its requests. `started` has a ring for each
-# pipe, of when its last operations started. Operations are counted on each pipe: `before` came in
-# earlier passes, and `head` is the first that is queued. An empty queue starts again from the front
-# of its ring, with the operation `first`, so that short queues stay in the processor's cache.
+# transfer has ended. `requests` are the keys of its next read and write. `started` has a ring for
+# each pipe, of when its last operations started. Operations are counted on each pipe: `before` came
+# in earlier passes, and `head` is the first that is queued. An empty queue starts again from the
+# front of its ring, with the operation `first`, so that short queues stay in the processor's cache.
 # A pipe is `busy` until it is `done`, except while it is `idle`.
 CORE = record(
     *[
         (name, "i8", (isa.PIPE_COUNT,))
         for name in ("before", "free", "done", "idle", "work", "queued", "head", "first", "busy")
     ],
+    ("requests", "i8", (2,)),
     ("started", "i8", (isa.PIPE_COUNT * RING,)),
     i8="""number cube awake next_awake arrived released scalar_busy last_call blocked granted
-          stretch turn call scalar next stop waiting read write reading""",
+          stretch turn call scalar next stop waiting reading""",
 )
 ENTRY = record(i8="issued", u4="operation call turn")  # in a queue
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from perfmodel.compiled import inlined, uint64
+from perfmodel.timing.hints import unlikely
 from perfmodel.timing.records import NEVER
 
 _LEAST_HEIGHT = 5  # so many levels are climbed with no test for the root
@@ -34,5 +35,5 @@ def enter(tree: np.ndarray, leaf: int, key: int) -> None:
     tree[node] = key
     for _ in range(_LEAST_HEIGHT):
         node, key = _climb(tree, node, key)
-    while node > 1:
+    while unlikely(node > 1):
         node, key = _climb(tree, node, key)

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.compiled import inlined, int64, uint32, uint64
+from perfmodel.compiled import inlined, int64, uint64
 from perfmodel.program import isa
 from perfmodel.timing import hbm, l2
+from perfmodel.timing.hints import likely, unlikely
 from perfmodel.timing.memory import Memory
+from perfmodel.timing.places import SEVERAL
 from perfmodel.timing.records import NONE, ticks
 
 # A copy's pace: its time on the port, its time in the window, and how long before the end of that
@@ -92,11 +94,13 @@ def _weigh_miss(copy: Any, fetched: int, wait: int, path: Any, chip: Any) -> Non
 
 
 @inlined
-def _pass_port(port: Any, flow: Any, pace: np.ndarray) -> None:
+def _pass_port(port: Any, flow: Any, pace: np.ndarray) -> int:
+    """When a copy's last request has left."""
     begin = max(port.free, flow.start)
-    port.window_free = max(port.window_free, begin) + pace[IN_WINDOW]
-    port.free = flow.left_port = max(begin + pace[WORK], port.window_free - pace[AHEAD])
-    flow.work = flow.left_port - begin
+    window_free = max(port.window_free, begin) + pace[IN_WINDOW]
+    left = max(begin + pace[WORK], window_free - pace[AHEAD])
+    port.window_free, port.free, flow.left_port, flow.work = window_free, left, left, left - begin
+    return left
 
 
 @inlined
@@ -116,63 +120,61 @@ def pass_l2(memory: Memory, start: int, busy: int, bits: int, writes: int) -> in
 
 
 @inlined
-def _touch(memory: Memory, number: int, copy: Any) -> tuple[int, int, int, int]:
+def _pass(memory: Memory, flow: Any, copy: Any, pace: np.ndarray, writes: int) -> None:
+    """Through the core's port and L2."""
+    start = flow.start
+    left_port = _pass_port(memory.ports[flow.port], flow, pace)
+    flow.passed = flow.end = max(pass_l2(memory, start, copy.in_l2, copy.bits, writes), left_port)
+
+
+@inlined
+def _touch(memory: Memory, flow: Any, copy: Any, writes: int) -> l2.Passage:
     """`l2.touch` for a copy, whose misses queue behind its flow's earlier ones."""
-    flow = memory.flows[uint64(number)]
-    first = (int64(flow.plane), int64(flow.row), int64(flow.column))
-    extent = (int64(copy.planes), int64(copy.rows), int64(copy.columns))
-    steps = (int64(copy.steps[0]), int64(copy.steps[1]), int64(copy.steps[2]))
     fetch = (max(memory.hbm[0].served, flow.due), flow.start + copy.delay)
-    tensor = memory.storages[copy.tensor]
-    access = (l2.ADD if copy.atomic else l2.WRITE) if number & 1 else l2.READ
-    return l2.touch(memory, tensor, first, extent, steps, access, fetch)
+    access = (l2.ADD if copy.atomic else l2.WRITE) if writes else l2.READ
+    if likely(flow.block != SEVERAL):
+        return l2.touch_block(memory, flow, copy, access, fetch)
+    corner = (int64(flow.corner[0]), int64(flow.corner[1]), int64(flow.corner[2]))
+    extent = (int64(copy.extent[0]), int64(copy.extent[1]), int64(copy.extent[2]))
+    steps = (int64(copy.steps[0]), int64(copy.steps[1]), int64(copy.steps[2]))
+    return l2.touch(memory, memory.storages[copy.tensor], corner, extent, steps, access, fetch)
 
 
 @inlined
-def locate(memory: Memory, flow: Any, origins: np.ndarray, turn: int) -> None:
-    """Note where a flow's copy lies in this call and pass. That is done when it is requested,
-    because nothing then waits for the answer."""
-    copy = memory.copies[flow.copy]
-    plane = uint32(copy.plane + origins[copy.origin_plane] + turn * copy.shifts[0])
-    row = uint32(copy.row + origins[copy.origin_row] + turn * copy.shifts[1])
-    column = uint32(copy.column + origins[copy.origin_column] + turn * copy.shifts[2])
-    bits = plane * copy.bits_a_plane + row * copy.bits_a_row + column * copy.bits_a_column
-    flow.plane, flow.row, flow.column = plane, row, column
-    flow.phase = int64(bits) >> 3 & copy.phases
-    flow.block = l2.only_block(memory.storages[copy.tensor], (plane, row, column), copy)
-
-
-@inlined
-def start_transfer(memory: Memory, number: int, port: Any) -> bool:
+def start_transfer(memory: Memory, number: int, flow: Any) -> bool:
     """Pass a flow's copy, and fill in the flow. Returns whether it has ended; if not,
     `hbm.end_next` returns the flow when it does."""
-    chip, flow, writes = memory.figures[0], memory.flows[uint64(number)], number & 1
-    copy, block = memory.copies[flow.copy], flow.block
-    if copy.phase != flow.phase:
+    copy, writes = memory.copies[flow.copy], number & 1
+    if unlikely(copy.phase != flow.phase):
         tensor, path = memory.storages[copy.tensor], memory.paths[copy.path]
-        _weigh(copy, int64(flow.phase), writes, tensor, path, chip)
-
-    fetched = evicted = ready = arrives = flow.latency = flow.queued = 0
-    pace, on_its_way = copy.on_hit, False
-    found = not writes and block != NONE and l2.is_whole(memory.blocks[uint64(block)])
-    if found:
-        ready, arrives = memory.blocks[uint64(block)].ready, memory.blocks[uint64(block)].arrives
-    if not found or ready > memory.hbm[0].served or arrives > flow.start:
+        _weigh(copy, flow.phase, writes, tensor, path, memory.figures[0])
+    flow.latency = flow.queued = flow.hbm_bits = 0
+    block = memory.blocks[uint64(flow.block)]
+    if unlikely(writes) or unlikely(not l2.is_whole(block)):
         hbm.serve_until(flow.start, memory.hbm[0])
-        if not found:
-            fetched, evicted, ready, arrives = _touch(memory, number, copy)
-        on_its_way = ready > memory.hbm[0].served
-        if fetched or on_its_way or arrives > flow.start:
-            wait = min(max(arrives - flow.start, 0), max(copy.delay, 1))
-            if fetched != copy.last_fetched or wait != copy.last_wait:
-                _weigh_miss(copy, fetched, wait, memory.paths[copy.path], chip)
-            pace, flow.latency = copy.on_miss, copy.miss_latency
-    _pass_port(port, flow, pace)
-    passed = pass_l2(memory, flow.start, copy.in_l2, copy.bits, writes)
-    flow.passed = flow.end = max(passed, flow.left_port)
+        passage = _touch(memory, flow, copy, writes)
+    else:
+        l2.make_newest(memory, uint64(flow.block))
+        if likely(block.ready <= memory.hbm[0].served) and likely(block.arrives <= flow.start):
+            _pass(memory, flow, copy, copy.on_hit, 0)
+            return True
+        hbm.serve_until(flow.start, memory.hbm[0])
+        passage = (0, 0, block.ready, block.arrives)
+    return _pass_with_hbm(memory, number, flow, copy, passage)
+
+
+@inlined
+def _pass_with_hbm(memory: Memory, number: int, flow: Any, copy: Any, passage: l2.Passage) -> bool:
+    """For a copy that may have to wait for HBM. Returns whether it has ended."""
+    chip, (fetched, evicted, ready, arrives) = memory.figures[0], passage
+    pace, on_its_way = copy.on_hit, ready > memory.hbm[0].served
+    if fetched or on_its_way or arrives > flow.start:
+        wait = min(max(arrives - flow.start, 0), max(copy.delay, 1))
+        if fetched != copy.last_fetched or wait != copy.last_wait:
+            _weigh_miss(copy, fetched, wait, memory.paths[copy.path], chip)
+        pace, flow.latency = copy.on_miss, copy.miss_latency
+    _pass(memory, flow, copy, pace, number & 1)
     flow.hbm_bits = fetched + evicted
-    if found:
-        l2.make_newest(memory.blocks, uint64(block))
     if not (flow.hbm_bits or on_its_way):
         return True
     memory.counters[0].missed_bits += fetched
