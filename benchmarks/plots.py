@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 import perfmodel
 from perfmodel import Matmul, Tiling
 from perfmodel.formats.measurements import published_files
-from perfmodel.views.style import save
+from perfmodel.views.style import save, time_and_range, title
 
 HERE = Path(__file__).parent
 PLOTS = HERE.parent / "plots"
@@ -42,7 +42,7 @@ def attention() -> None:
     for ax, depth in zip(panels, (2, 4), strict=True):
         report = perfmodel.simulate_kernel(example["attention_kernel"](4096, depth))
         perfmodel.plot_timeline(report, ax, cores=[31], window=(2, 12))
-        ax.set_title(f"length 4096, depth {depth}: {report.time_us:.1f} us", loc="left", size=10)
+        title(ax, f"length 4096, depth {depth}: {time_and_range(report)}")
     save(ax, PLOTS / "attention.png")
 
 
