@@ -93,7 +93,8 @@ class Sweep:
 
         added = (*RESULTS, *(TUNED_RESULTS if tuning is not None else ()), "error")
         self._stale = {*RESULTS, *TUNED_RESULTS, "error"} if self.rows.are_results else set()
-        if unread := [name for name in self.rows.unread if name not in self._stale]:
+        known = {*self._stale, "name"}  # the plots label a row by its name
+        if unread := [name for name in self.rows.unread if name not in known]:
             _log.warning(f"passed through unread: {', '.join(unread)}")
         # A user's own column keeps its values, under another name if a result has its name.
         taken = set(map(fold, added))
