@@ -7,6 +7,7 @@ engine's own figures.
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -75,9 +76,6 @@ class Bounds:
         cut = (pieces > 1) & (one_wave | grouped | held & (c["tiles"] < 2 * self.cores))
         self.m = np.where(cut, ceil_div(self.block_m, c["tail_m"]), self.block_m)
         self.n = np.where(cut, ceil_div(self.block_n, c["tail_n"]), self.block_n)
-        if self.work.shrinks_tiles:  # the last columns may also be shared by two rounds
-            self.m = np.minimum(self.m, ceil_div(units.m_max, self.cores))
-            self.n = np.maximum(np.minimum(self.n, self.problem.n // self.cores) // 2, 1)
         shortened = self.sliced & (self.all_sliced | grouped)
         self.k = np.where(shortened, ceil_div(units.k_max, self.split), units.k_max)
         self.uncut = (pieces == 1) & ~self.sliced
@@ -150,9 +148,18 @@ class Bounds:
     def lower_bound(self) -> np.ndarray:
         fill = self.load["latency"] + self.to_b["latency"] + 2 * self.chip["flag_latency"]
         tail = self.tail + self.all_sliced * self.reduction
-        through_cube = fill + np.maximum(self._one_task(), self._all_tasks()) + tail
+        through_cube = fill + np.maximum(self._certain()._one_task(), self._all_tasks()) + tail
         all_reads = (self.from_hbm + self.old_c_from_hbm) * self.chip["hbm_read"]
         return self.head + np.maximum(through_cube, all_reads)
+
+    def _certain(self) -> Bounds:
+        """On a grid, a tile shrinks to a core's part of C, and two rounds may share its width."""
+        if not self.work.shrinks_tiles:
+            return self
+        shrunk = copy(self)
+        shrunk.m = np.minimum(self.m, ceil_div(self.units.m_max, self.cores))
+        shrunk.n = np.maximum(np.minimum(self.n, self.problem.n // self.cores) // 2, 1)
+        return shrunk
 
     def _one_task(self) -> Any:
         """From the first load of the task that is certain to occur, to the end of its work."""

@@ -56,8 +56,16 @@ def row_loads(s: Schedule) -> tuple[int, int]:
     return (512, 2) if s.tiling.l1_n > 128 else (512, 4) if k <= 2048 else (1024, 2)
 
 
+def _is_plain_a8w4(s: Schedule) -> bool:
+    problem, direct = s.problem, not (s.hands_over or s.split_tiles or s.held_b)
+    return s.units.mx and problem.trans_b and direct and problem.batch == 1 and not problem.groups
+
+
 def _vendor_s_blocks(s: Schedule, usual: Blocks) -> Blocks:
     problem = s.problem
+    if s.units.mx:  # A8W4's kernel has as many slots for loads and for results as L1 has
+        slots = s.b.slots
+        return Blocks(usual.columns, s.b.depth, slots, s.b.depth, slots)
     if grid.by_rectangles(problem):  # half a step is loaded, converted and sent as one
         depth = s.b.depth if problem.trans_b else _half(s.b.depth, s, s.units.k)
         slots = group_slots(s)
@@ -72,7 +80,7 @@ def _vendor_s_blocks(s: Schedule, usual: Blocks) -> Blocks:
 @replayed
 def _blocks(s: Schedule) -> Blocks:
     usual = _usual_blocks(s)
-    if grid.is_on_grid(s) and s.l1_columns == s.columns:
+    if (grid.is_on_grid(s) or _is_plain_a8w4(s)) and s.l1_columns == s.columns:
         blocks = _vendor_s_blocks(s, usual)
         buffers = ub_buffers(s, blocks, fractals=True).values()
         if sum([buffer.size(s.hw) for buffer in buffers]) <= s.hw.buffers.ub:

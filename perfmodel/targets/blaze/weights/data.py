@@ -81,7 +81,7 @@ def _half_step(plan: Plan, n: int, k: int) -> tuple[int, int]:
     line = 32 * 8 // groups.bits
     if not groups.turned:
         unit = groups.size if k > groups.size else 1
-        return round_up(n, line), ceil_div(k // unit, 2) * unit
+        return round_up(n, line), round_up(ceil_div(k, 2), unit)
     k = round_up(k, line)
     return ceil_div(n, 2), max(k, groups.size + STRADDLE) if groups.odd and k > groups.size else k
 
