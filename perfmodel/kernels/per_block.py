@@ -10,7 +10,7 @@ from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.kernels.family import Product, Work
 from perfmodel.kernels.legality import refuse
 from perfmodel.kernels.parts.accumulator import Accumulator, Sink
-from perfmodel.kernels.parts.context import Buffers, in_ub
+from perfmodel.kernels.parts.context import Buffers, in_order, in_ub
 from perfmodel.kernels.parts.finish import Finisher, Rows
 from perfmodel.kernels.parts.functions import as_float, least_cycles
 from perfmodel.kernels.parts.handover import Epilogue
@@ -122,8 +122,7 @@ class BlockReduction(Reduction):
     """The vector cores wrote the slices themselves."""
 
     def await_slices(self, body: Body) -> None:
-        body.set_flag("mte3", "mte2")
-        body.wait_flag("mte3", "mte2")
+        in_order(body, "mte3", "mte2")
 
 
 class PerBlock(Plain):

@@ -14,7 +14,7 @@ from perfmodel.kernels.family import Product, Work
 from perfmodel.kernels.legality import refuse
 from perfmodel.kernels.parts import k_order
 from perfmodel.kernels.parts.accumulator import Accumulator, Sink
-from perfmodel.kernels.parts.context import Buffers, Context, in_ub
+from perfmodel.kernels.parts.context import Buffers, Context, in_order, in_ub
 from perfmodel.kernels.parts.feeds import Block, FeedA, FeedB
 from perfmodel.kernels.parts.functions import least_cycles
 from perfmodel.kernels.parts.handover import Handover
@@ -93,18 +93,13 @@ class Mirror(Handover):
         function = _update(problem.syrk_alpha, problem.syrk_beta)
         if problem.reads_c:
             body.copy(buffer, c)
-            _order(body, "mte2", "vector")
+            in_order(body, "mte2", "vector")
         body.vector(function, buffer, sums, *[buffer] * problem.reads_c)
-        _order(body, "vector", "mte3")
+        in_order(body, "vector", "mte3")
         body.copy(c, buffer)
-        _order(body, "mte3", "vector")
+        in_order(body, "mte3", "vector")
         if problem.reads_c:
-            _order(body, "mte3", "mte2")
-
-
-def _order(body: Body, first: str, then: str) -> None:
-    body.set_flag(first, then)
-    body.wait_flag(first, then)
+            in_order(body, "mte3", "mte2")
 
 
 @replayed

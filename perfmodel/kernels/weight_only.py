@@ -14,11 +14,12 @@ from perfmodel.kernels.family import Product, Work
 from perfmodel.kernels.parts import grid
 from perfmodel.kernels.parts.conversion import Conversion, factors_turned
 from perfmodel.kernels.parts.converted import ConvertedB
-from perfmodel.kernels.parts.feeds import FeedA
+from perfmodel.kernels.parts.feeds import Feed, FeedA
 from perfmodel.kernels.parts.functions import least_cycles
+from perfmodel.kernels.parts.prefetch import PrefetchedA, prefetch_size
 from perfmodel.kernels.parts.strips import StripsB, in_strips
 from perfmodel.kernels.parts.tasks import Tasks
-from perfmodel.kernels.schedule import Schedule
+from perfmodel.kernels.schedule import Extents, Schedule
 from perfmodel.kernels.tensors import E8M0, Arrays, Tensor
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.dtypes import MX_BLOCK, DType
@@ -157,6 +158,12 @@ class WeightOnly(Converting):
     def choices(self) -> dict[str, tuple[Any, ...]]:
         held = {"full_load": ("none",), "iter_batch_l1": (1,), "segment_k": (0,)}
         return super().choices() | (held if self.through_gm else {})
+
+    def feeds(self, extents: Extents) -> list[type[Feed]]:
+        feeds = super().feeds(extents)
+        if isinstance(extents, Schedule) and prefetch_size(extents):
+            feeds[feeds.index(FeedA)] = PrefetchedA
+        return feeds
 
     def tiles(self, schedule: Schedule) -> Tasks:
         if grid.is_on_grid(schedule):

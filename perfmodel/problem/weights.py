@@ -24,6 +24,8 @@ def check_operands(problem: Matmul) -> None:
     types = f"a_dtype = {a.name}, b_dtype = {b.name}"
     integers = a.name in _ACTIVATIONS and b.name in INTEGER_WEIGHTS
     fp4 = a.family in (*_ACTIVATIONS, "mxfp8") and b.name == "mxfp4"
+    if a.name == "int4":
+        raise ValueError("a_dtype = int4: int4 is only for weights, with fp16 or bf16 activations")
     if not (integers or fp4 or (a.family and a.family == b.family)):
         raise ValueError(f"{types}: the chip cannot multiply these; {_PAIRS}")
     if problem.group_size % GROUP_UNIT:

@@ -13,7 +13,7 @@ from perfmodel.errors import InputError
 from perfmodel.kernels.legality import MAX_TILES, refuse
 from perfmodel.kernels.parts.accumulator import Accumulator, Sink
 from perfmodel.kernels.parts.context import Context
-from perfmodel.kernels.parts.tasks import Task, Tasks
+from perfmodel.kernels.parts.tasks import Task, Tasks, joined
 from perfmodel.kernels.plain import Plain
 from perfmodel.kernels.schedule import Schedule
 from perfmodel.machine.links import wiring
@@ -163,7 +163,7 @@ class Fused(Plain):
                 tasks.core = (tasks.core + turn) % cores
             turn = (turn + len(tasks)) % cores if self.waits else 0
             dealt.append(tasks)
-        return _joined(dealt)
+        return joined(dealt)
 
     def _deal_block(self, schedule: Schedule, block: Block, ends_in_a_wave: bool) -> Tasks:
         """The slices are dealt as one matrix, in which each is padded to whole tiles."""
@@ -193,16 +193,3 @@ def _pieces(t: Any, tiles: int) -> dict[str, int]:
     while last_wave * high * wide > t.cores_used:
         high, wide = (high - 1, wide) if high > wide else (high, wide - 1)
     return {"tail_m": high, "tail_n": wide}
-
-
-def _joined(lists: list[Tasks]) -> Tasks:
-    joined, lengths = Tasks(), [len(tasks) for tasks in lists]
-    for name in dict.fromkeys(name for tasks in lists for name in vars(tasks)):
-        columns = [getattr(tasks, name) for tasks in lists]
-        if any(type(column) is not int for column in columns):
-            pairs = zip(columns, lengths, strict=True)
-            whole: Any = np.concatenate([np.full(n, c) if type(c) is int else c for c, n in pairs])
-        else:
-            whole = columns[0] if len(set(columns)) == 1 else np.repeat(columns, lengths)
-        setattr(joined, name, whole)
-    return joined

@@ -25,6 +25,12 @@ def in_ub(slots: int, rows: int, columns: int, dtype: DType) -> Allocation:
     return Allocation(isa.UB, (slots, rows, columns), dtype)
 
 
+def in_order(body: Body, first: str, then: str) -> None:
+    """One pipe waits for all that another has been given so far."""
+    body.set_flag(first, then)
+    body.wait_flag(first, then)
+
+
 class Context:
     """The kernel, its tensors and buffers by name, and the rings that must be opened."""
 

@@ -14,10 +14,13 @@ import numpy as np
 from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.kernels.parts.tasks import Tasks
 from perfmodel.kernels.schedule import Schedule
+from perfmodel.kernels.units import Units
 from perfmodel.problem.matmul import Matmul
 
 FRACTAL = 16
 USUAL_WIDTH = 256  # with `tail_split`, only the last round of tiles may be wider
+USUAL_DEPTH = 256
+_BIAS_ROOM = 16 * 1024
 
 
 def share(extent: int, parts: Any) -> Any:
@@ -32,6 +35,32 @@ def has_groups(problem: Matmul) -> bool:
 
 def by_rectangles(problem: Matmul) -> bool:
     return has_groups(problem) and problem.b_format == "ND"
+
+
+def scales_of(problem: Matmul) -> str:
+    """The kind of scale that the operator is told."""
+    one_group = problem.antiquant == "per_group" and not has_groups(problem)
+    return "per_channel" if one_group else problem.antiquant
+
+
+def has_4_bit_fractals(problem: Matmul) -> bool:
+    return problem.b_type.bits == 4 and problem.b_format == "NZ" and not problem.trans_b
+
+
+def is_fast_class(p: Matmul) -> bool:
+    """The vendor spreads its columns evenly over all the cores, and has them prefetch A."""
+    by_rows = p.trans_b and (scales_of(p) == "per_channel" or p.b_type.is_mx)
+    return (by_rows or has_4_bit_fractals(p)) and not p.trans_a and p.c_dtype != "int8"
+
+
+def usable_l1(units: Units) -> int:
+    """In elements, for the kernel that takes columns in turn."""
+    return (units.hw.buffers.l1 - _BIAS_ROOM * units.problem.bias) // 2
+
+
+def room_for_a(units: Units) -> int:
+    """In elements, beside two slots of weights of the usual size."""
+    return usable_l1(units) - 2 * USUAL_WIDTH * USUAL_DEPTH
 
 
 def suits_grid(problem: Matmul) -> bool:

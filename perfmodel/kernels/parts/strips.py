@@ -8,16 +8,16 @@ count as one wide matrix, side by side.
 from __future__ import annotations
 
 from copy import copy
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from perfmodel.arithmetic import ceil_div, round_down, round_up
-from perfmodel.kernels.parts.context import Buffers, Context
+from perfmodel.kernels.parts.context import Buffers, Context, in_order
 from perfmodel.kernels.parts.conversion import Blocks, Converter, conversion_of, ub_buffers
 from perfmodel.kernels.parts.feeds import FeedB
 from perfmodel.kernels.parts.streams import Streams
-from perfmodel.kernels.parts.tasks import Column, Task, Tasks, rank_on_core, spread
+from perfmodel.kernels.parts.tasks import Column, Task, Tasks, joined, rank_on_core, spread
 from perfmodel.kernels.schedule import Extents, Schedule
 from perfmodel.program import isa
 from perfmodel.program.body import Body
@@ -112,11 +112,10 @@ def _share_strips(strips: Strips, s: Schedule, blocks: Blocks) -> Runs:
 
 def _with_ends(runs: Runs, strips: int, cores: int) -> Runs:
     """Every core ends every strip, with an empty run, whether it had work there or not."""
-    strip, core = np.divmod(np.arange(strips * cores), cores)
-    ends, joined = {"strip": strip, "core": core}, Runs()
-    for name, column in vars(runs).items():
-        setattr(joined, name, np.concatenate((column, ends.get(name, 0 * core))))
-    return joined.take(np.argsort(joined.strip, kind="stable"))  # type: ignore[return-value]
+    ends = Runs()
+    ends.strip, ends.core = np.divmod(np.arange(strips * cores), cores)
+    both: Any = joined([runs, ends])
+    return cast(Runs, both.take(np.argsort(both.strip, kind="stable")))
 
 
 @replayed
@@ -194,8 +193,7 @@ class StripsB(FeedB):
         self._move_on(body, body.argument(self.last_moves))
         if self.schedule.split_tiles:  # the reduction's barrier, on MTE2, must come after ours
             body = self.context.kernel.vector()
-            body.set_flag("mte3", "mte2")
-            body.wait_flag("mte3", "mte2")
+            in_order(body, "mte3", "mte2")
 
     def _move_on(self, body: Body, strips: Value) -> None:
         for _ in body.repeat(strips, 1):

@@ -134,6 +134,20 @@ def _list_pieces(wholes: np.ndarray, pieces: np.ndarray) -> None:
             at += 1
 
 
+def joined(lists: list[Tasks]) -> Tasks:
+    """One list after another. A column that a list does not set has its usual value there."""
+    tasks, lengths = Tasks(), [len(each) for each in lists]
+    for name in dict.fromkeys(name for each in lists for name in vars(each)):
+        columns = [getattr(each, name) for each in lists]
+        if any(type(column) is not int for column in columns):
+            pairs = zip(columns, lengths, strict=True)
+            whole: Any = np.concatenate([np.full(n, c) if type(c) is int else c for c, n in pairs])
+        else:
+            whole = columns[0] if len(set(columns)) == 1 else np.repeat(columns, lengths)
+        setattr(tasks, name, whole)
+    return tasks
+
+
 def spread(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For `counts[i]` items of each owner i: every item's owner, and its number there."""
     owner = np.arange(len(counts)).repeat(counts)

@@ -7,7 +7,7 @@ from math import isclose
 from typing import Any
 
 from perfmodel.errors import InputError, contrast
-from perfmodel.kernels.parts.grid import has_groups
+from perfmodel.kernels.parts.grid import has_groups, scales_of
 from perfmodel.problem.matmul import Matmul
 from perfmodel.targets.blaze import quant_data, structs
 from perfmodel.targets.blaze.grouped_data import GROUP_TYPES
@@ -20,7 +20,6 @@ from perfmodel.targets.blaze.operators import (
     operator_of,
 )
 from perfmodel.targets.blaze.structs import Struct, Values
-from perfmodel.targets.blaze.weights.split import scales_of
 
 _STRUCT_NAMES = {struct.name for operator in OPERATORS for struct in operator.structs}
 _FOR_OPERATOR = re.compile(rf"^// for ({'|'.join(each.name for each in OPERATORS)})\s*$", re.M)

@@ -6,6 +6,7 @@ from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.kernels.parts import grid
 from perfmodel.kernels.parts.converted import group_slots, row_loads
 from perfmodel.kernels.parts.group_ub import STRADDLE, groups_of
+from perfmodel.kernels.parts.prefetch import prefetch_size
 from perfmodel.kernels.plan import Plan
 from perfmodel.problem.dtypes import MX_BLOCK
 from perfmodel.targets.blaze import values as shared
@@ -13,7 +14,7 @@ from perfmodel.targets.blaze import weight_structs as structs
 from perfmodel.targets.blaze.operators import MX_A8W4, WEIGHT_QUANT, KeyParts
 from perfmodel.targets.blaze.quant_data import TYPE_NUMBERS
 from perfmodel.targets.blaze.structs import Values
-from perfmodel.targets.blaze.weights import split, swat
+from perfmodel.targets.blaze.weights import swat
 
 _ONE_GROUP = "one group spans K: pass antiquantGroupSize = 0, and a scale for each channel"
 
@@ -23,7 +24,7 @@ def _key(plan: Plan, template: str) -> KeyParts:
     return {
         "chip": "950",
         "template": template,
-        "antiquant": split.scales_of(p),
+        "antiquant": grid.scales_of(p),
         "c_scale": template != "groups",  # unused, but that kernel is built only with it set
         "offset": p.antiquant_offset,
         "fp32_bias": p.bias and p.bias_dtype == "fp32",
@@ -42,21 +43,11 @@ def _on_grid(plan: Plan) -> Values:
 def _loads(plan: Plan) -> tuple[int, int] | str:
     """The division of UB that the tiler picks for a tile."""
     p, t = plan.problem, plan.tiling
-    if not split.is_fast_class(p):
+    if not grid.is_fast_class(p):
         return "by type" if p.trans_b else (256, 4)
-    if split.has_4_bit_fractals(p):
+    if grid.has_4_bit_fractals(p):
         return (512, 4) if grid.has_groups(p) or t.l1_k > 256 else (256, 4)
     return row_loads(plan)
-
-
-def _prefetch(plan: Plan, cores: int) -> int:
-    """The elements of A that each core first reads into L2. They land in L1, between B's slots."""
-    p, t = plan.problem, plan.tiling
-    each = round_up(ceil_div(p.m * p.k, cores), 64)
-    wanted = (
-        split.is_fast_class(p) and p.m < 512 and p.m * p.k < cores * split.room_for_a(plan.units)
-    )
-    return each if wanted and each + 2 * t.base_n * t.l1_k <= split.usable_l1(plan.units) else 0
 
 
 def by_columns(plan: Plan) -> str:
@@ -68,10 +59,10 @@ def by_columns(plan: Plan) -> str:
         "singleCoreN": t.base_n,
         "hasBias": p.bias,
         "weightL2Cacheable": t.l2_bypass == "none",
-        "aPreloadSize": _prefetch(plan, t.grid_m * values["cubeNumBlocksN"]),
+        "aPreloadSize": prefetch_size(plan),
     }
-    key = _key(plan, "resplit" if split.is_fast_class(p) else "basic") | {"loads": _loads(plan)}
-    one_group = split.scales_of(p) != p.antiquant
+    key = _key(plan, "resplit" if grid.is_fast_class(p) else "basic") | {"loads": _loads(plan)}
+    one_group = grid.scales_of(p) != p.antiquant
     return WEIGHT_QUANT.export(plan, structs.SPLIT, key, values, *[_ONE_GROUP] * one_group)
 
 

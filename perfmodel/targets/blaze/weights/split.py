@@ -4,46 +4,32 @@ int4 in fractals. The rules and constants are those of `*_adaptive_split_tiling.
 from __future__ import annotations
 
 from perfmodel.arithmetic import ceil_div, round_up
-from perfmodel.kernels.parts.grid import column_runs, column_unit, has_groups, share, suits_grid
-from perfmodel.kernels.units import Units
+from perfmodel.kernels.parts.grid import (
+    USUAL_DEPTH,
+    USUAL_WIDTH,
+    column_runs,
+    column_unit,
+    has_4_bit_fractals,
+    has_groups,
+    is_fast_class,
+    room_for_a,
+    scales_of,
+    share,
+    suits_grid,
+    usable_l1,
+)
 from perfmodel.problem.matmul import Matmul
 from perfmodel.targets.blaze.weights.grid import evened, on_grid
 from perfmodel.tiler.shape import Choice, Shape
 
-SIDE, SIDE_WITH_BIAS, L1_K = 256, 240, 256
+SIDE, SIDE_WITH_BIAS, L1_K = USUAL_WIDTH, 240, USUAL_DEPTH
 _NZ_GROUPS = (32, 64, 128, 256)
 _MOST_GRID_ROWS = 4
 _NARROW = 128  # with fewer columns than this for each core, other grids are considered
-_BIAS_ROOM = 16 * 1024
-
-
-def has_4_bit_fractals(p: Matmul) -> bool:
-    return p.b_type.bits == 4 and p.b_format == "NZ" and not p.trans_b
-
-
-def scales_of(p: Matmul) -> str:
-    """The kind of scale that the operator is told."""
-    return "per_channel" if p.antiquant == "per_group" and not has_groups(p) else p.antiquant
 
 
 def takes(p: Matmul) -> bool:
     return not has_groups(p) or (has_4_bit_fractals(p) and p.group_size in _NZ_GROUPS)
-
-
-def is_fast_class(p: Matmul) -> bool:
-    """Its columns are spread evenly over all the cores."""
-    by_rows = p.trans_b and (scales_of(p) == "per_channel" or p.b_type.is_mx)
-    return (by_rows or has_4_bit_fractals(p)) and not p.trans_a and p.c_dtype != "int8"
-
-
-def usable_l1(units: Units) -> int:
-    """In elements."""
-    return (units.hw.buffers.l1 - _BIAS_ROOM * units.problem.bias) // 2
-
-
-def room_for_a(units: Units) -> int:
-    """In elements, beside two slots of weights of the usual size."""
-    return usable_l1(units) - 2 * SIDE * L1_K
 
 
 def widest(p: Matmul) -> int:

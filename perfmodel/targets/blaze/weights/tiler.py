@@ -5,9 +5,9 @@ from __future__ import annotations
 from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.kernels.parts.grid import by_rectangles, share, suits_grid
 from perfmodel.kernels.plan import Plan
-from perfmodel.targets.blaze.entries import is_served
 from perfmodel.targets.blaze.weights import groups, split, swat
 from perfmodel.targets.blaze.weights.grid import evened
+from perfmodel.targets.blaze.weights.kernels import WEIGHTS
 from perfmodel.tiler.complete import Tiler
 from perfmodel.tiler.shape import Choice, Shape
 
@@ -46,7 +46,7 @@ def _choose(shape: Shape) -> Choice:
 def _published(plan: Plan) -> bool:
     problem = plan.problem
     found = problem.a_type.is_mx or plan.tiling.scheduler == "block"
-    return found and not problem.groups and is_served(plan.units)
+    return found and any(kernel.takes(plan.units) for kernel in WEIGHTS)
 
 
 def with_weights(tiler: Tiler) -> Tiler:
