@@ -20,7 +20,6 @@ from perfmodel.machine.spec import Hardware
 from perfmodel.problem.vocabulary import split_fields
 from perfmodel.run.report import Report
 from perfmodel.run.simulate import simulate
-from perfmodel.targets.blaze.weights.msd import library_picks_msd
 from perfmodel.timing.clock import time_program
 
 # The library ran another kernel than the one that is predicted, so this kind is never fitted.
@@ -46,7 +45,7 @@ class Measured:
         problem = self.report.problem
         if problem.collective != "none":
             return "collective"
-        if library_picks_msd(problem, self.report.hw):
+        if self.report.notes:
             return NOT_MODELLED
         return "weight-only" if problem.converts_weights else "matmul"
 

@@ -15,7 +15,7 @@ from perfmodel.problem.tiling import Tiling
 from perfmodel.program import isa
 from perfmodel.program.storage import capacity
 from perfmodel.run.results import Record, Viewable, machine_fields, plain, spec_values
-from perfmodel.targets.blaze.weights import msd
+from perfmodel.targets.default import library_notes
 from perfmodel.timing.clock import Timing
 from perfmodel.timing.records import TICKS
 from perfmodel.timing.totals import FINISH, HELD, SCALAR, WORKING, Totals, totals_of
@@ -220,7 +220,7 @@ class Report(Viewable):
     @property
     def notes(self) -> list[str]:
         """Where the chip's library would not run this kind of kernel."""
-        return [msd.NOTE] if self.problem and msd.library_picks_msd(self.problem, self.hw) else []
+        return library_notes(self.problem, self.hw) if self.problem else []
 
     @lazy
     def exposure(self) -> tuple[float, float, float]:

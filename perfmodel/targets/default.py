@@ -10,6 +10,7 @@ from perfmodel.problem.tiling import Tiling
 from perfmodel.targets.blaze.cuts.choose import CUTTER
 from perfmodel.targets.blaze.tiler.choose import TILER as VENDOR
 from perfmodel.targets.blaze.tiler.groups import with_groups
+from perfmodel.targets.blaze.weights import msd
 from perfmodel.targets.blaze.weights.tiler import with_weights
 from perfmodel.targets.catlass.square import TILER as SQUARE
 from perfmodel.targets.fused import complete_fused
@@ -28,6 +29,11 @@ _UNPUBLISHED = with_weights(SQUARE._replace(choose=_square_or_streamk))
 
 def tiler_of(hw: Hardware) -> Tiler:
     return _PUBLISHED if hw.library.vendor_rules else _UNPUBLISHED
+
+
+def library_notes(problem: Matmul, hw: Hardware) -> list[str]:
+    """Sentences on where the vendor's library would run a kind of kernel that is not modelled."""
+    return msd.notes(problem, hw)
 
 
 def tile(problem: Matmul, tiling: Tiling | None, hw: Hardware) -> Tiled:

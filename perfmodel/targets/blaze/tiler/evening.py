@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from perfmodel.arithmetic import ceil_div, round_up
+from perfmodel.arithmetic import ceil_div
 from perfmodel.targets.blaze.conditions import WINDOW
+from perfmodel.targets.blaze.edges import by_bands, even_side, most_evened
 from perfmodel.tiler.shape import QuantShape, Tile
 
 _LONG_AXIS = 1792  # from this extent up, an axis is evened even if K's rows are not whole lines
@@ -19,26 +20,7 @@ def counts(shape: QuantShape, tile: Tile) -> tuple[int, int]:
 
 def side(shape: QuantShape, axis: int, whole: int, count: int) -> int:
     """Of the last `count` tiles."""
-    return _even_side(whole, shape.lengths[axis] % whole, count) if count > 1 else whole
-
-
-def _even_side(whole: int, edge: int, count: int) -> int:
-    return round_up(ceil_div((count - 1) * whole + edge, count), 16)
-
-
-def _most(extent: int, whole: int) -> int:
-    edge = extent % whole
-    return min((whole - edge) // 16, ceil_div(extent, whole)) if edge else 0
-
-
-def by_bands(extent: int, whole: int) -> int:
-    """Whole bands of tiles are evened: as many as shorten the most."""
-    tiles = ceil_div(extent, whole)
-    band = min(WINDOW, tiles)
-    best = (0, 1)
-    for bands, count in enumerate(range(band + tiles % band, _most(extent, whole) + 1, band), 1):
-        best = max(best, (bands * (whole - _even_side(whole, extent % whole, count)), count))
-    return best[1]
+    return even_side(whole, shape.lengths[axis] % whole, count) if count > 1 else whole
 
 
 def _rows(shape: QuantShape, tile: Tile) -> int:
@@ -65,9 +47,9 @@ def _columns(shape: QuantShape, tile: Tile) -> int:
             in_step = rows % cores == 0 and (columns % WINDOW == 0 or WINDOW % columns == 0)
             full = waves if in_step else full
             return full * tile.n + (waves - full) * edge
-        width = _even_side(tile.n, edge, count)
+        width = even_side(tile.n, edge, count)
         evened = min(ceil_div((count - 1) * rows + rows % cores, cores), waves - full)
         last = (count - 1) * (tile.n - width) + edge
         return full * tile.n + evened * width + (waves - full - evened) * last
 
-    return min(range(1, _most(shape.n, tile.n) + 1), key=cost, default=1)
+    return min(range(1, most_evened(shape.n, tile.n) + 1), key=cost, default=1)

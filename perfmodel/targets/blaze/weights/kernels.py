@@ -48,7 +48,10 @@ _ON_A_GRID |= common.WHOLE_TILES | {
     "unit_flag": (False,),
 }
 _ONE_TILE: common.Limits = common.TILE | {
-    "has the same tile in L1 as in L0": lambda t, u: (t.l1_m == t.base_m) & (t.l1_n == t.base_n)
+    "has the same tile in L1 as in L0": lambda t, u: (t.l1_m == t.base_m) & (t.l1_n == t.base_n),
+    "needs L0C to hold the tile as it is written": lambda t, u: (
+        t.base_m * t.base_n <= u.l0c_elements
+    ),
 }
 
 
@@ -60,7 +63,7 @@ def _step_of_b(t: Any, units: Family) -> Any:
 
 
 def _split_choices(units: Family) -> Choices:
-    bypasses = ("none", "b") if split.is_fast_class(units.problem) else ("none",)
+    bypasses = ("none", "b") if grid.is_fast_class(units.problem) else ("none",)
     evens = (False, True) if units.problem.trans_b or units.problem.b_format == "NZ" else (False,)
     return _ON_A_GRID | {"l0c_buffers": (1,), "l2_bypass": bypasses, "tail_split": evens}
 
@@ -81,7 +84,7 @@ def _weights_fit(t: Any, units: Family) -> Any:
 def _fits_beside_weights(t: Any, units: Family) -> Any:
     whole = round_up(units.k_max, 16)
     a = t.base_m * where(t.full_load == "a", whole, 2 * where(t.l1_k < whole, t.l1_k, whole))
-    return a + 2 * t.base_n * t.l1_k <= split.usable_l1(units)
+    return a + 2 * t.base_n * t.l1_k <= grid.usable_l1(units)
 
 
 def _one_slot(t: Any, side: str) -> Any:
@@ -139,7 +142,7 @@ SPLIT = LibraryKernel(
         ),
         "takes NZ weights only of 4 bits, without trans_b or per_tensor scales": lambda u: (
             u.problem.b_format == "ND"
-            or (split.has_4_bit_fractals(u.problem) and u.problem.antiquant != "per_tensor")
+            or (grid.has_4_bit_fractals(u.problem) and u.problem.antiquant != "per_tensor")
         ),
     },
     choices=_split_choices,
@@ -187,6 +190,9 @@ GROUPS = LibraryKernel(
     },
     rules=common.WHOLE_STEPS
     | {
+        "needs rows of C for every row of its grid, in multiples of 16": lambda t, p: (
+            ceil_div(p.problem.m, grid.rectangle(p)[0]) == t.grid_m
+        ),
         "needs L1 to hold its slots at their full size": _fits_l1,
         "needs one L1 depth to be a multiple of the other": _nests_depths,
         "holds A only if each core has one row of tiles": lambda t, p: (

@@ -6,14 +6,18 @@ from __future__ import annotations
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
 
-NOTE = (
+_NOTE = (
     "the vendor's library would run its MSD kernel here, which quantises A and is not modelled; "
     "this is the time of the kernel that converts the weights"
 )
 _MOST_ROWS = 64
 
 
-def library_picks_msd(p: Matmul, hw: Hardware) -> bool:
+def notes(problem: Matmul, hw: Hardware) -> list[str]:
+    return [_NOTE] if _is_picked(problem, hw) else []
+
+
+def _is_picked(p: Matmul, hw: Hardware) -> bool:
     if hw.paths.ub_to_l1 or p.trans_a or p.groups or p.batch_b > 1 or p.c_dtype == "int8":
         return False
     m, is_int4 = p.m * p.batch, p.b_dtype == "int4"

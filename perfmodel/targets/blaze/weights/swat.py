@@ -14,7 +14,7 @@ from perfmodel.kernels.units import Units
 from perfmodel.problem.dtypes import MX_BLOCK, MX_PAIR
 from perfmodel.problem.matmul import Matmul
 from perfmodel.targets.blaze.conditions import WINDOW
-from perfmodel.targets.blaze.tiler.evening import by_bands
+from perfmodel.targets.blaze.edges import by_bands
 from perfmodel.tiler.shape import Choice, Shape
 
 _SIDE, _K, _MOST_STEPS = 256, 128, 4

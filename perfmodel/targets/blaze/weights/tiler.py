@@ -17,7 +17,7 @@ _WHOLE_SECTORS = 64  # of [k,n] weights, so that a tile's rows in the workspace 
 
 
 def _through_gm(shape: Shape) -> Choice:
-    """Ours, since the vendor's is not published: a large tile, on a grid with the fewest waves."""
+    """Ours, as the vendor's comes from a closed library: a large tile, in the fewest waves."""
     m, cores, width = min(_ROWS, round_up(shape.m, 16)), shape.cores, shape.n * shape.batch
     rows = ceil_div(shape.m, m)
     if rows == 1:
@@ -32,14 +32,14 @@ def _through_gm(shape: Shape) -> Choice:
     return {"base_m": m, "base_n": n} | order
 
 
-def _choose(shape: Shape) -> Choice:
+def _choose(shape: Shape, given: Choice) -> Choice:
     problem = shape.problem
     if not shape.hw.paths.ub_to_l1:
         return _through_gm(shape)
     if problem.a_type.is_mx:
         return swat.choose(shape)
     if suits_grid(problem) and by_rectangles(problem):
-        return groups.choose(shape) or split.choose(shape) | _IN_TURN
+        return groups.choose(shape, given) or split.choose(shape) | _IN_TURN
     return split.choose(shape)
 
 
@@ -53,7 +53,7 @@ def with_weights(tiler: Tiler) -> Tiler:
     """A tiler that leaves quantised weights to their own."""
 
     def choose(shape: Shape, given: Choice) -> Choice:
-        return _choose(shape) if shape.problem.converts_weights else tiler.choose(shape, given)
+        return (_choose if shape.problem.converts_weights else tiler.choose)(shape, given)
 
     def published(plan: Plan) -> bool:
         return (_published if plan.problem.converts_weights else tiler.published)(plan)
