@@ -85,7 +85,7 @@ def _issue(source: Source, unit: ScalarUnit, out: Expansion, at: int) -> None:
             varies |= growth | (0 if in_gm else shift)
     if varies:
         give_up(unit)
-    if count == 0 or not is_empty(out.operands, first):
+    if count == 0 or not is_empty(out.operands, uint64(first)):
         out.totals[ROWS], out.totals[OPERANDS] = row + 1, first + count
 
 
@@ -108,21 +108,22 @@ def _has_room(out: Expansion, operands: int) -> bool:
 @inlined
 def _run_body(source: Source, unit: ScalarUnit, out: Expansion, body: int) -> int:
     """Write out a routine. Returns how many instructions it runs, or OUT_OF_ROOM."""
-    at, totals = source.bodies[body, FIRST_ROW], out.totals
-    length = -totals[ROWS]
-    while at < source.bodies[body, STOP_ROW]:
-        totals[STEPS] += 1
-        if isa.is_control(unit.code[at, isa.OP]):
+    at, stop, totals = source.bodies[body, FIRST_ROW], source.bodies[body, STOP_ROW], out.totals
+    length, steps = -totals[ROWS], totals[STEPS]
+    while at < stop:
+        code, steps = unit.code[uint64(at)], steps + 1
+        if isa.is_control(code[isa.OP]):
             at, first, passes = control(unit, at, totals[ROWS])
             if passes > 1:
                 length = min(length + _close_loop(out, first, passes), _MOST_COUNTED)
-            if totals[STEPS] > MAX_STEPS:
+            if steps > MAX_STEPS:
                 return OUT_OF_ROOM
-        elif _has_room(out, unit.code[at, isa.COUNT]):
+        elif _has_room(out, code[isa.COUNT]):
             _issue(source, unit, out, at)
             at += 1
         else:
             return OUT_OF_ROOM
+    totals[STEPS] = steps
     return length + totals[ROWS]
 
 
@@ -152,10 +153,11 @@ def _find(keys: np.ndarray, table: np.ndarray, candidate: int, width: int) -> in
 @inlined
 def _clear_shifts(out: Expansion) -> None:
     """Passes that were tried and left unrolled have no use for theirs."""
-    for instruction in out.instructions[: out.totals[ROWS]]:
-        if instruction[isa.PASSES] == 1:
-            first = instruction[isa.FIRST]
-            out.shifts[first : first + instruction[isa.COUNT]] = 0
+    for row in range(out.totals[ROWS]):
+        instruction = out.instructions[uint64(row)]
+        for index in range(instruction[isa.COUNT] if instruction[isa.PASSES] == 1 else 0):
+            for axis in range(3):
+                out.shifts[uint64(instruction[isa.FIRST] + index), axis] = 0
 
 
 @inlined
