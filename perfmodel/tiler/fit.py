@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from operator import itemgetter
-
 from perfmodel.arithmetic import round_down, round_up
 from perfmodel.errors import InputError
 from perfmodel.kernels.plan import Plan
@@ -15,7 +13,7 @@ from perfmodel.tiler.derive import derive
 from perfmodel.tiler.shape import Choice, Shape
 
 FIELDS = tuple(Tiling.model_fields)
-_values = itemgetter(*FIELDS)
+_IN_ORDER = dict.fromkeys(FIELDS)
 _L0 = ("iter_batch_l0", "base_k", "l0_buffers")
 # For each level, the fields that decide its use, in the order in which they give way.
 _GIVES_WAY = {
@@ -36,7 +34,9 @@ _OWN_DEPTHS = ("l1_k_a", "l1_k_b", "scale_l1_k")
 
 
 def as_plan(shape: Shape, t: Choice) -> Plan:
-    return Plan(shape.units, Tiling.trusted(dict(zip(FIELDS, _values(t), strict=True))))
+    fields = _IN_ORDER | t
+    assert len(fields) == len(t) == len(FIELDS), t
+    return Plan(shape.units, Tiling.trusted(fields))
 
 
 def fit(shape: Shape, proposal: Choice, given: Choice) -> tuple[Plan, bool]:
