@@ -21,10 +21,9 @@ def check_fields(given: Mapping[str, Any], units: Units) -> None:
     """The rules that fields break on their own."""
     problem, hw = units.problem, units.hw
     multiples = {"base_m": units.m, "l1_m": units.m, "base_n": units.n, "l1_n": units.n}
+    along_k = ("base_k", "segment_k", *units.depth_fields)
     for name, value in given.items():
-        unit = multiples.get(name)
-        if name in ("base_k", "segment_k", *units.depth_fields):
-            unit = units.k
+        unit = units.k if name in along_k else multiples.get(name)
         if unit and value % unit:
             raise refuse(name, value, f"must be a multiple of {unit} for {problem.describe()}")
     if given.get("cores_used", 0) > hw.cores.cube:

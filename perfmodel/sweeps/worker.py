@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from functools import cache
 from operator import attrgetter, itemgetter
 from pathlib import Path
@@ -69,29 +69,30 @@ def run_batch(batch: list[Work], tuning: dict[str, Any] | None, digest: str) -> 
 def _run(work: Work, tuning: dict[str, Any] | None) -> Iterator[Result | None]:
     """A row's result, after a None for each pause between stages. Several rows take each stage in
     turn, while its code is still in the processor's caches."""
-    if work.error:
-        yield work.error
-        return
     try:
-        problem, tiling, fields = split_fields(work.fields)
-        (chip, machine), target = resolve_machine(work.hw, fields), None
-        if work.members:
-            problem, tiling, target = kernel_of(work.members, work.fields, tiling, chip)
-        if tuning is not None:
-            yield _tuned(problem, work.hw, tiling=tiling, **tuning, **fields)
-            return
-        yield None
-        plan, source = tile_for(target, problem, tiling, chip)
-        yield None
-        program = build_program(plan)
-        if is_small := len(program.call_routines) + len(program.instructions) < _MOST_HELD:
-            yield None
-        timing = time_program(program, machine.l2_state, machine.launch)
-        if is_small:
-            yield None
-        yield _flat(report_of(problem, plan, timing, machine, source))
+        result: Result = work.error or (yield from _stages(work, tuning))
     except InputError as error:
-        yield " ".join(str(error).split())
+        result = " ".join(str(error).split())
+    yield result
+
+
+def _stages(work: Work, tuning: dict[str, Any] | None) -> Generator[None, None, Result]:
+    problem, tiling, fields = split_fields(work.fields)
+    (chip, machine), target = resolve_machine(work.hw, fields), None
+    if work.members:
+        problem, tiling, target = kernel_of(work.members, work.fields, tiling, chip)
+    if tuning is not None:
+        return _tuned(problem, work.hw, tiling=tiling, **tuning, **fields)
+    yield
+    plan, source = tile_for(target, problem, tiling, chip)
+    yield
+    program = build_program(plan)
+    if is_small := len(program.call_routines) + len(program.instructions) < _MOST_HELD:
+        yield
+    timing = time_program(program, machine.l2_state, machine.launch)
+    if is_small:
+        yield
+    return _flat(report_of(problem, plan, timing, machine, source))
 
 
 def _tuned(problem: Matmul, hw: Hardware | None, **options: Any) -> Result:

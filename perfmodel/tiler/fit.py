@@ -34,8 +34,7 @@ _OWN_DEPTHS = ("l1_k_a", "l1_k_b", "scale_l1_k")
 
 
 def as_plan(shape: Shape, t: Choice) -> Plan:
-    fields = _IN_ORDER | t
-    assert len(fields) == len(t) == len(FIELDS), t
+    fields = _IN_ORDER | t if len(t) == len(FIELDS) else {name: t[name] for name in FIELDS}
     return Plan(shape.units, Tiling.trusted(fields))
 
 

@@ -73,11 +73,12 @@ def tiles(s: Schedule) -> Tasks:
     places = locate(number, rows, columns, t)
     top, tasks.m = along(places[0], tasks.m, height, t.even_m, s.units.m)
     tasks.column, tasks.n = along(places[1], n, width, t.even_n, s.units.n // s.units.windows)
-    tasks.row = tasks.row + top
+    tasks.row = tasks.row + top if s.problem.groups else top
     if t.scheduler == "block":
         tasks.core = block_owners(places, rows, columns, t.grid_m, t.cores_used)
     else:
-        tasks.core = (number if t.scheduler == "per_batch" else position) % t.cores_used
+        turn = number if t.scheduler == "per_batch" else position
+        tasks.core = turn % t.cores_used if len(turn) > t.cores_used else turn
     if t.dealing == "contiguous":  # each core has as many tiles, but they follow one another
         tasks.core = np.sort(tasks.core)
     return tasks
@@ -102,15 +103,16 @@ def cut_groups(groups: Tasks, s: Schedule) -> Tasks:
 
 def split_last_wave(tasks: Tasks, s: Schedule) -> Tasks:
     """Cut the last wave's tiles into `tail_m` × `tail_n` pieces, for idle cores to share."""
-    t, tile = s.tiling, np.arange(len(tasks))
-    run = len(tile) // s.problem.batch if cuts_each_batch(t, s.units) else len(tile)
+    t, count = s.tiling, len(tasks)
+    run = count // s.problem.batch if cuts_each_batch(t, s.units) else count
+    tasks.core = np.arange(count)  # for now each tile's number, which its pieces inherit
     for axis, extent, origin, pieces in ((1, "n", "column", t.tail_n), (0, "m", "row", t.tail_m)):
         if pieces > 1:
-            whole, last = getattr(tasks, extent), tile % run >= run - run % t.cores_used
+            whole, place = getattr(tasks, extent), tasks.core % run if run < count else tasks.core
+            last = place >= run - run % t.cores_used
             size = np.where(last, s.units.piece_side(axis, whole, pieces), whole)
-            tasks, number = tasks.cut(extent, size, origin)
-            tile = tile[(number == 0).cumsum() - 1]
-    position = np.arange(len(tasks))
+            tasks, _ = tasks.cut(extent, size, origin)
+    tile, position = tasks.core, np.arange(len(tasks))
     if t.scheduler == "per_batch":
         position -= np.searchsorted(tile, tile - tile % run)
     tasks.core = position % t.cores_used
