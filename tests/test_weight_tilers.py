@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from perfmodel import InputError, Matmul, Tiling, export, simulate
+from perfmodel import InputError, Matmul, Tiling, export, simulate, tune
 from perfmodel.kernels.build import deal
 from perfmodel.machine.loader import load_hardware
 from perfmodel.targets.blaze.kernels import BLAZE
@@ -151,3 +151,17 @@ def test_the_prefetch_reads_a_once_more_and_hides_its_misses():
 def test_what_the_library_cannot_build_is_refused(fields, given, reason):
     with pytest.raises(InputError, match=reason):
         tiled(Matmul(**BY_GROUP | {"m": 64, "n": 1024, "k": 1152} | fields), **given)
+
+
+@pytest.mark.parametrize("fields", [BY_GROUP, {"a_dtype": "mxfp8", "b_dtype": "mxfp4"}])
+def test_batches_that_share_their_weights_are_tuned_for_the_library(fields):
+    problem = Matmul(m=4, n=512, k=512, batch=4, batch_b=1, trans_b=True, **fields)
+    tuned = tune(problem, tiling=Tiling(base_m=16, base_k=128))
+    assert (tuned.target, tuned.best.tiling.fold_batch) == ("blaze", True)
+    assert "folded into m" in export(tuned.best, "vendor")
+
+
+def test_a_given_depth_does_not_inherit_the_single_slot_of_a_step_that_spans_k():
+    problem = Matmul(m=16, n=1024, k=1024, trans_b=True, **BY_GROUP)
+    assert simulate(problem).tiling.l1_buffers == 1
+    assert simulate(problem, Tiling(l1_k=256)).tiling.l1_buffers == 2

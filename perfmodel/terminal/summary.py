@@ -47,6 +47,7 @@ def describe_tiling(t: Any) -> str:
         "K shuffled": t.k_shuffle,
         f"segment_k {t.segment_k}": t.segment_k,
         f"tail {t.tail_m}×{t.tail_n}": t.tail_m * t.tail_n > 1,
+        "last columns shared": t.tail_split and order == "block",
         f"even {t.even_m}×{t.even_n}": t.even_m * t.even_n > 1,
         f"full load {t.full_load.upper()}": t.full_load != "none",
         f"iterbatch {t.iter_batch_l1}/{t.iter_batch_l0}": t.iter_batch_l1 > 1,

@@ -124,4 +124,5 @@ def a8w4(plan: Plan) -> str:
         "yDtype": TYPE_NUMBERS[p.c_dtype],
         "l1BufferNum": t.l1_buffers,
     }
-    return MX_A8W4.export(plan, structs.SWAT, {"scales": "mx", "nz": packed}, values)
+    notes = [f"pass the bias as {p.c_dtype}, C's type"] * (p.bias and p.bias_dtype != p.c_dtype)
+    return MX_A8W4.export(plan, structs.SWAT, {"scales": "mx", "nz": packed}, values, *notes)

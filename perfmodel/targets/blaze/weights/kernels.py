@@ -20,9 +20,17 @@ from perfmodel.tiler.shape import Choice
 _V2 = "ops-nn/matmul/weight_quant_batch_matmul_v2/op_kernel/arch35"
 _V4 = "ops-nn/matmul/quant_batch_matmul_v4/op_kernel/arch35"
 
+_NZ_GROUPS = " or ".join(map(str, split.NZ_GROUPS))
 _LONGEST = group_search.LONGEST_SIDE
-_ONE_PRODUCT: common.Needs = common.ON_950 | common.NO_GROUPS | common.NO_BATCH | common.NO_EPILOGUE
-_ONE_PRODUCT |= {"has no descale": lambda u: u.problem.descale == "none"}
+_ONE_PRODUCT: common.Needs = {
+    "runs only on the 950": lambda u: u.hw.paths.ub_to_l1 is not None,
+    **common.NO_GROUPS,
+    "takes a batch only if it shares B, and so can be folded into m": lambda u: (
+        u.problem.batch == 1 or u.problem.foldable
+    ),
+    **common.NO_EPILOGUE,
+    "has no descale": lambda u: u.problem.descale == "none",
+}
 FLOAT_ACTIVATIONS: common.Needs = {
     Purpose("is for fp16 or bf16 activations"): lambda u: not u.mx,
     "takes no trans_a": lambda u: not u.problem.trans_a,
@@ -55,6 +63,10 @@ _ONE_TILE: common.Limits = common.TILE | {
 }
 
 
+def _folded(units: Family) -> Choices:
+    return {"fold_batch": (True,)} if units.problem.batch > 1 else {}
+
+
 def _step_of_b(t: Any, units: Family) -> Any:
     held, depth = t.full_load == "b", t.l1_k
     with suppress(KeyError):  # the tuner chooses one depth for both first
@@ -65,7 +77,8 @@ def _step_of_b(t: Any, units: Family) -> Any:
 def _split_choices(units: Family) -> Choices:
     bypasses = ("none", "b") if grid.is_fast_class(units.problem) else ("none",)
     evens = (False, True) if units.problem.trans_b or units.problem.b_format == "NZ" else (False,)
-    return _ON_A_GRID | {"l0c_buffers": (1,), "l2_bypass": bypasses, "tail_split": evens}
+    own: Choices = {"l0c_buffers": (1,), "l2_bypass": bypasses, "tail_split": evens}
+    return _ON_A_GRID | _folded(units) | own
 
 
 def _has_its_depth(t: Any, units: Family) -> Any:
@@ -137,9 +150,9 @@ SPLIT = LibraryKernel(
     source=f"{_V2}/cmct_convertor.h",
     needs=_WEIGHT_ONLY
     | {
-        Purpose("is for scales by tensor or channel, MX, or int4 NZ"): lambda u: split.takes(
-            u.problem
-        ),
+        Purpose(
+            f"is for scales by tensor or channel, MX, or int4 NZ in groups of {_NZ_GROUPS}"
+        ): lambda u: split.takes(u.problem),
         "takes NZ weights only of 4 bits, without trans_b or per_tensor scales": lambda u: (
             u.problem.b_format == "ND"
             or (grid.has_4_bit_fractals(u.problem) and u.problem.antiquant != "per_tensor")
@@ -170,7 +183,9 @@ GROUPS = LibraryKernel(
     | {
         Purpose("is for ND weights with per_group scales"): lambda u: grid.by_rectangles(u.problem),
     },
-    choices=lambda u: _ON_A_GRID | {"full_load": ("none", "a", "b"), "l1_buffers": (2, 1)},
+    choices=lambda u: (
+        _ON_A_GRID | _folded(u) | {"full_load": ("none", "a", "b"), "l1_buffers": (2, 1)}
+    ),
     limits=_ONE_TILE
     | {
         f"has tiles of up to {_LONGEST}": lambda t, u: (
@@ -237,7 +252,7 @@ A8W4 = LibraryKernel(
             u.problem.k % 8 == 0 and (u.problem.b_format == "ND" or u.problem.n % 8 == 0)
         ),
     },
-    choices=lambda u: common.PLAIN | {"l1_buffers": (2, 4), "l0c_buffers": (1,)},
+    choices=lambda u: common.PLAIN | _folded(u) | {"l1_buffers": (2, 4), "l0c_buffers": (1,)},
     limits=_ONE_TILE
     | {
         "counts L1's depth in whole steps of base_k": lambda t, u: t.l1_k % t.base_k == 0,

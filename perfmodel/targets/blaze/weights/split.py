@@ -23,13 +23,13 @@ from perfmodel.targets.blaze.weights.grid import evened, on_grid
 from perfmodel.tiler.shape import Choice, Shape
 
 SIDE, SIDE_WITH_BIAS, L1_K = USUAL_WIDTH, 240, USUAL_DEPTH
-_NZ_GROUPS = (32, 64, 128, 256)
+NZ_GROUPS = (32, 64, 128, 256)
 _MOST_GRID_ROWS = 4
 _NARROW = 128  # with fewer columns than this for each core, other grids are considered
 
 
 def takes(p: Matmul) -> bool:
-    return not has_groups(p) or (has_4_bit_fractals(p) and p.group_size in _NZ_GROUPS)
+    return not has_groups(p) or (has_4_bit_fractals(p) and p.group_size in NZ_GROUPS)
 
 
 def widest(p: Matmul) -> int:
