@@ -6,10 +6,13 @@ import re
 import numpy as np
 import pytest
 from draws import draw_problem, draw_tiling, other_operator
+from weight_draws import draw_weights
 
 from perfmodel import InputError, Matmul, Tiling, export, load_hardware, simulate, simulate_ir, tune
 from perfmodel.kernels.catalogue import family_of
 from perfmodel.problem.tiling import Machine
+from perfmodel.targets.blaze.entries import is_served
+from perfmodel.targets.blaze.kernels import BLAZE
 from perfmodel.targets.flags import ANY
 from perfmodel.targets.registry import target_for
 from perfmodel.tuner.bound import Bounds
@@ -26,7 +29,19 @@ def test_the_bound_is_below_the_simulated_time(seed):
     )
     problem = draw_problem(rng, soc, rng.choice([100, 330, 2000]))
     problem = other_operator(rng, problem, soc) if seed % 3 == 1 else problem
-    space = Space(problem, {"fold_batch": False}, load_hardware(soc), ANY)
+    check_bounds(rng, Space(problem, {"fold_batch": False}, load_hardware(soc), ANY), machine)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_bound_allows_for_tiles_that_shrink_to_a_grid(seed):
+    rng, hw = random.Random(seed), load_hardware("950DT")
+    while not is_served(family_of(problem := draw_weights(rng, 4096), hw)):
+        pass
+    machine = Machine(l2_state=rng.choice(["cold", "warm"]))
+    check_bounds(rng, Space(problem, {"fold_batch": False}, hw, BLAZE), machine)
+
+
+def check_bounds(rng, space, machine):
     trials, by_shape = (
         Trials(space, machine, np.inf, None),
         Bounds(space, machine, space.shapes).lower_bound(),
