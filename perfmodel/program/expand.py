@@ -21,6 +21,9 @@ _MOST_COUNTED = 1 << 61
 _LARGEST = 2**31 - 1
 # The totals of an expansion.
 ROUTINES, ROWS, OPERANDS, STEPS, RUN = range(5)
+# A row of keys ends with its routine's length, and the routine that last followed it.
+_LENGTH, _FOLLOWER = -2, -1
+_NO_ROUTINE = -1
 
 
 class Source(NamedTuple):
@@ -35,7 +38,7 @@ class Expansion(NamedTuple):
     operands: np.ndarray
     shifts: np.ndarray
     routines: np.ndarray
-    keys: np.ndarray  # a routine's body, counters and arguments; its counters after, and its length
+    keys: np.ndarray  # a routine's body, counters and arguments; then its counters after
     table: np.ndarray  # a hash table of those
     totals: np.ndarray
 
@@ -47,7 +50,7 @@ def empty_expansion(calls: Calls, counters: int, room: int) -> Expansion:
         np.empty((2 * room, isa.OPERAND_WIDTH), np.int32),
         np.empty((2 * room, 3), np.int32),
         np.empty(most + 1, np.int64),
-        np.empty((most, 2 + 2 * counters + calls.arguments.shape[1]), np.int64),
+        np.empty((most, 3 + 2 * counters + calls.arguments.shape[1]), np.int64),
         np.zeros(2 << most.bit_length(), np.int32),
         np.zeros(RUN + 1, np.int64),
     )
@@ -161,11 +164,22 @@ def _clear_shifts(out: Expansion) -> None:
 
 
 @inlined
-def _take_keyed(arguments: np.ndarray, keyed: int, key: np.ndarray) -> None:
-    """Move a call's keyed arguments to its key. Those that stay are origins."""
-    for column in range(len(key)):
-        key[column] = value = arguments[column] * (keyed >> column & 1)
-        arguments[column] -= value
+def _has_keyed(arguments: np.ndarray, keyed: int, key: np.ndarray) -> bool:
+    """Whether a call's keyed arguments are those of a key."""
+    differs, column = 0, uint64(0)
+    while keyed:
+        differs |= (arguments[column] ^ key[column]) & -(keyed & 1)
+        keyed, column = keyed >> 1, column + uint64(1)
+    return differs == 0
+
+
+@inlined
+def _keep_origins(arguments: np.ndarray, keyed: int) -> None:
+    """The keyed arguments are now in the routine."""
+    column = uint64(0)
+    while keyed:
+        arguments[column] &= (keyed & 1) - 1
+        keyed, column = keyed >> 1, column + uint64(1)
 
 
 @inlined
@@ -178,7 +192,7 @@ def _add_routine(
         registers[counter].value = key[1 + counter]
     for column in range(width - 1 - held):
         registers[isa.MAX_COUNTERS + column].value = key[1 + held + column]
-    key[width + held] = length = _run_body(source, unit, out, key[0])
+    key[_LENGTH] = length = _run_body(source, unit, out, key[0])
     for counter in range(held):
         key[width + counter] = registers[counter].value
     totals[ROUTINES] += 1
@@ -186,25 +200,50 @@ def _add_routine(
     return length != OUT_OF_ROOM and totals[ROUTINES] < len(out.keys)
 
 
+@inlined
+def _look_up(
+    source: Source, unit: ScalarUnit, out: Expansion, body: int, arguments: np.ndarray, before: int
+) -> int:
+    """The routine of a call that follows another routine, or none. It may be new, or not fit."""
+    held, keys, new = len(unit.slots), out.keys, out.totals[ROUTINES]
+    width, key, keyed = 1 + held + len(arguments), keys[new], source.bodies[body, KEYED]
+    key[0] = body
+    for counter in range(held):
+        key[1 + counter] = unit.slots[counter] - 1 if before < 0 else keys[before, width + counter]
+    for column in range(len(arguments)):
+        key[1 + held + column] = arguments[column] * (keyed >> column & 1)
+    routine = _find(keys, out.table, new, width)
+    if routine == new:
+        key[_FOLLOWER] = _NO_ROUTINE
+        if not _add_routine(source, unit, out, key, width):
+            return OUT_OF_ROOM
+    return routine
+
+
 @compiled
 def expand(source: Source, unit: ScalarUnit, calls: Calls, out: Expansion) -> bool:
     """Give each call its routine, writing out those that are new. False if they do not fit."""
-    held, keys, totals = len(unit.slots), out.keys, out.totals
-    width, routine = 1 + held + calls.arguments.shape[1], 0
+    held, keys, totals, run = len(unit.slots), out.keys, out.totals, 0
     begin(unit)
     out.routines[0] = 0
     for core in range(len(calls.starts) - 1):
+        before = _NO_ROUTINE
         for call in range(calls.starts[core], calls.starts[core + 1]):
-            new, body = totals[ROUTINES], calls.bodies[call]
-            key, before = keys[new], keys[routine, width:]
-            key[0], is_first = body, call == calls.starts[core]
-            for counter in range(held):
-                key[1 + counter] = unit.slots[counter] - 1 if is_first else before[counter]
-            _take_keyed(calls.arguments[call], source.bodies[body, KEYED], key[1 + held : width])
-            routine = calls.bodies[call] = _find(keys, out.table, new, width)
-            if routine == new and not _add_routine(source, unit, out, key, width):
-                return False
-            totals[RUN] = min(totals[RUN] + keys[routine, width + held], _MOST_COUNTED)
+            body, arguments = calls.bodies[uint64(call)], calls.arguments[uint64(call)]
+            keyed = source.bodies[uint64(body), KEYED]
+            # What followed last time has the right counters, and is mostly right again.
+            routine = keys[uint64(before), _FOLLOWER] if before >= 0 else _NO_ROUTINE
+            key = keys[uint64(max(routine, 0))]
+            if routine < 0 or key[0] != body or not _has_keyed(arguments, keyed, key[1 + held :]):
+                routine = _look_up(source, unit, out, body, arguments, before)
+                if routine == OUT_OF_ROOM:
+                    return False
+                if before >= 0:
+                    keys[before, _FOLLOWER] = routine
+            _keep_origins(arguments, keyed)
+            before = calls.bodies[uint64(call)] = routine
+            run = min(run + keys[uint64(routine), _LENGTH], _MOST_COUNTED)
+    totals[RUN] = run
     _clear_shifts(out)
     lay_blocks(source.storages, out.instructions, totals[ROWS], out.operands, source.fill)
     return True

@@ -13,7 +13,7 @@ import numpy as np
 
 from perfmodel.kernels.parts.context import Context
 from perfmodel.kernels.parts.streams import Stream, Streams
-from perfmodel.kernels.parts.tasks import Task, Tasks
+from perfmodel.kernels.parts.tasks import Task, Tasks, by_core
 from perfmodel.program.scalars import Span, Value
 from perfmodel.replay import replayed
 
@@ -105,7 +105,7 @@ class TilePreload(StepPreload):
 def _successors(tasks: Tasks, runs: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each task, its core's next (or itself), whether it preloads that, and whether it is
     preloaded."""
-    order = np.argsort(tasks.core, kind="stable")
+    order = by_core(tasks.core)
     shares_core = tasks.core[order[:-1]] == tasks.core[order[1:]]
     following = np.arange(len(tasks))
     following[order[:-1][shares_core]] = order[1:][shares_core]

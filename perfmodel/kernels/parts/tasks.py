@@ -74,7 +74,7 @@ class Tasks:
     def take(self, index: np.ndarray) -> Tasks:
         taken = Tasks()
         for name, column in vars(self).items():
-            setattr(taken, name, column if type(column) is int else column[index])
+            setattr(taken, name, column if type(column) is int else column.take(index))
         return taken
 
     def cut(
@@ -154,11 +154,16 @@ def spread(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return owner, np.arange(len(owner)) - (counts.cumsum() - counts)[owner]
 
 
+def by_core(cores: np.ndarray) -> np.ndarray:
+    """The tasks' numbers, core after core. numpy sorts short integers in linear time."""
+    return cores.astype(np.uint16).argsort(kind="stable")
+
+
 def rank_on_core(cores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How many tasks come before each on its core, and how many after."""
     counts = np.bincount(cores)
     rank = np.empty_like(cores)
-    rank[np.argsort(cores, kind="stable")] = spread(counts)[1]
+    rank[by_core(cores)] = spread(counts)[1]
     return rank, counts[cores] - 1 - rank
 
 
