@@ -151,7 +151,7 @@ def price(tables: Tables, prices: Prices, row: int, operation: Any, copy: Any) -
             in_gm = to if level == isa.GM else source
             _describe_copy(copy, in_gm, operands, storages, chip)
             view = storages[operands[in_gm, isa.STORAGE]]
-            fix_place(copy, operands[in_gm], tables.shifts[in_gm], operation.turn, view)
+            fix_place(copy, operands[in_gm], tables.shifts[in_gm], view)
             fix_grid(copy, storages[copy.tensor])
             copy.path, copy.floor = origin * LEVEL_COUNT + level, ticks(max(path.floor, least))
             copy.atomic = instructions[row, isa.VALUE] != 0

@@ -16,6 +16,7 @@ from perfmodel.timing import records
 from perfmodel.timing.cores import Code
 from perfmodel.timing.costs import Prices, Tables, price
 from perfmodel.timing.memory import FIRST_BLOCK
+from perfmodel.timing.pipes import index
 from perfmodel.timing.records import ALWAYS, ALWAYS_SET, RECORDED, RING, UNUSED
 
 # An operation's instructions are on one pipe, and come in this order.
@@ -24,34 +25,36 @@ _FLAGS, _SIGNALS = range(2)
 
 
 @inlined
-def _measure_queues(
-    operations: np.ndarray, first: int, stop: int, own: np.ndarray, depth: int
-) -> None:
-    """Find how many operations of its pipe, ending with each, a queue holds; and for a unit flag,
-    how far back the work lies that it follows. A routine is taken to follow one like itself."""
-    pipes = 0
-    for at in range(first, stop):
-        pipes |= 1 << int64(operations[at].pipe)
+def _measure_queue(operations: np.ndarray, own: np.ndarray, depth: int) -> None:
+    """For the operations that a routine has on one pipe, find how many its queue holds that end
+    with each; and for a unit flag, how far back the work lies that it follows. A routine is taken
+    to follow one like itself."""
+    oldest, reach, entries, since_work = 0, 0, 0, 1
+    while len(own) and entries <= depth:  # what the routine before left in the queue
+        oldest = oldest - 1 if oldest else len(own) - 1
+        reach, entries = reach + 1, entries + operations[own[index(oldest)]].entries
+    for at in own:
+        operation = operations[at]
+        reach, entries = reach + 1, entries + operation.entries
+        while entries > depth:
+            reach, entries = reach - 1, entries - operations[own[index(oldest)]].entries
+            oldest = oldest + 1 if oldest + 1 < len(own) else 0
+        operation.reach = reach
+        if operation.kind == records.FOLLOW:
+            operation.detail = min(since_work, RING)
+        is_work = operation.kind == records.WORK or records.is_transfer(operation)
+        since_work = 1 if is_work else since_work + 1
+
+
+@inlined
+def _measure_queues(code: Code, stretches: np.ndarray, own: np.ndarray, depth: int) -> None:
     for pipe in range(isa.PIPE_COUNT):
         count = 0
-        for at in range(first, stop if pipes >> pipe & 1 else first):
-            own[count] = at
-            count += operations[at].pipe == pipe
-        oldest, reach, entries, since_work = 0, 0, 0, 1
-        while count and entries <= depth:  # what the routine before left in the queue
-            oldest = oldest - 1 if oldest else count - 1
-            reach, entries = reach + 1, entries + operations[own[oldest]].entries
-        for position in range(count):
-            operation = operations[own[position]]
-            reach, entries = reach + 1, entries + operation.entries
-            while entries > depth:
-                reach, entries = reach - 1, entries - operations[own[oldest]].entries
-                oldest = oldest + 1 if oldest + 1 < count else 0
-            operation.reach = reach
-            if operation.kind == records.FOLLOW:
-                operation.detail = min(since_work, RING)
-            is_work = operation.kind == records.WORK or records.is_transfer(operation)
-            since_work = 1 if is_work else since_work + 1
+        for stretch in stretches:
+            for at in range(stretch.first, stretch.stop if stretch.counts[pipe] else 0):
+                own[index(count)] = at
+                count += code.operations[index(at)].pipe == pipe
+        _measure_queue(code.operations, own[:count], depth)
 
 
 @inlined
@@ -66,9 +69,9 @@ def _stage(op: int) -> int:
 @inlined
 def _number(numbers: np.ndarray, key: int) -> int:
     """Numbers are given out as they are first needed. `numbers[0]` is the last so far."""
-    if not numbers[key]:
-        numbers[key] = numbers[0] = numbers[0] + 1
-    return numbers[key]
+    if not numbers[index(key)]:
+        numbers[index(key)] = numbers[0] = numbers[0] + 1
+    return numbers[index(key)]
 
 
 @inlined
@@ -107,15 +110,16 @@ def _fuse(
     operation.occupancy = operation.latency = 0
     operation.wait, operation.clear, operation.set = ALWAYS_SET, UNUSED, UNUSED
     operation.unit = operation.wakes = operation.entries = operation.turn = reached = 0
-    while row < stop and instructions[row, isa.PIPE] == operation.pipe:
-        stage = _stage(instructions[row, isa.OP])
-        if stage <= reached or (reached and stage == _ALONE):
+    while row < stop:
+        instruction = instructions[index(row)]
+        stage, elsewhere = _stage(instruction[isa.OP]), instruction[isa.PIPE] != operation.pipe
+        if elsewhere or stage <= reached or (reached and stage == _ALONE):
             break
         if stage == _WORK:
             operation.row, operation.turn = row, turn
             price(tables, prices, row, operation, copy)
         else:
-            _add_synchronisation(operation, instructions[row], chip, tables.numbers)
+            _add_synchronisation(operation, instruction, chip, tables.numbers)
         operation.rows[operation.entries] = row
         operation.entries += 1
         reached, (row, turn) = stage, following(instructions, row, turn)
@@ -175,16 +179,33 @@ def _add_stretch(code: Code, number: int, stop: int, passes: int) -> int:
 
 
 @inlined
+def _is_repeat(instructions: np.ndarray, row: int, earlier: Any) -> bool:
+    """Whether an operation of an earlier pass is made again from this row on. One that ends its
+    pass may not be, as what follows it may differ."""
+    last = earlier.rows[index(earlier.entries - 1)]
+    within = last + 1 == row + earlier.entries and not instructions[last, isa.LOOP_ROWS]
+    return earlier.rows[0] == row and within
+
+
+@inlined
 def _lower(
-    tables: Tables, prices: Prices, code: Code, copies: np.ndarray, routine: int, copied: int
+    tables: Tables,
+    prices: Prices,
+    code: Code,
+    copies: np.ndarray,
+    routine: int,
+    copied: int,
+    made: np.ndarray,
 ) -> tuple[int, int]:
-    """Write a routine's operations and stretches. Returns the counts of stretches and copies."""
+    """Write a routine's operations and stretches. Returns the counts of stretches and copies.
+    `made` is room for the operation that was last made from each row."""
     instructions, chip, stretch = tables.instructions, prices.chip[0], code.starts[routine]
     first = count = code.stretches[stretch - 1].stop
     row, turn, stop = tables.routines[routine], 0, tables.routines[routine + 1]
     works, settled, repeating = False, 0, False
+    made[row:stop] = first
     while row < stop:
-        passes = instructions[row, isa.PASSES]
+        passes = instructions[index(row), isa.PASSES]
         if turn <= 1:
             settled = 0
         elif not settled:
@@ -194,12 +215,17 @@ def _lower(
         elif turn > settled and repeating:
             stretch, repeating = _add_stretch(code, stretch, count, passes - turn), False
             turn = passes - 1
-        operation = code.operations[count]
-        row, turn = _fuse(tables, prices, operation, copies[copied], row, turn, stop)
-        if records.is_transfer(operation):
-            operation.detail, copied = copied, copied + 1
+        operation, earlier = code.operations[index(count)], code.operations[made[index(row)]]
+        if turn and _is_repeat(instructions, row, earlier):
+            code.operations[index(count)] = earlier
+            operation.turn, row = turn, row + earlier.entries
+        else:
+            made[index(row)] = count
+            row, turn = _fuse(tables, prices, operation, copies[index(copied)], row, turn, stop)
+            if records.is_transfer(operation):
+                operation.detail, copied = copied, copied + 1
+            works |= operation.kind == records.WORK or records.is_transfer(operation)
         count += 1
-        works |= operation.kind == records.WORK or records.is_transfer(operation)
     stretch = _add_stretch(code, stretch, count, 1)
     code.stretches[stretch - 1].ends = True
     if works:
@@ -220,8 +246,7 @@ def price_routines(
             blocks += storage[isa.GRID] * storage[isa.GRID + 1] * storage[isa.GRID + 2]
     code.stretches[0].ends, code.starts[0], copied = True, 1, 0
     for routine in range(len(tables.routines) - 1):
-        stop, copied = _lower(tables, prices, code, copies, routine, copied)
-        first, code.starts[routine + 1] = code.stretches[code.starts[routine]].first, stop
-        depth = prices.chip[0].queue_depth
-        _measure_queues(code.operations, first, code.stretches[stop - 1].stop, scratch, depth)
+        stop, copied = _lower(tables, prices, code, copies, routine, copied, scratch)
+        stretches, code.starts[routine + 1] = code.stretches[code.starts[routine] : stop], stop
+        _measure_queues(code, stretches, scratch, prices.chip[0].queue_depth)
     return blocks, UNUSED + 1 + tables.numbers[_FLAGS, 0], 1 + tables.numbers[_SIGNALS, 0]

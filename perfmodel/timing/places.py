@@ -13,10 +13,10 @@ SEVERAL = 0  # stands for the block of a copy that takes several. It is never in
 
 
 @inlined
-def fix_place(copy: Any, box: np.ndarray, shifts: np.ndarray, turn: int, view: np.ndarray) -> None:
-    """Note all of a copy's place that is the same in every call. It first runs in pass `turn`."""
+def fix_place(copy: Any, box: np.ndarray, shifts: np.ndarray, view: np.ndarray) -> None:
+    """Note all of a copy's place that is the same in every call and pass."""
     for axis in range(3):
-        copy.corner[axis] = box[isa.PLANE + axis] + turn * shifts[axis]
+        copy.corner[axis] = box[isa.PLANE + axis]
         copy.origins[axis], copy.shifts[axis] = box[isa.ORIGIN_PLANE + axis], shifts[axis]
         copy.steps[axis] = view[isa.STEP + axis]
         copy.extent[axis] = (box[isa.PLANES + axis] - 1) * view[isa.STEP + axis] + 1

@@ -90,12 +90,13 @@ def _request(
 ) -> None:
     """Ask for a turn at the shared memory. A core issues nothing more until its read is done."""
     (at, call, turn), number = where, 2 * core.number + writes
-    flow, copy = memory.flows[index(number)], code.operations[index(at)].detail
+    flow, operation = memory.flows[index(number)], code.operations[index(at)]
+    copy, turn = operation.detail, int64(operation.turn + turn)
     flow.operation, flow.copy, flow.start = at, copy, start
     core.requests[writes] = min(start, LAST_TICK) << FLOW_BITS | number
     if not writes:
         core.reading = 1
-    locate(flow, memory.copies[copy], code.call_origins[index(call)], int64(turn))
+    locate(flow, memory.copies[copy], code.call_origins[index(call)], turn)
 
 
 @inlined
