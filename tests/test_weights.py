@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from perfmodel import InputError, Matmul, Tiling, execute, explain, quantize_mx, simulate, tune
+from perfmodel.kernels.catalogue import family_of
+from perfmodel.machine.loader import load_hardware
 
 BF16 = ml_dtypes.bfloat16
 W8 = {"a_dtype": "fp16", "b_dtype": "int8", "antiquant": "per_channel"}
@@ -173,3 +175,15 @@ def test_arrays_that_do_not_fit_are_refused(change, message):
 def test_the_barrier_behind_a_strip_is_no_reduction():
     problem = Matmul(m=1, n=1024, k=1024, b_dtype="int8", antiquant="per_channel")
     assert explain(simulate(problem, hw="910B2")).critical_path.reduction == 0
+
+
+@pytest.mark.parametrize(
+    ("b_dtype", "group_size", "cycles"),
+    [("int4", 128, 3), ("int4", 64, 5), ("int4", 32, 3), ("int8", 64, 6), ("int8", 256, 2.5)],
+)
+def test_the_vector_loop_for_groups_has_the_vendor_s_instructions(b_dtype, group_size, cycles):
+    """For 128 weights, two to a cycle: a cast that counts twice, a sum, a product, and the
+    factors' loads. int8 takes a whole register for each group."""
+    fields = W4 | {"b_dtype": b_dtype, "group_size": group_size, "antiquant_offset": True}
+    problem, hw = Matmul(m=1, n=64, k=1024, trans_b=True, **fields), load_hardware("950PR")
+    assert 128 * family_of(problem, hw).least_work().per_weight == pytest.approx(cycles)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache, partial
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -112,11 +113,25 @@ class WeightOnly(Converting):
         detour = (problem.b_dtype, problem.a_dtype) in (("int8", "bf16"), ("mxfp4", "fp16"))
         operations = {"cast": 1.0 + detour, "simple": factors / 2}
         if problem.trans_b and problem.antiquant != "per_tensor":
-            # A row's factors are spread over a register: for each group, or for each two registers.
-            register = 2 * self.hw.vector.rate.simple
-            covered = register if problem.b_type.is_mx else _group(problem) or 2 * register
-            operations["broadcast"] = factors / min(covered, 2 * register)
+            passes, spreads = self._along_rows()
+            operations = {name: count * passes for name, count in operations.items()}
+            operations["broadcast"] = factors * spreads
         return {"operations": operations}
+
+    def _along_rows(self) -> tuple[float, float]:
+        """For [n,k] weights: the registers that it takes to convert a registerful, and for each
+        weight the instructions that spread one factor over them."""
+        problem, register = self.problem, 2 * self.hw.vector.rate.simple
+        if problem.b_type.is_mx:
+            return 1, 1 / register
+        if not grid.has_groups(problem):  # a pass of the loop takes two registers
+            return 1, 1 / (2 * register)
+        group = problem.group_size
+        if problem.b_dtype == "int4" and 4 * group <= register:
+            return 1, 1 / register  # a load and an interleave serve two registers
+        if problem.b_dtype == "int4" and 2 * group == register:
+            return 1, 3 / register  # two loads and a select
+        return ceil(group / register) * register / group, 1 / group  # each group starts afresh
 
     def _in_ub(self) -> dict[str, Any]:
         """Each operation is a pass over UB: casts to fp16 and perhaps fp32, a sum, a product,
