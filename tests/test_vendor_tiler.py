@@ -43,6 +43,12 @@ PLAIN = """
 1022 25 1024 | fp32 TN | basic | 32 | 32 32 256 | 1024 | 0 | 1 1 | 2 2 2
 4096 4096 4096 | fp16 NN | basic | 32 | 256 256 64 | 256 | 0 | 1 1 | 2 1 1
 65536 128 512 | fp16 NN | b | 32 | 256 128 32 | 128 | 0 | 1 1 | 4 2 2
+320 32 32 | hf32 NN batch100 | basic | 32 | 160 32 32 | 32 | 0 | 1 1 | 4 2 2
+11 2687 29 | hf32 TN batch230 | a | 32 | 16 128 32 | 32 | 0 | 1 1 | 4 2 2
+4096 1280 8192 | fp16 NT bias add | ub | 32 | 256 224 64 | 256 | 0 | 1 1 | 2 1 1
+4096 128 8192 | fp16 NT bias add | sk | 32 | 256 128 64 | 256 | 4096 | 1 1 | 2 1 1
+4096 1280 8192 | fp16 NT gelu | ub | 32 | 256 224 64 | 256 | 0 | 1 1 | 2 1 1
+2048 8 64 | fp16 NT gelu | ub | 2 | 1024 16 16 | 64 | 0 | 1 1 | 2 2 1
 """
 
 # m n k | type, layout and extras | descale, C | kernel | cores | base | L1 K of A, B and scales
@@ -82,8 +88,12 @@ EXTRAS = {
     "bias32": {"bias": True, "bias_dtype": "fp32"},
     "batch2": {"batch": 2},
     "batch28": {"batch": 28, "batch_b": 1},
+    "batch100": {"batch": 100},
+    "batch230": {"batch": 230, "batch_a": 1},
     "square": {"scale_block_m": 128},
     "unpaired": {},
+    "add": {"epilogue": "add"},
+    "gelu": {"epilogue": "gelu"},
 }
 
 

@@ -27,13 +27,6 @@ def _one_batch_shape(units: Family) -> bool:
     return units.problem.batch_a == units.problem.batch_b
 
 
-def _holds_shared_operand(units: Family) -> bool:
-    problem = units.problem
-    lines = round_up(problem.m if problem.batch_a == 1 else problem.n, units.m)
-    fits = 2 * size(units, lines * common.whole_k(units)) <= units.hw.buffers.l1
-    return fits or _one_batch_shape(units)
-
-
 def long_fp32(units: Family) -> bool:
     problem = units.problem
     return problem.a_dtype == "fp32" and problem.b_format == "ND" and problem.k > SEGMENT_K
@@ -63,15 +56,14 @@ UNFUSED |= {
         u.problem.batch == 1 or u.problem.b_format == "ND" or u.a_type.bits == 16
     )
 }
-_FUSION = FLOATS | common.NO_GROUPS
+OWN_OPERANDS: Needs = {"needs an A and a B for each batch": _one_batch_shape}
+_FUSION = FLOATS | common.NO_GROUPS | OWN_OPERANDS
 _FUSION |= {
     f"fuses only {', '.join(FUSIONS[1:])}": lambda u: u.problem.epilogue in FUSIONS,
     "takes fp32 only as hf32": lambda u: u.problem.a_dtype != "fp32",
     "takes only ND weights": lambda u: u.problem.b_format == "ND",
     "writes C in A's type": lambda u: u.problem.c_dtype == _wide(u),
-    "takes an operand that batches share only if it fits half of L1": _holds_shared_operand,
 }
-OWN_OPERANDS: Needs = {"needs an A and a B for each batch": _one_batch_shape}
 SHARED_OPERAND: Needs = {
     Purpose("is for batches that share A or B"): lambda u: not _one_batch_shape(u)
 }
@@ -92,10 +84,8 @@ def usual(units: Family) -> Choices:
 
 
 def full_loads(units: Family) -> Choices:
-    """A core loads the operand that it holds once, so all batches must share it."""
-    problem = units.problem
-    ways = {"none": _one_batch_shape(units), "a": problem.batch_a == 1, "b": problem.batch_b == 1}
-    return {"full_load": tuple(way for way, possible in ways.items() if possible)}
+    """A core loads the operand that it holds once, so batches cannot have one each."""
+    return {"full_load": ("none", "a", "b") if units.problem.batch == 1 else ("none",)}
 
 
 def streamk(units: Family) -> Choices:

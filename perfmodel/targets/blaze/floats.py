@@ -142,6 +142,7 @@ FUSED_GELU = replace(
     | common.NO_BATCH
     | {
         "takes fp16 or bf16": lambda u: u.a_type.bits == 16,
+        "takes no bias": lambda u: not u.problem.bias,
         "does not round the sum first": lambda u: not u.problem.round_first,
     },
     choices=lambda u: floats.usual(u) | _TO_VECTOR_CORES,
@@ -150,14 +151,14 @@ FUSED_STREAMK = replace(
     STREAMK,
     name="FusedMatMul's StreamK kernel",
     source=f"{_MATMUL}/mat_mul_streamk_basic_cmct.h",
-    needs=floats.fuses("relu", "add", "mul") | floats.OWN_OPERANDS,
+    needs=floats.fuses("relu", "add", "mul"),
     choices=lambda u: floats.streamk(u) | ({} if u.fixpipe_finishes else common.TO_VECTOR_CORES),
     write=data.older,
 )
 FUSED_ITERBATCH = replace(
     ITERBATCH,
     name="FusedMatMul's iterbatch kernel",
-    needs=floats.fuses("relu", "add", "mul") | floats.RUNS_OF_BATCHES | floats.OWN_OPERANDS,
+    needs=floats.fuses("relu", "add", "mul") | floats.RUNS_OF_BATCHES,
 )
 
 FUSED = (FUSED_RELU, FUSED_OPERAND, FUSED_GELU, FUSED_STREAMK, FUSED_ITERBATCH)

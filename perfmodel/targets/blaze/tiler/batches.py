@@ -35,8 +35,7 @@ def runs(shape: Shape) -> Choice | None:
 
 
 def tiled(shape: Shape) -> Iterator[Choice]:
-    """A full load where one pays; then the basic or the broadcast kernel; and last, for an operator
-    that has no broadcast kernel, a full load that does not pay."""
+    """A full load where one pays; then the basic or the broadcast kernel."""
     problem = shape.problem
     start = Tile(min(START, round_up(shape.m, 16)), min(START, round_up(shape.n, 16)), True)
     if problem.batch_a == problem.batch_b:
@@ -47,8 +46,10 @@ def tiled(shape: Shape) -> Iterator[Choice]:
     held, streamed = (shape.m, shape.n) if side == "a" else (shape.n, shape.m)
     if not _full_load_pays(shape, held, streamed):
         yield _streamed(shape, start, shape.elements(128), buffers=2)
-    tile_sides = {"base_m": start.m, "base_n": start.n}
-    yield tile_sides | matmul.retune_for_full_load(shape, start, shape.elements(128), side)
+    # The library sizes the streamed side for a whole starting tile, however small the matrices.
+    choice = matmul.retune_for_full_load(shape, Tile(START, START, True), shape.elements(128), side)
+    sides = {"base_m": start.m, "base_n": start.n}
+    yield choice | {name: min(most, choice.get(name, most)) for name, most in sides.items()}
 
 
 def _streamed(shape: Shape, tile: Tile, base_k: int, buffers: int) -> Choice:

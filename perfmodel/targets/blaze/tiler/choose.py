@@ -9,9 +9,9 @@ from typing import Any
 from perfmodel.arithmetic import round_up
 from perfmodel.kernels.plan import Plan
 from perfmodel.targets.blaze.entries import is_served, kernel_for
-from perfmodel.targets.blaze.operators import MATMUL, operator_of
+from perfmodel.targets.blaze.operators import FUSED, MATMUL, operator_of
 from perfmodel.targets.blaze.quant_conditions import bypasses_b, weights_in_lines
-from perfmodel.targets.blaze.tiler import batches, matmul, quant, syrk, transposed
+from perfmodel.targets.blaze.tiler import batches, fused, matmul, quant, syrk, transposed
 from perfmodel.targets.target import Choices, LibraryKernel
 from perfmodel.tiler.complete import DEPTHS, TAIL, TILE, Tiler
 from perfmodel.tiler.shape import Choice, QuantShape, Shape
@@ -32,7 +32,8 @@ def _proposals(shape: Shape, given: Choice) -> Iterator[Choice]:
         return
     if shape.problem.trans_batch_c and given.keys().isdisjoint(DEALING) and is_served(shape.units):
         yield transposed.choose(shape)
-    rules: Any = quant if isinstance(shape, QuantShape) else matmul
+    floats = fused if operator_of(shape.problem) is FUSED and is_served(shape.units) else matmul
+    rules: Any = quant if isinstance(shape, QuantShape) else floats
     may_split = given.keys().isdisjoint(_ORDER) and not given.get("segment_k")
     may_split = may_split and given.get("full_load", "none") == "none"
     if given.get("scheduler") == "streamk":
@@ -41,7 +42,7 @@ def _proposals(shape: Shape, given: Choice) -> Iterator[Choice]:
     if may_split and rules.wants_streamk(shape):
         yield rules.streamk(shape)
     free = given.keys().isdisjoint((*TILE, *DEPTHS, *DEALING, "iter_batch_l1"))
-    if free and shape.problem.batch > 1 and rules is matmul:
+    if free and shape.problem.batch > 1 and rules is floats:
         yield from filter(None, [batches.runs(shape)])
         yield from batches.tiled(shape)
         return
@@ -85,9 +86,10 @@ def _choose(shape: Shape, given: Choice) -> Choice:
 
 
 def _published(plan: Plan) -> bool:
-    """Fused problems go to operators whose own tilers are not followed."""
+    """Of the operators that take an epilogue, only FusedMatMul's tiler is followed."""
     problem = plan.problem
-    if problem.syrk or problem.trans_batch_a or problem.trans_batch_c or problem.accumulate:
+    special = problem.syrk or problem.trans_batch_a or problem.trans_batch_c or problem.accumulate
+    if special or operator_of(problem) is FUSED:
         return is_served(plan.units)
     return problem.function.exact and not plan.units.mx_out
 

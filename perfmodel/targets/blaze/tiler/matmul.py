@@ -5,7 +5,7 @@ from __future__ import annotations
 from perfmodel.arithmetic import ceil_div, round_down, round_up
 from perfmodel.targets.blaze.float_conditions import SEGMENT_K
 from perfmodel.targets.blaze.tiler.start import START, streamk_tile
-from perfmodel.targets.blaze.tiler.tile_search import Tile, search_tile
+from perfmodel.targets.blaze.tiler.tile_search import Tile, search_tile, takes_batches
 from perfmodel.tiler.shape import Choice, Shape
 from perfmodel.tiler.usual import l0_step
 
@@ -110,7 +110,7 @@ def retune_for_full_load(shape: Shape, tile: Tile, base_k: int, side: str) -> Ch
     room = _room_beside(shape, tile, side)
     widest = round_down(min(room // (2 * shape.bytes(base_k)), shape.l0c // (8 * height)), 16)
     width = min(width, max(widest, 16))
-    if shape.batch == 1:
+    if not takes_batches(shape):
         width = min(width, round_up(ceil_div(getattr(shape, streamed), shape.cores), 16))
     if not k_contiguous and width > shape.elements(128):
         width = round_down(width, shape.elements(128))

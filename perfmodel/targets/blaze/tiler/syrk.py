@@ -18,7 +18,7 @@ _UNEVEN_WAVES = 15  # per cent
 def choose(shape: Shape) -> Choice:
     plain = Matmul(m=shape.m, n=shape.m, k=shape.k, batch=shape.batch, dtype=shape.problem.a_dtype)
     matmul = shape_of(plain, shape.hw, shape.cores)
-    tile = search_tile(matmul)
+    tile = search_tile(matmul, batched=True)
     base_k = l0_step(matmul, tile.m, tile.n)
     l1_k = l1_step(matmul, tile.m, tile.n, base_k)
     most = min(largest_side(shape.units, base_k, l1_k), round_up(shape.m, 16))

@@ -10,6 +10,8 @@ from perfmodel.compiled import compiled, inlined
 from perfmodel.targets.blaze.tiler.start import START
 from perfmodel.tiler.shape import Shape
 
+_Work = tuple[int, int, int, int, bool]  # m, n, batch, cores, and whether the last wave is cut up
+
 
 class Tile(NamedTuple):
     m: int
@@ -17,11 +19,17 @@ class Tile(NamedTuple):
     load_bound: bool  # its loads outlast its MMADs
 
 
-def search_tile(shape: Shape) -> Tile:
+def takes_batches(shape: Shape) -> bool:
+    """The operators that may have batches choose as if they had, even for a single one."""
+    return shape.batch > 1 or shape.problem.epilogue != "none"
+
+
+def search_tile(shape: Shape, batched: bool = False) -> Tile:
+    batched = batched or takes_batches(shape)
     m, n, k, library = shape.m, shape.n, shape.k, shape.hw.library
     ratio = library.l2_rate / library.hbm_rate
     cube = library.l2_rate / (2 * shape.hw.mac_rate("fp32" if shape.strict else "fp16"))
-    spill = max(1, (m + n) * k * shape.size / shape.hw.l2.capacity)
+    spill = max(1, shape.batch * (m + n) * k * shape.size / shape.hw.l2.capacity)
     threshold = cube + spill * (1 - ratio) * (m + n) / (m * n) - (1 + ratio) / k
 
     area = shape.l0c // 4
@@ -36,7 +44,7 @@ def search_tile(shape: Shape) -> Tile:
 
     k16 = round_up(k, 16)
     l0_k = 16 if memory_bound else shape.elements(128)
-    l1_k = shape.elements(256 if memory_bound else 512) if shape.k_inner else 16
+    l1_k = shape.elements(256 if memory_bound and not batched else 512) if shape.k_inner else 16
     raw = min(
         shape.elements(shape.l0_half) // min(l0_k, k16),
         4096,
@@ -45,7 +53,7 @@ def search_tile(shape: Shape) -> Tile:
     raw_n = min(raw, shape.hw.buffers.bias_table // 8) if shape.bias_size else raw
     cap_m, cap_n = _cap(m, step_m, raw), _cap(n, step_n, raw_n)
     a, b, load_bound = _search(
-        m, n, shape.batch, shape.cores, area, (cap_m, cap_n), (step_m, step_n),
+        (m, n, shape.batch, shape.cores, not batched), area, (cap_m, cap_n), (step_m, step_n),
         0.85 * threshold, shape.strict,
     )  # fmt: skip
     return Tile(min(a, round_up(m, 16)), min(b, round_up(n, 16)), load_bound)
@@ -57,14 +65,15 @@ def _cap(length: int, step: int, raw: int) -> int:
 
 
 @inlined
-def _balance(m: int, n: int, batch: int, cores: int, a: int, b: int) -> tuple[float, int]:
-    """Useful work over the work of all waves, where the last wave may be cut up."""
+def _balance(work: _Work, a: int, b: int) -> tuple[float, int]:
+    """Useful work over the work of all waves."""
+    m, n, batch, cores, cuts_last_wave = work
     tiles = ((m + a - 1) // a) * ((n + b - 1) // b) * batch
     full_waves = (tiles - 1) // cores
     pieces = cores // (tiles - full_waves * cores)
     area = (m if m <= 16 else a) * (n if n <= 16 else b)
     last = 1.0
-    if full_waves and area // pieces >= 4096:
+    if cuts_last_wave and full_waves and area // pieces >= 4096:
         side = int(math.sqrt(pieces))
         last = 1 / (side * (pieces // side))
     return float(m) * n * batch / (cores * (full_waves + last) * area), tiles
@@ -72,10 +81,7 @@ def _balance(m: int, n: int, batch: int, cores: int, a: int, b: int) -> tuple[fl
 
 @compiled
 def _search(
-    m: int,
-    n: int,
-    batch: int,
-    cores: int,
+    work: _Work,
     area: int,
     caps: tuple[int, int],
     steps: tuple[int, int],
@@ -87,7 +93,7 @@ def _search(
     best_b = max(16, min(cap_n, area // best_a // step_n * step_n))
     best_load, best_balance = (
         1 / best_a + 1 / best_b,
-        _balance(m, n, batch, cores, best_a, best_b)[0],
+        _balance(work, best_a, best_b)[0],
     )
     a = cap_m
     while a > 0:
@@ -96,8 +102,8 @@ def _search(
             load = 1 / a + 1 / b
             if best_balance >= 0.9 and threshold > 0 and load > threshold and load > best_load:
                 break
-            balance, tiles = _balance(m, n, batch, cores, a, b)
-            if not (strict and load < threshold and min(a, b) < 64 and tiles > cores):
+            balance, tiles = _balance(work, a, b)
+            if not (strict and load < threshold and min(a, b) < 64 and tiles > work[3]):
                 gain = best_load / best_balance - load / balance
                 wins = gain > 1e-9 or (gain > -1e-9 and balance > best_balance)
                 if load <= threshold and balance > best_balance:
