@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfmodel.compiled import compiled, inlined
+from perfmodel.compiled import compiled, inlined, uint64
 
 # A body: its rows of code, a bit for each argument that is keyed, and what its calls take.
 FIRST_ROW, STOP_ROW, KEYED, CALLS, ARGUMENTS, LANES = range(6)
@@ -57,12 +57,13 @@ def sort_calls(bodies: np.ndarray, columns: np.ndarray, cube_cores: int, calls: 
     for core in range(1, len(ends)):
         ends[core] += ends[core - 1]
     for body in range(len(bodies) - 1, -1, -1):  # from the last, so that ends become starts
-        count, lanes = bodies[body, CALLS], bodies[body, LANES]
-        at -= count * (1 + bodies[body, ARGUMENTS])
+        count, lanes, width = bodies[body, CALLS], bodies[body, LANES], bodies[body, ARGUMENTS]
+        at -= count * (1 + width)
         for own in range(count - 1, -1, -1):
             core = _on_chip(columns[at + own], lanes, cube_cores)
             ends[core] = call = ends[core] - 1
             calls.bodies[call] = body
-            for column in range(1, 1 + bodies[body, ARGUMENTS]):
-                calls.arguments[call, column] = columns[at + column * count + own]
+            arguments = calls.arguments[uint64(call)]
+            for column in range(1, 1 + width):
+                arguments[uint64(column)] = columns[uint64(at + column * count + own)]
     return -1

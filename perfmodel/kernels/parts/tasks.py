@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.compiled import compiled
+from perfmodel.compiled import compiled, uint64
 from perfmodel.kernels.schedule import Schedule
 from perfmodel.program.body import Body
 from perfmodel.program.scalars import Span
@@ -125,13 +125,13 @@ def _count_pieces(wholes: np.ndarray) -> int:
 @compiled
 def _list_pieces(wholes: np.ndarray, pieces: np.ndarray) -> None:
     """Each piece's task, number, offset and length. The last of a task takes what is left."""
-    at = 0
+    at = uint64(0)
     for task in range(wholes.shape[1]):
         extent, size, count = wholes[0, task], wholes[1, task], wholes[2, task]
         for number in range(count):
             pieces[0, at], pieces[1, at], pieces[2, at] = task, number, number * size
             pieces[3, at] = size if number < count - 1 else extent - number * size
-            at += 1
+            at += uint64(1)
 
 
 def joined(lists: list[Tasks]) -> Tasks:
