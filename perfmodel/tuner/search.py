@@ -17,7 +17,7 @@ from perfmodel.tuner.trials import CHECKING_EFFORT, Trial, Trials
 MAX_EXHAUSTIVE = 10**7  # pairs of a shape and a pipeline
 _EFFORT, _SMALL_EFFORT, _MOST_EFFORT = 0.11, 0.3, 0.4  # in `Trials.effort`
 _USUAL_SIMULATIONS, _LEAST_SIMULATIONS = 20, 4
-_WIDE_GAP, _LEAST_SHARE = 0.05, 0.3  # nearer than that to the bound, a share of the effort will do
+_WIDE_GAP, _LEAST_SHARE = 0.07, 0.3  # nearer than that to the bound, a share of the effort will do
 _PAIRS, _SMALL_PAIRS = 16_000, 100_000  # brought into the pool at a time
 _STAGES = (0.3, 0.45, 0.85, 1.0)  # the share of the effort at which each ends
 
