@@ -87,6 +87,7 @@ def operators(rng: random.Random, _: str) -> None:
     shape = {side: rng.randint(6000, 8192) for side in "mnk"}
     weights = [rng.expovariate(1) for _ in range(256)]
     experts = np.diff(np.round(np.cumsum([0, *weights]) / sum(weights) * 32768)).astype(int)
+    layer = {"groups": experts, "n": 4096, "k": 7168}
     batches = {"m": 1024, "n": 1024, "k": 2048, "batch": 64}
     integers = shape | {"a_dtype": "fp16", "antiquant": "per_channel", "b_dtype": "int8"}
     whole = shape | {"n": shape["n"] // 64 * 64, "k": shape["k"] // 128 * 128, "trans_b": True}
@@ -122,8 +123,13 @@ def operators(rng: random.Random, _: str) -> None:
         "MX A8W4": (whole | {"a_dtype": "mxfp8", "b_dtype": "mxfp4"}, {}),
         "CATLASS": (shape, {"target": "catlass"}),
         "iterbatch of 50,000": ({"m": 32, "n": 32, "k": 64, "batch": 50000}, {}),
-        "256 uneven experts, mxfp8": (
-            {"groups": experts, "n": 4096, "k": 7168, "dtype": "mxfp8"},
+        "256 uneven experts, mxfp8": (layer | {"dtype": "mxfp8"}, {}),
+        "the same, W4A16 in groups": (
+            layer | {"a_dtype": "fp16", "b_dtype": "int4", "antiquant": "per_group"},
+            {},
+        ),
+        "the same, MX A8W4": (
+            layer | {"a_dtype": "mxfp8", "b_dtype": "mxfp4", "b_format": "NZ", "trans_b": True},
             {},
         ),
     }
