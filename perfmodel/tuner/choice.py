@@ -14,6 +14,8 @@ from perfmodel.tiler.shape import Choice
 from perfmodel.tuner.safety import ALLOWED_LOSS, Scenario
 from perfmodel.tuner.trials import CHECKING_EFFORT, NEAR_TIE, SAFE_TIE, Trial, Trials
 
+_WHOLE_EFFORT, _LEAST_CHECKING = 0.3, 0.03  # after a long search the runners-up get less
+
 
 def winner(trials: Trials, fastest: Trial, default: Tiling | None) -> Trial:
     """Among near ties: the default, or else the safe tiling with the fewest special features."""
@@ -51,7 +53,8 @@ def runners_up(trials: Trials, best: Trial, count: int) -> list[Trial]:
         t = trial.plan.tiling
         leaders.setdefault((t.base_m, t.base_n, t.split_k, t.full_load, t.iter_batch_l1), trial)
     others = islice(dict.fromkeys((*leaders.values(), *ranked)), 1, None)
-    end = trials.effort + CHECKING_EFFORT - trials.check_effort
+    allowed = min(max(_WHOLE_EFFORT - trials.effort, _LEAST_CHECKING), CHECKING_EFFORT)
+    end = trials.effort + allowed - trials.check_effort
     affordable = (trial for trial in others if trial.excess or trials.effort < end)
     return sorted(islice(filter(trials.is_safe, affordable), count), key=lambda t: t.ticks)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -11,6 +12,7 @@ from perfmodel.errors import InputError
 from perfmodel.kernels.build import build_program
 from perfmodel.kernels.plan import Plan
 from perfmodel.problem.tiling import Machine, Tiling
+from perfmodel.program.program import Program
 from perfmodel.timing.clock import Timing, time_program
 from perfmodel.tuner.safety import Guard, Runs, Scenario
 from perfmodel.tuner.space import Candidate, Unbuildable
@@ -59,7 +61,8 @@ class Trials:
         self.longest = 0  # the most instructions in a trial
         self._effort = 0.0
         # A large kernel has few trials, and none of them need run again to be reported.
-        self.timing = lru_cache(maxsize=_TIMINGS_KEPT)(partial(_time, machine))
+        self.program = lru_cache(maxsize=_TIMINGS_KEPT)(build_program)
+        self.timing = lru_cache(maxsize=_TIMINGS_KEPT)(partial(_time, machine, self.program))
 
     @property
     def effort(self) -> float:
@@ -125,7 +128,10 @@ class Trials:
         return trial.excess == 1
 
     def runs(self, trial: Trial, guard: Guard) -> Runs:
-        trial.runs = trial.runs or guard.runs(self.timing(trial.plan).program)
+        if not trial.runs:
+            built = self.program.cache_info().misses
+            trial.runs = guard.runs(self.program(trial.plan))
+            self._effort += _PER_PROGRAM * (self.program.cache_info().misses - built)
         trial.runs.ticks[Scenario(guard.hw, self.machine.l2_state)] = trial.ticks
         return trial.runs
 
@@ -148,8 +154,8 @@ class Trials:
         return sorted(hopeful, key=lambda trial: trial.ticks)
 
 
-def _time(machine: Machine, plan: Plan) -> Timing:
-    return time_program(build_program(plan), machine.l2_state, machine.launch)
+def _time(machine: Machine, program: Callable[[Plan], Program], plan: Plan) -> Timing:
+    return time_program(program(plan), machine.l2_state, machine.launch)
 
 
 def _constraint(error: InputError) -> str:
