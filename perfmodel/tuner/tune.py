@@ -108,15 +108,17 @@ class Tuning:
         guard = None
         if self.start and objective == "safe":
             guard = Guard(build_program(self.start.plan), machine.launch, scenarios(hw, machine))
+            if guard.warm in guard.cases:  # the search needs it next
+                guard.baseline.start(guard.warm)
         self.trials = Trials(self.space, machine, deadline, guard)
+        if self.start:
+            self.trials.start_from(self.start.plan)
         self.search = (Climb if problem.ranks > 1 else Search)(self.trials)
         self.partial = self.interrupted = self.hurried = False
 
     def run(self, exhaustive: bool = False, patient: bool = False) -> Trial:
         """Search, and return the winner."""
         trials, default = self.trials, self.start and self.start.plan.tiling
-        if self.start:
-            trials.start_from(self.start.plan)
         try:
             if exhaustive:
                 self.search.run_exhaustive()
