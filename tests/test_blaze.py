@@ -220,3 +220,17 @@ def test_evened_tiles_and_batches_are_dealt_as_the_vendor_s_schedulers_do():
     problem = Matmul(m=384, n=128, k=256, batch=2, descale="per_token", **INT8)
     plan = plan_of(problem, base_m=128, base_n=128, cores_used=2)
     assert list(plan.units.deal(plan).core) == [0, 1, 0, 0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({"epilogue": "gelu", "bias": True}, "takes no bias"),
+        ({"epilogue": "relu", "batch": 8, "batch_a": 1}, "needs an A and a B for each batch"),
+    ],
+)
+def test_what_fused_matmul_refuses_is_not_exported(fields, reason):
+    report = simulate(Matmul(m=64, n=64, k=64, **fields))
+    assert report.tiling_source == "ours"
+    with pytest.raises(InputError, match=reason):
+        export(report, "vendor")

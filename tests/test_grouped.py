@@ -272,3 +272,9 @@ def test_schedulers_that_size_their_tiles_name_what_they_cannot_go_with():
         simulate(Matmul(m=64, n=64, k=64), scheduler="spread")
     with pytest.raises(InputError, match=r"scheduler = halved: .* a split K"):
         simulate(Matmul(groups="2x64", n=64, k=512), scheduler="halved", split_k=2)
+
+
+def test_tiles_that_are_evened_to_one_height_are_listed_once():
+    problem = Matmul(groups=[3, 300], n=2880, k=512, a_dtype="bf16", b_dtype="mxfp4", b_format="NZ")
+    tilings = [report.tiling for report in tune(problem).top]
+    assert len({(t.even_m, t.base_n) for t in tilings}) == len(tilings) > 1

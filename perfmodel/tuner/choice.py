@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import islice, takewhile
 from typing import Any
 
+from perfmodel.arithmetic import ceil_div
 from perfmodel.errors import InputError
 from perfmodel.problem.tiling import Tiling
 from perfmodel.run.report import Report
@@ -50,8 +51,9 @@ def runners_up(trials: Trials, best: Trial, count: int) -> list[Trial]:
         least, most = best.ticks / NEAR_TIE, ALLOWED_LOSS * default
         ranked = [trial for trial in ranked if least <= trial.ticks <= most]
     for trial in (best, *ranked):
-        t = trial.plan.tiling
-        leaders.setdefault((t.base_m, t.base_n, t.split_k, t.full_load, t.iter_batch_l1), trial)
+        t, rows = trial.plan.tiling, trial.plan.units.m_max
+        height = min(t.base_m, ceil_div(rows, t.even_m)) if t.even_m > 1 else t.base_m
+        leaders.setdefault((height, t.base_n, t.split_k, t.full_load, t.iter_batch_l1), trial)
     others = islice(dict.fromkeys((*leaders.values(), *ranked)), 1, None)
     allowed = min(max(_WHOLE_EFFORT - trials.effort, _LEAST_CHECKING), CHECKING_EFFORT)
     end = trials.effort + allowed - trials.check_effort
