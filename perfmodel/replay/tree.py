@@ -15,7 +15,7 @@ Written = TypeVar("Written")
 _MOST_STEPS = 1 << 17  # of all paths together
 _WIDEST_FORK = 32  # where each input goes its own way, recording would only cost time
 _AFRESH = object()  # ends a path that could not be followed
-_WALKS_TO_A_SHORTCUT = 100  # writing one takes as long as so many
+_WALKS_TO_A_SHORTCUT = 50  # writing one takes as long as so many
 
 
 class _Node:
