@@ -123,6 +123,9 @@ class Fields:
     def __hash__(self) -> int:
         return hash(tuple(self.__dict__.values()))
 
+    def __str__(self) -> str:
+        return " ".join(f"{name}={value!r}" for name, value in self)
+
     def __repr__(self) -> str:
         stated = ", ".join(f"{name}={value!r}" for name, value in self.given().items())
         return f"{type(self).__name__}({stated})"
