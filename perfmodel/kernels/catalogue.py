@@ -14,8 +14,10 @@ from perfmodel.problem.matmul import Matmul
 
 def family_type(problem: Matmul) -> type[Family]:
     """The most special family that takes a problem. Each is entered after the one it extends."""
-    family = next(family for family in reversed(FAMILIES) if family.takes(problem))
-    return family if problem.ranks == 1 else fused_type(problem.collective, family)
+    for family in reversed(FAMILIES):
+        if family.takes(problem):
+            return family if problem.ranks == 1 else fused_type(problem.collective, family)
+    raise AssertionError("the plain family takes every problem")
 
 
 def family_of(problem: Matmul, hw: Hardware) -> Family:

@@ -40,17 +40,17 @@ def check_fields(given: Mapping[str, Any], units: Units) -> None:
             raise refuse("c_dtype", problem.c_dtype, f"{hw.name} has only {', '.join(rates)}")
 
 
-def check_tiling(t: Any, units: Units) -> None:
-    """The rules between the fields of a complete tiling."""
+def check_tiling(t: Any, units: Units, tiles: int) -> None:
+    """The rules between the fields of a complete tiling, which makes so many tiles."""
     _check_nesting(t, units)
-    _check_distribution(t, units)
+    _check_distribution(t, units, tiles)
     _check_output(t, units)
     if t.scheduler == "per_batch":
-        _check_per_batch(t, units)
+        _check_per_batch(t, units, tiles)
     if t.scheduler in GROUP_CUTS:
         _check_group_cut(t, units)
     if t.slicing != "equal":
-        _check_slicing(t, units)
+        _check_slicing(t, units, tiles)
     if t.preload != "none" or t.k_shuffle:
         _check_issue_order(t, units)
     if t.iter_batch_l1 > 1 or t.iter_batch_l0 > 1:
@@ -71,8 +71,7 @@ def _check_nesting(t: Any, units: Units) -> None:
             raise refuse(inner_name, inner, f"one MMAD takes at most {largest}")
 
 
-def _check_distribution(t: Any, units: Units) -> None:
-    tiles = units.tile_count(t.l1_m, t.l1_n)
+def _check_distribution(t: Any, units: Units, tiles: int) -> None:
     last_wave, pieces = tiles % t.cores_used, t.tail_m * t.tail_n
     calls = tiles * (1 if t.scheduler == "streamk" else t.split_k)
     calls *= (units.k_max // t.segment_k or 1) if t.segment_k else 1
@@ -110,11 +109,11 @@ def _check_distribution(t: Any, units: Units) -> None:
             raise refuse(name, value, f"full_load = {t.full_load} cannot cut its own stripe")
 
 
-def _check_per_batch(t: Any, units: Units) -> None:
+def _check_per_batch(t: Any, units: Units, tiles: int) -> None:
     if units.problem.groups or splits_k(t) or t.iter_batch_l1 > 1 or t.dealing != "round_robin":
         limit = "cannot go with groups, a split K, iterbatch or contiguous dealing"
         raise refuse("scheduler", t.scheduler, limit)
-    last_wave = units.tile_count(t.l1_m, t.l1_n) // units.problem.batch % t.cores_used
+    last_wave = tiles // units.problem.batch % t.cores_used
     if last_wave * t.tail_m * t.tail_n > t.cores_used:
         limit = f"{last_wave} tiles of each batch's last wave share {t.cores_used} cores"
         pieces = f"at most {t.cores_used // last_wave} pieces, as {limit}"
@@ -141,7 +140,7 @@ def runs_in_a_tile(units: Units, tiles: int, cores: int, l1_k: int) -> int:
     return min(ceil_div(cores, tiles % cores or cores), ceil_div(units.k_max, l1_k))
 
 
-def _check_slicing(t: Any, units: Units) -> None:
+def _check_slicing(t: Any, units: Units, tiles: int) -> None:
     others = (t.full_load != "none", t.segment_k, t.iter_batch_l1 > 1, t.scheduler == "block")
     if any(others) or units.problem.split_on == "k":
         limit = "cannot go with full_load, segment_k, iterbatch, block or groups on K"
@@ -154,7 +153,7 @@ def _check_slicing(t: Any, units: Units) -> None:
     if t.slicing == "runs":
         if t.scheduler != "streamk":
             raise refuse("slicing", t.slicing, "needs scheduler = streamk")
-        runs = runs_in_a_tile(units, units.tile_count(t.l1_m, t.l1_n), t.cores_used, t.l1_k)
+        runs = runs_in_a_tile(units, tiles, t.cores_used, t.l1_k)
         if t.split_k != runs:
             raise refuse("split_k", t.split_k, f"slicing = runs on these cores makes it {runs}")
 

@@ -91,8 +91,8 @@ class Schedule(Extents):
 
     def __init__(self, units: Units, tiling: Tiling) -> None:
         t: Any = tiling
-        check_tiling(t, units)
         streamk, tiles = t.scheduler == "streamk", units.tile_count(t.l1_m, t.l1_n)
+        check_tiling(t, units, tiles)
         self.split_tiles = splits_k(t) * (tiles % t.cores_used if streamk else tiles)
         depth = _slices(t, units, tiles)[0] if self.split_tiles == tiles else units.k_max
         super().__init__(units, t, depth, min)

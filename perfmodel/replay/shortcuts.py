@@ -17,6 +17,9 @@ _SPELT = {
     operator.add: "{left} + {right}",
     operator.mul: "{left} * {right}",
     operator.eq: "{left} == {right}",
+    operator.ge: "{left} >= {right}",
+    operator.gt: "{left} > {right}",
+    operator.lt: "{left} < {right}",
 }
 
 

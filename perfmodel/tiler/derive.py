@@ -42,20 +42,19 @@ def derive(shape: Shape, chosen: Choice) -> Choice:
 
 
 def _depths(shape: Shape, t: Choice) -> None:
-    units, m, n = shape.units, min(t["base_m"], shape.m), min(t["base_n"], shape.n)
+    units = shape.units
     stated = [t[name] for name in _DEPTHS[: 3 + units.mx] if name in t]
     if "base_k" not in t:
-        k = usual.l0_step(shape, round_up(m, units.m), round_up(n, units.m))
+        k = usual.l0_step(shape, *_occurring(shape, t["base_m"], t["base_n"]))
         k = min(k, round_down(shape.hw.cube.max_extent, units.k), *stated)
         short = [depth for depth in stated if depth < units.k_max]
         if units.per_block:
             k = gcd(1 << k.bit_length() - 1, SCALE_BLOCK, *short)
         t["base_k"] = k if len(set(short)) < 2 else gcd(k, *short)
-    rows, columns = min(t["l1_m"], shape.m), min(t["l1_n"], shape.n)
-    tile = Tile(round_up(rows, units.m), round_up(columns, units.m), t["base_k"])
     if "l1_k_a" in t and t["l1_k_a"] == t.get("l1_k_b"):
         t.setdefault("l1_k", t["l1_k_a"])
     if "l1_k" not in t:
+        tile = _l1_tile(shape, t)
         if isinstance(shape, QuantShape) and shape.mx:
             k = tile.k * usual.mx_streaming_depth(shape, tile, t["l1_buffers"])
         else:
@@ -69,7 +68,16 @@ def _depths(shape: Shape, t: Choice) -> None:
         t["scale_l1_k"] = t["l1_k"]
         if isinstance(shape, QuantShape) and shape.mx:
             step = lcm(t["l1_k_a"], t["l1_k_b"])
-            t["scale_l1_k"] = usual.mx_scale_step(shape, tile, step, t["l1_buffers"])
+            t["scale_l1_k"] = usual.mx_scale_step(shape, _l1_tile(shape, t), step, t["l1_buffers"])
+
+
+def _occurring(shape: Shape, m: int, n: int) -> tuple[int, int]:
+    """A tile's sides, less what lies beyond the problem."""
+    return round_up(min(m, shape.m), shape.units.m), round_up(min(n, shape.n), shape.units.m)
+
+
+def _l1_tile(shape: Shape, t: Choice) -> Tile:
+    return Tile(*_occurring(shape, t["l1_m"], t["l1_n"]), t["base_k"])
 
 
 def _output(shape: Shape, t: Choice) -> None:
