@@ -31,3 +31,12 @@ def test_fields_print_and_list_all_their_values():
     tiling = Tiling(base_n=32)
     assert str(tiling).startswith("base_m=None base_n=32 ") and repr(tiling) == "Tiling(base_n=32)"
     assert dict(tiling) == dict(iter(tiling)) == dict.fromkeys(Tiling.model_fields) | {"base_n": 32}
+
+
+def test_a_subclass_adds_fields():
+    class Labelled(Matmul):
+        label: str = "none"
+
+    problem = Labelled(m="1", n=2, k=3, label="head")
+    assert (problem.m, problem.label, problem.replace(label=None).label) == (1, "head", "none")
+    assert "label" not in Matmul.model_fields

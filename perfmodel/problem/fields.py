@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, KeysView
-from typing import Annotated, Any, ClassVar, Self, dataclass_transform, get_type_hints
+from inspect import get_annotations
+from typing import Annotated, Any, ClassVar, Self, dataclass_transform
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 from pydantic.fields import FieldInfo
@@ -46,6 +47,10 @@ def field(description: str, default: Any = None, **limits: Any) -> Any:
     return Field(default, description=description, **limits)
 
 
+class _Checked(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
 @dataclass_transform(kw_only_default=True)
 class Fields:
     """Named values that are checked once and never change. None means "not given".
@@ -55,16 +60,15 @@ class Fields:
 
     __slots__ = ("__dict__", "__weakref__", "_given")
     model_fields: ClassVar[dict[str, FieldInfo]]
-    _model: ClassVar[type[BaseModel]]
+    _model: ClassVar[type[BaseModel]] = _Checked
 
     def __init_subclass__(cls) -> None:
-        hints, declared = get_type_hints(cls, include_extras=True), dict[str, Any]()
-        for name, info in list(vars(cls).items()):
-            if isinstance(info, FieldInfo):
-                declared[name] = hints[name], info
+        declared = dict[str, Any]()
+        for name, hint in get_annotations(cls, eval_str=True).items():
+            declared[name] = hint, getattr(cls, name, ...)
+            if name in vars(cls):  # Python reads an attribute faster if the class lacks it
                 delattr(cls, name)
-        config = ConfigDict(extra="forbid", defer_build=True)
-        cls._model = create_model(cls.__name__, __config__=config, **declared)
+        cls._model = create_model(cls.__name__, __base__=cls._model, **declared)
         cls.model_fields = cls._model.model_fields
 
     def __init__(self, **values: Any) -> None:
