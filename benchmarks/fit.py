@@ -1,7 +1,8 @@
 """Fit the bundled specs to the published timings, and measure how well a fit generalises.
 
 It rewrites the fitted values and the margins in configs/. The matmuls set the values whose source
-is `fitted`. Another kind of kernel builds on those, and sets the values marked `fitted: KIND`.
+is `fitted`. Another kind of kernel builds on those, and sets the values marked `fitted: KIND`,
+and the factor by which its range is wider. Collectives have only that factor.
 """
 
 import argparse
@@ -11,14 +12,14 @@ from itertools import chain
 import numpy as np
 
 from perfmodel.accuracy.fitting import Fit
-from perfmodel.accuracy.margins import fit_margins
+from perfmodel.accuracy.margins import fit_factor, fit_margins
 from perfmodel.accuracy.measured import Measured, predict_files
 from perfmodel.accuracy.predictor import Predictor
 from perfmodel.accuracy.validate import summarise
 from perfmodel.files import bundled
 from perfmodel.machine.loader import load_hardware
 
-ROUNDS = 6
+ROUNDS = 8
 
 
 def rewrite(spec: str, key: str, value: str) -> None:
@@ -44,12 +45,16 @@ def leave_families_out(predictor: Predictor) -> list[list[Measured]]:
     return families
 
 
+def margins_from(rows: list[Measured], chip: str) -> dict[str, str]:
+    return (fit_margins if rows[0].kind == "matmul" else fit_factor)(rows, load_hardware(chip))
+
+
 def with_others_margins(families: list[list[Measured]], chip: str) -> list[Measured]:
     """Each family's rows, with margins from the errors on the other families."""
     rows = []
     for family in families:
         others = [row for other in families if other is not family for row in other]
-        margins = fit_margins(others, load_hardware(chip))
+        margins = margins_from(others, chip)
         rows += [row.retimed(margins) for row in family]
     return rows
 
@@ -71,19 +76,17 @@ def main(chips: list[str], kind: str, writes: bool) -> None:
         if writes:
             for parameter, x in zip(predictor.parameters, position, strict=True):
                 rewrite(parameter.owner, parameter.key, parameter.text(x))
-            if kind == "matmul":
-                for key, value in fit_margins(list(chain(*families)), load_hardware(chip)).items():
-                    rewrite(chip, key, value)
+            for key, value in margins_from(list(chain(*families)), chip).items():
+                rewrite(chip, key, value)
         else:
             show(f"{chip}: the bundled specs", rows)
-        left_out = with_others_margins(families, chip) if kind == "matmul" else [*chain(*families)]
-        show(f"{chip}: each family left out of the fit", left_out)
+        show(f"{chip}: each family left out of the fit", with_others_margins(families, chip))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("chips", nargs="*", help="950PR or 910B1: only rows with its kind of core")
-    parser.add_argument("--kind", default="matmul", choices=("matmul", "weight-only"))
+    parser.add_argument("--kind", default="matmul", choices=("matmul", "weight-only", "collective"))
     parser.add_argument("--left-out", action="store_true", help="only print the errors")
     options = parser.parse_args()
     main(options.chips, options.kind, not options.left_out)

@@ -106,6 +106,7 @@ def draw_tiling(rng: random.Random, problem: Matmul) -> Tiling:
     rare = {
         "l1_m": [2 * base_m, base_m + 16],
         "l1_n": [2 * base_n],
+        "l1_layout": ["packed", "banked"],
         "l1_k_a": [2 * base_k, 3 * base_k, 8 * base_k],
         "l1_k_b": [base_k, 4 * base_k],
         "scale_l1_k": [4 * base_k, 12 * base_k],

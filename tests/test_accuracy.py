@@ -11,6 +11,7 @@ from perfmodel.accuracy.measured import predict_files
 from perfmodel.formats.measurements import published_files, read_measurements
 
 FIRST_LAUNCHES = ("devkit-", "samples-", "catlass-")
+READ_FROM_THE_SOURCE = {"catlass-aswt-002": {"cores_used": "16"}}
 
 
 @pytest.fixture(scope="module")
@@ -26,20 +27,22 @@ def test_the_accuracy_reached(published):
     groups = matmul_groups(published)
     assert (sum(group.count for group in groups.values()), published.failed) == (356, [])
     limits = {
-        ("950PR", True): 0.046,
-        ("950PR", False): 0.087,
+        ("950PR", True): 0.038,
+        ("950PR", False): 0.073,
         ("910B1", True): 0.069,
-        ("910B1", False): 0.143,
+        ("910B1", False): 0.14,
     }
     for key, limit in limits.items():
         assert groups[key].mean_error < min(limit, groups[key].roofline_error)
     assert groups["950PR", True].median_error < 0.03
-    assert groups["950PR", True].p90_error < 0.12
+    assert groups["950PR", True].p90_error < 0.09
     shares = [ladder.share_of_best for ladder in published.ladders if ladder.decisive]
     assert (fmean(shares) > 0.99, min(shares) > 0.93) == (True, True)
     pipes = {(pipe.chip, pipe.pipe): pipe.median_error for pipe in published.pipes}
     assert max(pipes["950PR", "cube"], pipes["950PR", "mte2"], pipes["910B1", "cube"]) < 0.1
-    assert all(0.75 <= r.inside <= 0.9 for r in published.ranges if r.kind == "matmul")
+    assert pipes["950PR", "mte1"] < 0.06
+    ranges = [r for r in published.ranges if r.kind == "matmul" or r.generation == "950PR"]
+    assert [0.75 <= r.inside <= 0.9 for r in ranges] == [True] * 4
 
 
 @pytest.fixture(scope="module")
@@ -47,25 +50,27 @@ def first_rows():
     return validate(*(p for p in published_files() if p.stem in ("ascend950", "ascend910")))
 
 
-def test_the_910b_s_known_tilings_are_as_close_as_in_the_last_release(first_rows):
-    assert matmul_groups(first_rows)["910B1", True].mean_error < 0.074
-
-
-@pytest.mark.xfail(
+UNMET = pytest.mark.xfail(
     strict=True,
-    reason="0.2.0 met these with idle HBM and a large saving on fewer cores, which later timings "
-    "and the tuner refute; on the 910B the refit trades them for its known tilings",
+    reason="0.2.0 met it with idle HBM and a large saving on fewer cores, which later timings and "
+    "the tuner refute; on the 910B the refit trades it for the kernels' times",
 )
-def test_the_first_rows_are_as_close_as_in_the_last_release(first_rows):
+
+
+@pytest.mark.parametrize(
+    ("key", "limit"),
+    [
+        (("950PR", True), 0.041),
+        pytest.param(("950PR", False), 0.037, marks=UNMET),
+        (("910B1", True), 0.074),
+        (("910B1", False), 0.14),
+        pytest.param(("910B1", "mte2"), 0.103, marks=UNMET),
+    ],
+)
+def test_the_first_rows_are_as_close_as_in_the_last_release(first_rows, key, limit):
     errors = {key: group.mean_error for key, group in matmul_groups(first_rows).items()}
     errors |= {(pipe.chip, pipe.pipe): pipe.median_error for pipe in first_rows.pipes}
-    limits = {
-        ("950PR", True): 0.041,
-        ("950PR", False): 0.037,
-        ("910B1", False): 0.14,
-        ("910B1", "mte2"): 0.103,
-    }
-    assert {key: errors[key] for key, limit in limits.items() if errors[key] >= limit} == {}
+    assert errors[key] < limit
 
 
 def test_the_documented_figures_alone_come_close():
@@ -91,6 +96,9 @@ def test_the_kept_figures_are_the_published_ones(shared):
         for row in published:
             if row.family.startswith(FIRST_LAUNCHES) and row.fields.get("launch") == "lean":
                 row.fields["launch"] = "first"
+            row.fields |= READ_FROM_THE_SOURCE.get(row.id, {})
+        for row in kept:
+            row.fields.pop("l1_layout", None)
         assert kept == published
 
 

@@ -12,6 +12,7 @@ HW = load_hardware(
     {
         **dict.fromkeys(("scalar.issue", "scalar.call", "paths.gm_to_l1.row_cost"), "0 cycles"),
         "paths.gm_to_l1.latency": f"{HIT} cycles",
+        "paths.gm_to_l1.plain_efficiency": 1,
         "hbm.latency": f"{MISS - HIT} cycles",
         "hbm.core_rate": f"{RATE} B/cycle",
     },
@@ -43,6 +44,41 @@ def test_a_stream_takes_a_latency_for_each_window_of_requests(state, latency, wi
         return cycles(copies(HW, (8192, 1024), boxes, state=state))
 
     assert time(64) - time(32) == pytest.approx(32 * 128 * held / WINDOW * latency, abs=2)
+
+
+@pytest.mark.parametrize(("layout", "share"), [("ND", 0.5), ("NZ", 1)])
+def test_rows_that_become_fractals_keep_less_of_the_window_in_flight(layout, share):
+    def time(loads):
+        kernel = Kernel(HW.with_values({"paths.gm_to_l1.plain_efficiency": 0.5}))
+        source = kernel.tensor("x", (8192, 512), "int8", layout)
+        buffer, body = kernel.buffer("to", "l1", (128, 512), "int8"), kernel.cube()
+        for load in range(loads):
+            body.copy(buffer.at(), source.view(128, 512, 128 * load))
+        return cycles(simulate_kernel(kernel, "warm"))
+
+    assert time(64) - time(32) == pytest.approx(32 * HIT / share, abs=2)
+
+
+@pytest.mark.parametrize(("in_order", "held"), [(True, MISS), (False, HIT)])
+def test_hits_behind_a_miss_keep_their_places_as_long_if_the_window_is_in_order(in_order, held):
+    hw = HW.with_values({"paths.gm_to_l1.in_order": in_order})
+
+    def time(pairs):  # half a window that misses, then half a window that hits
+        rows = [row for pair in range(pairs) for row in (64 * (pair + 1), 0)]
+        return cycles(copies(hw, (8192, 1024), [(64, 512, row, 0) for row in rows]))
+
+    assert time(64) - time(32) == pytest.approx(32 * (MISS + held) / 2, rel=1e-3)
+
+
+@pytest.mark.parametrize(("state", "passes"), [("warm", 1), ("cold", 1.5)])
+def test_a_miss_takes_l2_s_time_again_to_be_filled(state, passes):
+    hw = HW.with_values({"l2.read_bandwidth": "0.66 TB/s", "l2.fill_cost": 0.5})  # 400 B a cycle
+
+    def time(loads):
+        boxes = [(128, 1024, 128 * load, 0) for load in range(loads)]
+        return cycles(copies(hw, (4096, 1024), boxes, 16, state))
+
+    assert time(16) - time(8) == pytest.approx(16 * 8 * 128 * 1024 * passes / 400, rel=0.01)
 
 
 @pytest.mark.parametrize("order", [1, -1])

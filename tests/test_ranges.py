@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from perfmodel import Matmul, Tiling, calibrate, load_hardware, simulate, sweep, validate
-from perfmodel.accuracy.margins import fit_margins
+from perfmodel.accuracy.margins import fit_factor, fit_margins
 from perfmodel.accuracy.measured import predict_files
 
 MARGINS = {
@@ -61,6 +61,26 @@ def test_a_feature_that_nothing_has_validated_widens_the_range():
         for names in ("trans_a", "hif8")
     )
     assert width(doubted) == pytest.approx(2 * width(trusted))
+
+
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        ("weight_only", {"b_dtype": "int8", "antiquant": "per_channel"}),
+        ("collective", {"collective": "all_reduce", "ranks": 2}),
+    ],
+)
+def test_another_kind_of_kernel_has_a_factor_that_holds_four_timings_in_five(
+    tmp_path, name, fields
+):
+    fields = {"m": 64, "n": 512, "k": 512} | fields
+    plain = simulate(Matmul(**fields), hw=HW.with_values({f"error.{name}": 1}))
+    times = [plain.time_us + x * (plain.time_high_us - plain.time_us) for x in range(1, 10)]
+    lines = [[*fields, "duration_us"], *([*fields.values(), time] for time in times)]
+    (tmp_path / "m.csv").write_text("\n".join(",".join(map(str, line)) for line in lines))
+    rows, _, _ = predict_files([tmp_path / "m.csv"], HW)
+    wider = simulate(Matmul(**fields), hw=HW.with_values(fit_factor(rows, HW)))
+    assert wider.time_high_us == pytest.approx(times[7], rel=1e-3)
 
 
 def test_no_range_reaches_past_the_cube_s_peak():

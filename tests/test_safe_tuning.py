@@ -70,7 +70,7 @@ def test_cutting_m_lopsidedly_gains_nothing():
 
 def test_the_fastest_objective_and_a_stated_l2_keep_what_safety_leaves_out(winners):
     risks = []
-    for safe in sorted(winners, key=lambda tuned: -tuned.unsafe)[:4]:
+    for safe in (tuned for tuned in winners if tuned.unsafe):
         problem = safe.best.problem
         fastest = tune(problem, objective="Fastest", top=1)
         assert (fastest.objective, fastest.unsafe) == ("fastest", 0)
@@ -94,6 +94,11 @@ def test_uncertain_values_move_both_ways_inside_their_ranges(soc):
     problem = Matmul(m=512, n=512, k=512)
     times = [simulate(problem, hw=chip).time_us for chip in (faster, hw, slower)]
     assert times[0] < times[1] < times[2]
+
+
+def test_a_safe_tiling_does_not_count_on_a_cheaper_launch_for_fewer_cores():
+    *_, slower, _ = scenarios(load_hardware(), Machine())
+    assert slower.hw.launch.core_fetch == 0 < load_hardware().launch.core_fetch
 
 
 def test_explain_suggests_only_safe_changes():

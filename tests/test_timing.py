@@ -8,6 +8,7 @@ from perfmodel import Matmul, Tiling, load_hardware, simulate
 ZERO = "0 cycles"
 BARE = {
     **dict.fromkeys(("launch.dispatch", "launch.lean", "launch.vector_cores"), "0 us"),
+    "paths.gm_to_l1.plain_efficiency": 1,
     **dict.fromkeys(("cube.latency", "cube.overhead", "hbm.latency", "flags.latency"), ZERO),
     **dict.fromkeys(("scalar.issue", "scalar.call", "vector.call_overhead"), ZERO),
     **dict.fromkeys(("flags.cross_core_latency", "paths.gm_to_l1.row_cost"), ZERO),
@@ -169,3 +170,20 @@ def test_launch_costs():
     )
     half = simulate(problem, Tiling(cores_used=16)).launch_us
     assert half == pytest.approx(launch.dispatch + launch.lean - launch.core_start / 2)
+
+
+def test_a_library_s_launch_falls_to_a_lean_one_s_on_fewer_cores():
+    values = {"launch.lean": "1 us", "launch.library": "2 us", "launch.core_fetch": "2 us"}
+    hw, problem = load_hardware("950PR", values), Matmul(m=2048, n=1024, k=64)
+
+    def beyond_lean(problem, cores):
+        lean, library = (
+            simulate(problem, Tiling(cores_used=cores), hw, launch=launch).launch_us
+            for launch in ("lean", "library")
+        )
+        return library - lean
+
+    extras = [beyond_lean(problem, cores) for cores in (32, 24, 16, 8)]
+    assert extras == pytest.approx([1, 0.5, 0, 0], abs=1e-3)
+    fused = problem.replace(epilogue="gelu")
+    assert beyond_lean(fused, 32) == pytest.approx(1 + hw.launch.mixed, abs=1e-3)

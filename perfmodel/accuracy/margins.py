@@ -69,17 +69,34 @@ def fit_margins(rows: Sequence[Measured], hw: Hardware) -> dict[str, str]:
     return faster | slower
 
 
+def _enough(needed: np.ndarray) -> float:
+    """The factor that holds the next row four times in five, from those that these rows need. It
+    is as likely to fall in any of the gaps between them, or at either end."""
+    return float(np.sort(needed)[min(ceil(INSIDE * (len(needed) + 1)), len(needed)) - 1])
+
+
+def _sides(hw: Hardware) -> np.ndarray:
+    return np.array([[getattr(getattr(hw.error, s), part) for part in _PARTS] for s in _SIDES])
+
+
+def fit_factor(rows: Sequence[Measured], hw: Hardware) -> dict[str, str]:
+    """How much wider than a plain matmul's the range must be for one other kind of kernel. A few
+    families cannot show that it may be narrower."""
+    name = rows[0].kind.replace("-", "_")
+    exposure, excess = _relative(rows)
+    faster, slower = _sides(hw) @ exposure.T / getattr(hw.error, name)
+    factor = _enough(np.where(excess > 0, excess / slower, -excess / faster))
+    return {f"error.{name}": f"{max(factor, 1):.3g}"}
+
+
 def scale_margins(rows: Sequence[Measured], hw: Hardware) -> dict[str, str]:
     """A spec's margins, scaled to hold the rows of one card. Those are too few to show more than
     one factor, and a fit has taken out their bias, so both sides get the same."""
     exposure, excess = _relative(rows)
-    sides = [getattr(hw.error, side) for side in _SIDES]
-    shape = np.mean([[getattr(side, part) for part in _PARTS] for side in sides], axis=0)
+    shape = _sides(hw).mean(axis=0)
     if not (exposure @ shape).all():
         return {}
-    needed = np.sort(np.abs(excess) / (exposure @ shape))
-    # The next row is as likely to fall in any of the gaps between these, or at either end.
-    factor = needed[min(ceil(INSIDE * (len(rows) + 1)), len(rows)) - 1]
+    factor = _enough(np.abs(excess) / (exposure @ shape))
     values: dict[str, str] = {}
     for side in _SIDES:
         values |= _written(side, np.clip(factor * shape, *_limits(hw, side).T))

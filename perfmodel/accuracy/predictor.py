@@ -18,7 +18,7 @@ from perfmodel.host import usable_cores
 from perfmodel.run.simulate import simulate
 
 PIPES = ("cube", "mte2", "fixpipe", "mte3")
-_STEP = 0.06  # of a range, for slopes: wide enough to see past the steps of a discrete model
+_STEP = 0.12  # of a range, for slopes: wide enough to see past the steps of a discrete model
 _CHEAP = 60_000  # instructions; a row with more gets a stand-in
 _LEAST_TILE_ROWS = 8  # of a stand-in: enough for B to come round again through L2
 _SHORTEST_US = 1e-3  # stands for a pipe that the model leaves idle

@@ -11,11 +11,12 @@ from perfmodel.kernels.plan import Plan
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.dtypes import DType
 from perfmodel.problem.epilogues import Epilogue
+from perfmodel.program import isa
 from perfmodel.program.draft import Draft
 from perfmodel.program.kernel import Kernel
 from perfmodel.program.program import Program, link
-from perfmodel.program.storage import Allocation, describe_overflow
-from perfmodel.replay import Replay, settled
+from perfmodel.program.storage import Allocation, Place, describe_overflow
+from perfmodel.replay import Replay, replayed, settled
 
 
 def build_program(plan: Plan) -> Program:
@@ -60,12 +61,34 @@ DRAFTS = Replay(write, settled=(Hardware, DType, Epilogue))
 
 
 def _place_buffers(kernel: Kernel, plan: Plan) -> None:
-    numbers = plan.buffer_sizes
+    numbers, places = plan.buffer_sizes, _places(plan)
     for number, (name, level, dtype, layout) in enumerate(settled(plan.buffer_kinds)):
         planes, rows, columns, size = (numbers[4 * number + place] for place in range(4))
+        address, slots, gap = kernel.used[level], 1, 0
+        if level == isa.L1:
+            address, slots, gap = (places[3 * number + place] for place in range(3))
         allocation = Allocation(level, (planes, rows, columns), dtype, layout)
-        kernel.place(name, allocation, kernel.used[level], size)
+        kernel.place(name, allocation, Place(address, size, slots, gap))
         kernel.used[level] += size
+
+
+@replayed
+def _places(plan: Plan) -> list[int]:
+    """The address, slots and gap of each buffer in turn, if it is in L1.
+
+    When `banked`, the earlier half of the slots lie at the bottom of L1, the later half at its top,
+    and a buffer with one slot between them."""
+    t, hw, numbers = plan.tiling, plan.hw, plan.buffer_sizes
+    banked, places = t.l1_layout == "banked", [0] * (3 * len(plan.buffers))
+    in_l1 = [at for at, buffer in enumerate(plan.buffers.values()) if buffer.level == isa.L1]
+    low, high = 0, hw.buffers.l1 - hw.buffers.l1 % hw.cube.fractal_row
+    for at in sorted(in_l1, key=lambda at: banked and numbers[4 * at] == 1):
+        planes, size = numbers[4 * at], numbers[4 * at + 3]
+        slots = planes if planes % t.l1_buffers else t.l1_buffers  # which may each hold batches
+        late = size // slots * (slots // 2) * banked
+        places[3 * at : 3 * at + 3] = low, slots, high - low - size if late else 0
+        low, high = low + size - late, high - late
+    return places
 
 
 def _declare_tensors(kernel: Kernel, plan: Plan) -> None:

@@ -133,8 +133,10 @@ class MemoryPath(Path):
     row_cost: Cycles
     unaligned_efficiency: Share
     in_flight: Annotated[Size, Field(ge=32)] | None = None
+    plain_efficiency: Share = 1.0
     request: Granule | None = None
     overlap: Fraction = 1.0
+    in_order: bool = False
 
 
 class Paths(Section):
@@ -151,6 +153,11 @@ class Paths(Section):
     ub_to_gm: MemoryPath
 
 
+class L1(Section):
+    bank: Size
+    conflict_cost: Fraction
+
+
 class L2(Section):
     capacity: Size
     usable: Share
@@ -161,6 +168,7 @@ class L2(Section):
     request: Granule | None = None
     line: Granule
     fill: Granule
+    fill_cost: Annotated[float, Field(ge=0, le=100)] = 0.0
     alignment: Granule
     atomic_efficiency: Share
     aliasing_pitch: Size
@@ -203,8 +211,10 @@ class Launch(Section):
     first: Time | None = None
     queued: Time | None = None
     groups: Time
+    mixed: Time = 0.0
     conversion: Time
     core_start: Time
+    core_fetch: Time = 0.0
     vector_cores: Time
     host_interval: Time
 
@@ -249,6 +259,8 @@ class Margin(Section):
 class Error(Section):
     faster: Margin
     slower: Margin
+    weight_only: Annotated[float, Field(gt=0, le=100)]
+    collective: Annotated[float, Field(gt=0, le=100)]
     unvalidated: Annotated[float, Field(ge=1, le=100)]
 
 
@@ -259,6 +271,7 @@ class Chip(Section):
     fixpipe: Fixpipe
     vector: Vector
     paths: Paths
+    l1: L1 | None = None
     l2: L2
     hbm: Hbm
     flags: Flags

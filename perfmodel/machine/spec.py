@@ -89,7 +89,7 @@ class Hardware:
         self.cube, self.fixpipe, self.vector = chip.cube, chip.fixpipe, chip.vector
         self.l2, self.hbm, self.flags, self.scalar = chip.l2, chip.hbm, chip.flags, chip.scalar
         self.launch, self.library, self.unvalidated = chip.launch, chip.library, chip.unvalidated
-        self.error, self.links = chip.error, chip.links
+        self.error, self.links, self.l1 = chip.error, chip.links, chip.l1
         self.digest = hashlib.sha256(f"{name}{chip.model_dump_json()}".encode()).hexdigest()
 
     def __repr__(self) -> str:

@@ -57,6 +57,9 @@ class Tiling(Fields):
     l1_k_b: Size | None = field("K depth of B's L1 buffers, where it is not l1_k")
     scale_l1_k: Size | None = field("K depth of the MX scales' L1 buffers")
     l1_buffers: Integer | None = field("L1 buffers, 1 to 4", ge=1, le=4)
+    l1_layout: Annotated[Literal["banked", "packed"], AnyCase] | None = field(
+        "half of the L1 buffers at each end of L1, or all of one operand's after another's"
+    )
     l0_buffers: Integer | None = field("L0A and L0B buffers, 1 or 2", ge=1, le=2)
     l0c_buffers: Integer | None = field("L0C buffers, 1 or 2", ge=1, le=2)
     ub_buffers: Integer | None = field("buffers of the hand-over to the vector cores", ge=1, le=2)

@@ -14,7 +14,8 @@ from perfmodel.program.storage import Storage, fractal_columns
 
 # A placement. The stored matrix is cut into strips of STRIP columns, each of which holds its
 # STRIP_ROWS rows one after another. A plain matrix is one strip. Addresses are in bits.
-START, PLANE_BITS, ELEMENT_BITS, TRANSPOSED, STRIP, STRIP_ROWS = range(6)
+# A GAP follows the EARLY_PLANES.
+START, PLANE_BITS, ELEMENT_BITS, TRANSPOSED, STRIP, STRIP_ROWS, EARLY_PLANES, GAP = range(8)
 NIBBLE = 4  # bits, the least that an element takes
 
 
@@ -25,7 +26,8 @@ def placement(buffer: Storage, hw: Hardware) -> tuple[int, ...]:
         strip = fractal_columns(buffer.dtype, hw, buffer.level)
         strip_rows = round_up(strip_rows, hw.cube.fractal_rows)
     start, plane_bits = 8 * buffer.address, 8 * buffer.size // planes
-    return start, plane_bits, buffer.dtype.bits, buffer.transposed, strip, strip_rows
+    gap = buffer.early_planes, 8 * buffer.gap
+    return start, plane_bits, buffer.dtype.bits, buffer.transposed, strip, strip_rows, *gap
 
 
 def bit_address(place: tuple[int, ...], plane: Any, row: Any, column: Any) -> Any:
@@ -33,7 +35,8 @@ def bit_address(place: tuple[int, ...], plane: Any, row: Any, column: Any) -> An
     outer, inner = (column, row) if place[TRANSPOSED] else (row, column)
     strip, within = inner // place[STRIP], inner % place[STRIP]
     element = (strip * place[STRIP_ROWS] + outer) * place[STRIP] + within
-    return place[START] + plane * place[PLANE_BITS] + element * place[ELEMENT_BITS]
+    start = place[START] + (plane >= place[EARLY_PLANES]) * place[GAP]
+    return start + plane * place[PLANE_BITS] + element * place[ELEMENT_BITS]
 
 
 def nibbles(buffer: Storage, hw: Hardware, axes: Sequence[np.ndarray]) -> np.ndarray:
@@ -47,11 +50,14 @@ def overlap_groups(storages: Sequence[Storage]) -> np.ndarray:
     -1 if it has its bytes to itself."""
     groups = np.full(len(storages), -1)
     buffers = [s for s in storages if s.level != isa.GM and s.base == s.index]
-    first, end = None, 0
-    for buffer in sorted(buffers, key=lambda s: (s.level, s.address)):
-        if first and first.level == buffer.level and buffer.address < end:
-            groups[first.index] = groups[buffer.index] = first.index
+    ranges = [(s.level, *ends, s.index) for s in buffers for ends in s.byte_ranges()]
+    first, reached = -1, (isa.GM, 0)
+    for level, start, stop, index in sorted(r for r in ranges if r[1] < r[2]):
+        if (level, start) < reached:
+            joined = np.isin(groups, [g for g in groups[[first, index]] if g >= 0])
+            joined[[first, index]] = True
+            groups[joined] = joined.argmax()
         else:
-            first, end = buffer, 0
-        end = max(end, buffer.address + buffer.size)
+            first = index
+        reached = max(reached, (level, stop))
     return groups[[storage.base for storage in storages]]

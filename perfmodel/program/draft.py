@@ -34,7 +34,7 @@ class Tables(NamedTuple):
     operands: np.ndarray
     bodies: np.ndarray
     storages: np.ndarray
-    sizes: np.ndarray  # the cube cores; each level's bytes; and each storage's address and bytes
+    sizes: np.ndarray  # the cube cores, and each level's bytes
     rounds: np.ndarray
 
 
@@ -57,7 +57,6 @@ class Draft:
 
         code, bodies = self._join_bodies(kernel)
         storages = [number for storage in kernel.storages for number in storage.row()]
-        places = [number for s in kernel.storages for number in (s.address, s.size)]
         numbers: list[Any] = []
         self._parts = []
         for part in (
@@ -65,7 +64,7 @@ class Draft:
             kernel.operands,
             bodies,
             storages,
-            [kernel.cores, *kernel.used, *places],
+            [kernel.cores, *kernel.used],
             [number for round in rounds for number in round.row()],
         ):
             self._parts.append(slice(len(numbers), len(numbers) + len(part)))
@@ -118,9 +117,9 @@ class Draft:
     def storages(self, tables: Tables) -> list[Storage]:
         """The tensors and buffers that were declared, with these tables' extents."""
         storages = [copy(storage) for storage in self.declared]
-        places = tables.sizes[1 + len(isa.LEVELS) :].reshape(-1, 2).tolist()
-        for storage, row, place in zip(storages, tables.storages.tolist(), places, strict=True):
-            storage.table, (storage.address, storage.size) = storages, place
+        for storage, row in zip(storages, tables.storages.tolist(), strict=True):
+            storage.table = storages
+            storage.address, storage.size, storage.slots, storage.gap = row[isa.ADDRESS :]
             storage.shape = tuple(row[isa.SHAPE : isa.SHAPE + 3])
             storage.strides = tuple(row[isa.STRIDE : isa.STRIDE + 3])
         return storages

@@ -59,7 +59,9 @@ OPERAND_WIDTH = 10
 # storage of its own, whose boxes take every STEP-th place of its BASE, from a corner in that.
 LEVEL, BITS, LAYOUT, IS_INPUT, BYPASS, IS_WRITTEN, FIRST_BLOCK, READS_TO_A_FILL, BASE = range(9)
 SHAPE, STRIDE, STEP, BLOCK, GRID = range(9, 24, 3)
-STORAGE_WIDTH = 24
+# A buffer's SIZE bytes begin at its ADDRESS, with a GAP before the later half of its SLOTS.
+ADDRESS, SIZE, SLOTS, GAP = range(24, 28)
+STORAGE_WIDTH = 28
 
 # Registers: the slot counters, which run on across calls; a call's arguments; then the rest.
 MAX_COUNTERS, MAX_ARGUMENTS = 32, 48

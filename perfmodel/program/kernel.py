@@ -17,7 +17,14 @@ from perfmodel.program.control import Counter
 from perfmodel.program.draft import Draft
 from perfmodel.program.program import Program, link
 from perfmodel.program.rounds import Links
-from perfmodel.program.storage import Allocation, Storage, Triple, capacity, describe_overflow
+from perfmodel.program.storage import (
+    Allocation,
+    Place,
+    Storage,
+    Triple,
+    capacity,
+    describe_overflow,
+)
 from perfmodel.program.vector import VectorFunction
 from perfmodel.replay import replayed
 
@@ -74,10 +81,11 @@ class Kernel:
         dtype: Any,
         slots: int = 1,
         layout: str | None = None,
-        address: int | None = None,
+        address: int | tuple[int, int] | None = None,
     ) -> Storage:
         """`slots` tiles in one of the buffers of every core: L1, L0A, L0B, L0C, UB and so on.
-        It lies above those so far, or at the byte `address`, where it may overlap them."""
+        It lies above those so far, or at the byte `address`, where it may overlap them. Of
+        two addresses, the second is that of the later half of the slots."""
         where = 1 + _index(isa.LEVELS[1:], "level", level.lower())
         order = _index(isa.LAYOUTS, "layout", (layout or MEMORIES[where].layout).upper())
         kind = dtype_named(dtype)
@@ -86,25 +94,40 @@ class Kernel:
         allocation = Allocation(where, _box(name, (slots, *shape)), kind, order)
         return self.allocate(name, allocation, address)
 
-    def allocate(self, name: str, allocation: Allocation, address: int | None = None) -> Storage:
-        level, size = allocation.level, _size(allocation, self.hw)
+    def allocate(
+        self, name: str, allocation: Allocation, address: int | tuple[int, int] | None = None
+    ) -> Storage:
+        level, size, gap = allocation.level, _size(allocation, self.hw), 0
         if address is None:
             address = self.used[level]
+        elif isinstance(address, tuple) and len(address) == 2:
+            address, gap = address[0], self._gap(name, allocation, address[0], address[1])
         else:
             self._check_address(name, allocation, address)
-        if address + size > capacity(level, self.hw):
-            raise InputError(f"{name}: {describe_overflow(level, address + size, self.hw)}")
-        self.used[level] = _highest(address + size, self.used[level])
-        return self.place(name, allocation, address, size)
+        end = address + size + gap
+        if end > capacity(level, self.hw):
+            raise InputError(f"{name}: {describe_overflow(level, end, self.hw)}")
+        self.used[level] = _highest(end, self.used[level])
+        return self.place(name, allocation, Place(address, size, allocation.shape[0], gap))
 
-    def place(self, name: str, allocation: Allocation, address: int, size: int) -> Storage:
+    def place(self, name: str, allocation: Allocation, place: Place) -> Storage:
         """A buffer whose room has been found already."""
         level, shape, dtype, layout = allocation
         buffer = Storage(self.storages, name, int(level), _triple(shape), dtype, int(layout))
-        buffer.address, buffer.size = address, size
+        buffer.address, buffer.size, buffer.slots, buffer.gap = place
         return buffer
 
-    def _check_address(self, name: str, allocation: Allocation, address: int) -> None:
+    def _gap(self, name: str, allocation: Allocation, early: int, late: int) -> int:
+        for address in (early, late):
+            self._check_address(name, allocation, address)
+        slots = allocation.shape[0]
+        middle = early + allocation.size(self.hw) // slots * ((slots + 1) // 2)
+        if slots == 1 or late < middle:
+            why = "it has one slot" if slots == 1 else f"its earlier slots end at {middle}"
+            raise InputError(f"{name}: address = {(early, late)}: {why}")
+        return late - middle
+
+    def _check_address(self, name: str, allocation: Allocation, address: Any) -> None:
         unit = self.hw.cube.fractal_row
         if MEMORIES[allocation.level].whole_fractals:
             unit = allocation._replace(shape=(1, 1, 1), layout=isa.NZ).size(self.hw)

@@ -40,6 +40,8 @@ class Storage:
     own_first = False  # its rows are shards, counted from the rank's own
     address = 0  # of a buffer's first byte
     size = 0  # and its bytes
+    slots = 1  # among which its planes are shared out
+    gap = 0  # the bytes left free before the later half of those
     steps: Triple = _NO_STEPS  # of a slice; `base` is the index of what it is a slice of
 
     def __init__(
@@ -60,6 +62,7 @@ class Storage:
         return (
             self.level, self.dtype.bits, self.layout, self.role == "input", self.bypass, 0, 0, 1,
             self.base, *self.shape, *self.strides, *self.steps, 0, 0, 0, 0, 0, 0,
+            self.address, self.size, self.slots, self.gap,
         )  # fmt: skip
 
     def __getitem__(self, key: Any) -> View:
@@ -133,6 +136,16 @@ class Storage:
         return padded
 
     @property
+    def early_planes(self) -> int:
+        """Those before its gap."""
+        return self.shape[0] * ((self.slots + 1) // 2) // self.slots
+
+    def byte_ranges(self) -> list[tuple[int, int]]:
+        """Where a buffer's bytes start and stop, on each side of its gap."""
+        middle = self.address + self.size * self.early_planes // self.shape[0]
+        return [(self.address, middle), (middle + self.gap, self.address + self.size + self.gap)]
+
+    @property
     def inner_step(self) -> int:
         return self.steps[1 if self.transposed else 2]
 
@@ -179,6 +192,15 @@ def _slice(index: slice, size: int, in_gm: bool) -> tuple[Value, Value, int]:
     if type(step) is Scalar or encode(step) < 1:
         raise InputError("the step of a slice is a positive int")
     return start, (count + (step - 1)) // step, int(step)
+
+
+class Place(NamedTuple):
+    """Where a buffer lies: see `Storage`."""
+
+    address: int
+    size: int
+    slots: int
+    gap: int
 
 
 class Allocation(NamedTuple):

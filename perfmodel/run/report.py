@@ -205,7 +205,10 @@ class Report(Viewable):
         if p and t:
             used |= dict.fromkeys((p.a_type.family, p.descale, p.epilogue.split("_")[0]), True)
             used["streamk"] = t.scheduler == "streamk" and t.split_k > 1
-            used |= {"full_load": t.full_load != "none", "nz": p.b_format == "NZ"}
+            used |= {
+                "full_load": t.full_load != "none" and not p.converts_weights,
+                "nz": p.b_format == "NZ",
+            }
             used |= {"l2_bypass": t.l2_bypass != "none", "iterbatch": t.iter_batch_l1 > 1}
             used |= {"trans_a": p.trans_a, "batch": p.batch > 1, "groups": bool(p.groups)}
             used |= {"syrk": p.syrk, "accumulate": p.accumulate}
@@ -225,10 +228,15 @@ class Report(Viewable):
     @lazy
     def exposure(self) -> tuple[float, float, float]:
         """What each of a margin's values multiplies: the time for which the busiest cube works,
-        which the model knows well; the rest of the time; and 1. All are larger for a kernel with
-        features that nothing has validated."""
+        which the model knows well; the rest of the time; and 1. All are larger for the kinds of
+        kernel that it knows less well, and with features that nothing has validated."""
         cube = self.timing.microseconds(self._totals.most_work[isa.CUBE])
-        scale = self.hw.error.unvalidated if self.unvalidated else 1.0
+        error = self.hw.error
+        scale = error.unvalidated if self.unvalidated else 1.0
+        if self.program.ranks > 1:
+            scale *= error.collective
+        elif self.problem and self.problem.converts_weights:
+            scale *= error.weight_only
         return scale * cube, scale * (self.time_us - cube), scale
 
     def _margin_us(self, margin: Margin) -> float:

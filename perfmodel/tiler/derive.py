@@ -106,9 +106,11 @@ def _order(shape: Shape, t: Choice) -> None:
         if t.get("split_k", 1) == t.get("tail_m", 1) == t.get("tail_n", 1) == 1:
             t.setdefault("dealing", "round_robin" if t.get("tail_split") else "contiguous")
     t.setdefault("dealing", "round_robin")
-    # Kernels that swizzle are built on CATLASS's ping-pong block, which loads a step ahead.
+    # Kernels that swizzle are built on CATLASS's ping-pong block, which loads a step ahead
+    # and packs L1.
     by_steps = t["iter_batch_l1"] == 1 and may_preload(shape.units)
     t.setdefault("preload", "step" if swizzle and by_steps else "none")
+    t.setdefault("l1_layout", "packed" if swizzle else "banked")
     t.setdefault("swizzle_offset", HIVM_BAND if swizzle else BLAZE_WINDOW if banded else 1)
     t.setdefault("swizzle_direction", int(swizzle and shape.n > shape.m))
 

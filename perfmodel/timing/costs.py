@@ -12,6 +12,7 @@ from perfmodel.compiled import inlined, int64
 from perfmodel.program import isa
 from perfmodel.program.vector import CASTS, FIXED, PER_COLUMN, PER_ELEMENT, PER_ROW
 from perfmodel.timing import records
+from perfmodel.timing.banks import conflicting_share
 from perfmodel.timing.figures import LEVEL_COUNT
 from perfmodel.timing.places import fix_grid, fix_place
 from perfmodel.timing.records import TICKS, ticks
@@ -147,6 +148,9 @@ def price(tables: Tables, prices: Prices, row: int, operation: Any, copy: Any) -
         plain = not isa.is_fractal(storages[operands[source, isa.STORAGE], isa.LAYOUT])
         per_byte = path.per_plain_byte if plain else path.per_byte
         time, latency = max(stored_bytes * per_byte, least), path.latency
+        if origin == isa.L1 and chip.bank_conflict and time:
+            share = conflicting_share(storages, operands[source], chip.l1_bank)
+            time *= 1 + chip.bank_conflict * share
         if level == isa.GM or origin == isa.GM:
             in_gm = to if level == isa.GM else source
             _describe_copy(copy, in_gm, operands, storages, chip)

@@ -15,8 +15,9 @@ from perfmodel.timing.records import TICKS, record
 LEVEL_COUNT = len(isa.LEVELS)
 L2_SETS = 8  # each stands for the real sets that are about as crowded as one another
 PATH = record(
-    f8="per_byte per_plain_byte latency floor per_row unaligned per_window overlap",
-    i8="request to_fractals",
+    f8="""per_byte per_plain_byte latency floor per_row unaligned
+          per_window per_plain_window overlap""",
+    i8="request to_fractals in_order",
 )
 
 
@@ -42,7 +43,9 @@ def figures(hw: Hardware) -> Figures:
         "per_ub_byte": TICKS / hw.vector.ub_rate,
         "per_cast": TICKS / (hw.vector.rate.cast * lanes),
         "per_narrow_cast": TICKS / (hw.vector.rate.narrow_cast * lanes),
+        "bank_conflict": hw.l1.conflict_cost if hw.l1 else 0.0,
         "l2_read": per_byte(hw.l2.read_bandwidth),
+        "l2_fill": per_byte(hw.l2.read_bandwidth) * hw.l2.fill_cost,
         "l2_write": per_byte(hw.l2.write_bandwidth),
         "atomic": 1 / hw.l2.atomic_efficiency,
         "hbm_read": per_byte(hbm),
@@ -57,6 +60,7 @@ def figures(hw: Hardware) -> Figures:
     integers = {
         "fractal_rows": hw.cube.fractal_rows,
         "fractal_row": hw.cube.fractal_row,
+        "l1_bank": hw.l1.bank if hw.l1 else hw.buffers.l1,
         "aliasing_pitch": hw.l2.aliasing_pitch,
         "sector": hw.l2.sector,
         "l2_request": hw.l2.request or hw.l2.sector,
@@ -95,8 +99,9 @@ def _paths(hw: Hardware) -> np.ndarray:
             if isa.GM in (source, destination):
                 row["floor"], row["per_row"] = TICKS * path.floor, TICKS * path.row_cost
                 row["unaligned"] = 1 / path.unaligned_efficiency
-                row["per_window"] = 1 / path.in_flight if path.in_flight else 0.0
-                row["overlap"] = path.overlap
+                row["per_window"] = 1 / (path.in_flight or np.inf)
+                row["per_plain_window"] = row["per_window"] / path.plain_efficiency
+                row["overlap"], row["in_order"] = path.overlap, path.in_order
                 row["request"] = path.request or hw.l2.sector
                 row["to_fractals"] = destination == isa.L1
     return paths
@@ -110,8 +115,14 @@ def launch_us(
     set_up = getattr(costs, launch)
     if set_up is None:
         set_up = costs.lean
-    set_up = set_up - costs.core_start * (1 - cores / hw.cores.cube)
+    idle = 1 - cores / hw.cores.cube
+    # Beyond a lean launch, the cores fetch code and tiling data, and queue at the same addresses.
+    saved, beyond_lean = costs.core_fetch * idle, max(set_up - costs.lean, 0)
+    saved = saved - (saved - beyond_lean) * (saved > beyond_lean)
+    set_up = set_up - costs.core_start * idle - saved
     set_up = set_up * (set_up > 0)
     if launch == "library":
-        set_up = set_up + sum(getattr(costs, key) for key in extras)
+        set_up = (
+            set_up + costs.mixed * uses_vector_cores + sum(getattr(costs, key) for key in extras)
+        )
     return costs.dispatch + set_up + costs.vector_cores * uses_vector_cores

@@ -17,10 +17,11 @@ from perfmodel.timing.tournament import clear, empty_tournament
 # On each axis it starts at its `corner`, plus one of the call's `origins`, plus one of its `shifts`
 # for each pass, and takes every `steps` of its `extent`. A `block` of L2 is longer by its `slack`.
 COPY = record(
-    *[(name, "i8", (3,)) for name in ("on_hit", "on_miss", "slack")],
+    *[(name, "i8", (5,)) for name in ("on_hit", "on_miss")],
+    ("slack", "i8", (3,)),
     *[(name, "u4", (3,)) for name in ("corner", "origins", "steps", "extent", "strides", "block")],
     ("shifts", "i4", (3,)),
-    i8="""bits runs run_bytes pitch alignment stored_rows floor phase phases in_l2 backlog
+    i8="""bits runs run_bytes pitch alignment stored_rows floor phase phases backlog
           delay last_fetched last_wait miss_latency first_block blocks_a_plane blocks_a_row""",
     f8="aliasing streaming per_rows windows slowdown waste",
     u4="tensor",
@@ -39,7 +40,7 @@ FLOW = record(
           phase block""",
     u4="operation copy port",
 )
-PORT = record(i8="free window_free")
+PORT = record(i8="free window_free shadow")
 
 L2 = record(("room", "i8", (1 + L2_SETS,)), i8="read_free write_free blocks_seen is_open")
 # A block's last fetch is `ready` at a point of HBM's service, and `arrives` at a time if HBM is

@@ -13,8 +13,8 @@ from perfmodel.timing.places import SEVERAL
 from perfmodel.timing.records import NONE, ticks
 
 # A copy's pace: its time on the port, its time in the window, and how long before the end of that
-# it may leave the port.
-WORK, IN_WINDOW, AHEAD = range(3)
+# it may leave the port; its time in L2; and the most that a miss before it can hold it up.
+WORK, IN_WINDOW, AHEAD, IN_L2, SHADED = range(5)
 
 
 def span(offset: int, run_bytes: Any, pitch: Any, granule: int) -> Any:
@@ -60,20 +60,24 @@ def _weigh(copy: Any, phase: int, writes: int, tensor: np.ndarray, path: Any, ch
     moved = float(copy.runs * _span(phase, copy.run_bytes, copy.pitch, chip.sector))
     spanned = _span(phase, copy.run_bytes, copy.pitch, chip.line)
     requested = copy.runs * _span(phase, copy.run_bytes, copy.pitch, path.request)
-    pieces = copy.stored_rows
+    pieces, per_window, l2_request = copy.stored_rows, path.per_window, chip.sector
     if not isa.is_fractal(tensor[isa.LAYOUT]):
         if path.to_fractals:  # rows are converted one by one, even if they adjoin
             requested = max(requested, pieces * path.request)
+            per_window = path.per_plain_window
+            l2_request = chip.l2_request if copy.run_bytes > chip.fractal_row else chip.sector
         pieces = max(pieces, copy.runs * spanned // chip.line)
     atomic = chip.atomic if copy.atomic else 1.0
     unaligned = (phase | copy.pitch) & (copy.alignment - 1) and copy.stored_rows > 1
     copy.phase, copy.streaming, copy.per_rows = phase, moved * path.per_byte, pieces * path.per_row
     copy.slowdown = copy.aliasing * atomic * (path.unaligned if unaligned else 1.0)
-    copy.windows, copy.last_fetched = requested * path.per_window, NONE
+    copy.windows, copy.last_fetched = requested * per_window, NONE
     copy.delay = int(chip.hbm_latency * max(copy.windows, 1.0))  # a latency for each windowful
+    shaded = int(chip.hbm_latency * copy.windows) * path.in_order
+    copy.on_hit[SHADED] = copy.on_miss[SHADED] = shaded
     _pace(copy.on_hit, copy, copy.streaming, path.latency)
-    served = copy.runs * _span(phase, copy.run_bytes, copy.pitch, chip.l2_request)
-    copy.in_l2 = ticks(moved * atomic * chip.l2_write if writes else served * chip.l2_read)
+    served = copy.runs * _span(phase, copy.run_bytes, copy.pitch, l2_request)
+    copy.on_hit[IN_L2] = ticks(moved * atomic * chip.l2_write if writes else served * chip.l2_read)
     copy.waste = _waste(copy, phase, unaligned, tensor, chip)
     in_hbm = copy.bits / 8 * copy.waste * chip.hbm_read
     copy.backlog = ticks(in_hbm / copy.windows * path.overlap) if copy.windows else 0
@@ -91,13 +95,27 @@ def _weigh_miss(copy: Any, fetched: int, wait: int, path: Any, chip: Any) -> Non
     streaming = max((1 - missed) * copy.streaming + fetching, copy.streaming)
     latency = path.latency + chip.hbm_latency * (missed + (1 - missed) * late)
     _pace(copy.on_miss, copy, streaming, latency)
+    copy.on_miss[IN_L2] = copy.on_hit[IN_L2] + int(fetched / 8 * chip.l2_fill)
+
+
+@inlined
+def _held_up(port: Any, flow: Any, pace: np.ndarray, begin: int) -> int:
+    """In a window that empties in order, a miss casts a shadow: the windowful of hits behind it
+    keep their places for as long as it does. Returns what that adds to a copy's time there."""
+    if flow.latency or port.window_free <= begin:
+        port.shadow = flow.latency
+        return 0
+    held = min(port.shadow, pace[SHADED])
+    port.shadow -= held
+    return held
 
 
 @inlined
 def _pass_port(port: Any, flow: Any, pace: np.ndarray) -> int:
     """When a copy's last request has left."""
     begin = max(port.free, flow.start)
-    window_free = max(port.window_free, begin) + pace[IN_WINDOW]
+    held = _held_up(port, flow, pace, begin) if unlikely(pace[SHADED]) else 0
+    window_free = max(port.window_free, begin) + pace[IN_WINDOW] + held
     left = max(begin + pace[WORK], window_free - pace[AHEAD])
     port.window_free, port.free, flow.left_port, flow.work = window_free, left, left, left - begin
     return left
@@ -124,7 +142,7 @@ def _pass(memory: Memory, flow: Any, copy: Any, pace: np.ndarray, writes: int) -
     """Through the core's port and L2."""
     start = flow.start
     left_port = _pass_port(memory.ports[flow.port], flow, pace)
-    flow.passed = flow.end = max(pass_l2(memory, start, copy.in_l2, copy.bits, writes), left_port)
+    flow.passed = flow.end = max(pass_l2(memory, start, pace[IN_L2], copy.bits, writes), left_port)
 
 
 @inlined

@@ -95,7 +95,7 @@ class Estimates(Bounds):
         """How many times a load fills the window of requests in flight."""
         request = self.load["request"]
         asked = row_bytes if packed else np.ceil(row_bytes / request) * request
-        return rows * asked * self.load["per_window"]
+        return rows * asked * self.load["per_window" if packed else "per_plain_window"]
 
     def _tasks(self) -> Any:
         """How many the busiest core has, counted in tasks of the size that is certain."""

@@ -52,6 +52,8 @@ def _moved(key: str, entry: Entry, sign: int) -> str:
     """A value that makes the chip faster for a `sign` of 1, and slower for -1."""
     value, unit = units.split(entry.value)
     low, high = (units.in_unit(end, unit) for end in entry.range or ())
+    if key == "launch.core_fetch":  # a saving on fewer cores, which few timings show
+        return f"{value if sign > 0 else min(low, value)} {unit}"
     is_rate = "/" in unit or key.endswith(("efficiency", "usable", "in_flight"))
     factor = 1 + sign * (_RATE_DOUBT if is_rate else -_DELAY_DOUBT)
     moved = min(max(value * factor, min(low, value)), max(high, value))

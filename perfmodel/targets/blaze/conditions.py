@@ -51,6 +51,7 @@ PLAIN: Choices = {
     "iter_batch_l1": (1,),
     "iter_batch_l0": (1,),
     "l1_buffers": (2,),
+    "l1_layout": ("banked",),
     "l0_buffers": (2,),
     "unit_flag": (True,),
     "output": ("direct",),

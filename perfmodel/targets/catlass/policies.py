@@ -34,6 +34,7 @@ class Policy:
         has = self.parameters.__contains__
         return {
             "l1_buffers": (2, 1, 3, 4) if has("l1") or has("l1_b") else (2,),
+            "l1_layout": ("packed",),
             "l0_buffers": (2, 1) if has("l0_a") else (2,),
             "l0c_buffers": (1, 2) if has("l0c") else (self.l0c,),
             "k_shuffle": (False, True) if has("k_shuffle") else (False,),
