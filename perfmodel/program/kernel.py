@@ -101,7 +101,8 @@ class Kernel:
         if address is None:
             address = self.used[level]
         elif isinstance(address, tuple) and len(address) == 2:
-            address, gap = address[0], self._gap(name, allocation, address[0], address[1])
+            early, late = address
+            address, gap = early, self._gap(name, allocation, early, late)
         else:
             self._check_address(name, allocation, address)
         end = address + size + gap
