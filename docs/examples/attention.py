@@ -34,11 +34,11 @@ def declare(kernel, length, depth):
     x, tile, two = SimpleNamespace(), (SIDE, SIDE), min(depth, 2)
     x.q, x.k, x.v = (kernel.tensor(name, (length, SIDE), "bf16") for name in "qkv")
     x.o = kernel.tensor("o", (length, SIDE), "bf16", role="output")
+    x.l1_p = kernel.buffer("l1_p", "L1", tile, "bf16", depth)
     # Two pipes have 8 flags between them, which at depth 5 leaves one for Q.
-    for name, slots in (("q", min(two, 8 - two - depth)), ("k", two), ("v", depth)):
+    for name, slots in (("k", two), ("q", min(two, 8 - two - depth)), ("v", depth)):
         setattr(x, f"l1_{name}", kernel.buffer(f"l1_{name}", "L1", tile, "bf16", slots))
         setattr(x, f"{name}_ring", Ring(kernel, "mte2", "mte1", slots))
-    x.l1_p = kernel.buffer("l1_p", "L1", tile, "bf16", depth)
     x.l0a, x.l0b = (kernel.buffer(name, name, tile, "bf16", two) for name in ("l0a", "l0b"))
     x.l0c = kernel.buffer("l0c", "L0C", tile, "fp32", min(depth, 4))
     x.l0_ring = Ring(kernel, "mte1", "cube", two)
