@@ -6,8 +6,15 @@ bytes that lie in its own bank, which the addresses give before anything runs.
 
 import numpy as np
 
-from perfmodel.compiled import inlined
+from perfmodel.compiled import inlined, record
 from perfmodel.program import isa
+
+_CONFLICT = record(f8="share", i4="plane known")
+_KEPT = 4  # for each storage, since a program reads the same few planes again and again
+
+
+def no_conflicts(storage_count: int) -> np.ndarray:
+    return np.zeros((storage_count, _KEPT), _CONFLICT)
 
 
 @inlined
@@ -25,11 +32,21 @@ def _in_bank(buffer: np.ndarray, slot: int, first: int, bank: int) -> int:
 
 
 @inlined
-def conflicting_share(storages: np.ndarray, read: np.ndarray, bank: int) -> float:
+def conflicting_share(
+    storages: np.ndarray, read: np.ndarray, bank: int, found: np.ndarray
+) -> float:
     """Of the bytes that may be written while an operand in L1 is read, those in its bank."""
-    own = storages[read[isa.STORAGE]]
+    own, plane = storages[read[isa.STORAGE]], read[isa.PLANE]
+    conflict = found[read[isa.STORAGE], plane & (_KEPT - 1)]
+    if not conflict.known or conflict.plane != plane:
+        conflict.share = _share(storages, own, plane * own[isa.SLOTS] // own[isa.SHAPE], bank)
+        conflict.known, conflict.plane = True, plane
+    return conflict.share
+
+
+@inlined
+def _share(storages: np.ndarray, own: np.ndarray, slot: int, bank: int) -> float:
     slots, size = own[isa.SLOTS], own[isa.SIZE] // own[isa.SLOTS]
-    slot = read[isa.PLANE] * slots // own[isa.SHAPE]
     start, shared, written = _slot_start(own, slot), 0.0, 0
     for index, other in enumerate(storages):
         if other[isa.LEVEL] != isa.L1 or other[isa.SLOTS] == 1 or other[isa.BASE] != index:

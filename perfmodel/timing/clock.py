@@ -17,6 +17,7 @@ from perfmodel.program.listing import describe_instruction
 from perfmodel.program.program import MAX_DISTINCT_INSTRUCTIONS, Program, too_many_distinct
 from perfmodel.program.vector import VectorCycles, VectorFunction, vector_cycles
 from perfmodel.timing import engine, link, records
+from perfmodel.timing.banks import no_conflicts
 from perfmodel.timing.cores import NO_ROUNDS, Chip, Code, Sizes, empty_chip
 from perfmodel.timing.costs import Prices, Tables
 from perfmodel.timing.figures import figures, launch_us
@@ -132,7 +133,8 @@ def _price(program: Program, hw: Hardware) -> tuple[Code, Memory, Sizes]:
     copies = zero_records(most_copies, COPY)
     numbers = np.zeros((2, records.FLAGS + 2 * hw.flags.cross_core_ids), np.uint16)
     tables = Tables(
-        program.instructions, program.operands, program.shifts, storages, program.routines, numbers
+        *(program.instructions, program.operands, program.shifts, storages, program.routines),
+        *(numbers, no_conflicts(len(storages))),
     )
     functions = _function_ticks(program.functions, hw) if program.functions else _NO_FUNCTIONS
     prices = Prices(*constants, _ticks_per_mac(program.draft.cube_types, hw), functions)

@@ -27,8 +27,9 @@ SYNC = record(("latest", "i8", (2,)), ("arrivals", "i8", (2,)), i8="awake begun 
 # that is known. Its `fixed` cost comes first, and then its time on the `wire`, in so many `steps`.
 ROUND = record(i8="commits released start end fixed wire steps l2_bits hbm_bits")
 NO_ROUNDS = np.zeros(0, ROUND)
-# A signal's row: how many were sent and received, then a ring of the times and setters pending.
-SENT, RECEIVED, PENDING = range(3)
+# A signal's row: how many were sent and received, whether a core waits for the next, and then a
+# ring of the times and setters pending.
+SENT, RECEIVED, AWAITED, PENDING = range(4)
 # Of a flag: when it was set, or 0; when the work that a unit flag follows ends; who set it.
 TIME, TRAIL, SETTER = range(3)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perfmodel.compiled import inlined, int64
+from perfmodel.compiled import inlined, int64, uint64
 from perfmodel.program import isa
 from perfmodel.program.vector import CASTS, FIXED, PER_COLUMN, PER_ELEMENT, PER_ROW
 from perfmodel.timing import records
@@ -27,6 +27,7 @@ class Tables(NamedTuple):
     storages: np.ndarray
     routines: np.ndarray
     numbers: np.ndarray  # of its flags and its signals; they start as zeros
+    conflicts: np.ndarray  # those found so far, of `banks.py`
 
 
 class Prices(NamedTuple):
@@ -40,7 +41,7 @@ class Prices(NamedTuple):
 
 @inlined
 def _up(value: int, unit: int) -> int:
-    return (value + unit - 1) // unit * unit
+    return int64(uint64(value + unit - 1) // uint64(unit)) * unit
 
 
 @inlined
@@ -51,13 +52,13 @@ def _elements(operands: np.ndarray, at: int) -> int:
 @inlined
 def _stored(operands: np.ndarray, at: int, storages: np.ndarray, chip: Any) -> tuple[int, int]:
     """An operand's outer and inner extents as it is stored, padded to whole fractals if it is."""
-    storage = operands[at, isa.STORAGE]
+    storage = uint64(operands[at, isa.STORAGE])
     outer, inner = int64(operands[at, isa.ROWS]), int64(operands[at, isa.COLUMNS])
     layout = storages[storage, isa.LAYOUT]
     if isa.is_transposed(layout):
         outer, inner = inner, outer
     if isa.is_fractal(layout):
-        c0 = max(chip.fractal_row * 8 // storages[storage, isa.BITS], 1)
+        c0 = max(int64(uint64(chip.fractal_row * 8) // uint64(storages[storage, isa.BITS])), 1)
         return _up(outer, chip.fractal_rows), _up(inner, c0)
     return outer, inner
 
@@ -67,7 +68,7 @@ def _describe_copy(
     copy: Any, at: int, operands: np.ndarray, storages: np.ndarray, chip: Any
 ) -> None:
     """How the GM side of a transfer lies in memory."""
-    view = storages[operands[at, isa.STORAGE]]
+    view = storages[uint64(operands[at, isa.STORAGE])]
     bits, layout = view[isa.BITS], view[isa.LAYOUT]
     outer, inner = _stored(operands, at, storages, chip)
     outer_axis = 2 if isa.is_transposed(layout) else 1
@@ -88,6 +89,9 @@ def _describe_copy(
     copy.tensor, copy.bits, copy.phase = view[isa.BASE], _elements(operands, at) * bits, -1
     # Whole pitches move no start: a copy's costs are averaged over its runs.
     copy.phases = chip.phases & (pitch & -pitch) - 1
+    copy.cell = chip.sector
+    while copy.cell < min(run_bytes, chip.phases):
+        copy.cell *= 2
     for axis in range(3):
         copy.strides[axis] = view[isa.STRIDE + axis] * bits % pitch_bits
 
@@ -105,7 +109,7 @@ def _vector_time(
     first, cost = instructions[row, isa.FIRST], functions[instructions[row, isa.DETAIL]]
     largest, casts, traffic = first, 0.0, 0
     for at in range(first, first + instructions[row, isa.COUNT]):
-        view = storages[operands[at, isa.STORAGE]]
+        view = storages[uint64(operands[at, isa.STORAGE])]
         elements, bits = _elements(operands, at), view[isa.BITS]
         largest = at if elements > _elements(operands, largest) else largest
         spread = view[isa.STEP + (1 if isa.is_transposed(view[isa.LAYOUT]) else 2)]
@@ -124,12 +128,11 @@ def price(tables: Tables, prices: Prices, row: int, operation: Any, copy: Any) -
     """Give an operation the cost of an instruction. That of a transfer is left to its `copy`."""
     instructions, operands, storages = tables.instructions, tables.operands, tables.storages
     chip, paths, per_mac, functions = prices.chip[0], prices.paths, prices.per_mac, prices.functions
-    op, to = instructions[row, isa.OP], instructions[row, isa.FIRST]
-    source = to + instructions[row, isa.WRITES]
-    level, bits = (
-        storages[operands[to, isa.STORAGE], isa.LEVEL],
-        storages[operands[to, isa.STORAGE], isa.BITS],
-    )
+    instruction = instructions[uint64(row)]
+    op, to = instruction[isa.OP], uint64(instruction[isa.FIRST])
+    source = to + uint64(instruction[isa.WRITES])
+    written = storages[uint64(operands[to, isa.STORAGE])]
+    level, bits = written[isa.LEVEL], written[isa.BITS]
     outer, inner = _stored(operands, source if op == isa.MMAD else to, storages, chip)
     stored_bytes = operands[to, isa.PLANES] * outer * inner * bits / 8
     operation.kind = records.WORK
@@ -142,22 +145,23 @@ def price(tables: Tables, prices: Prices, row: int, operation: Any, copy: Any) -
     elif op == isa.FILL:  # written at the rate of MTE2's own port, with no trip to memory
         time, latency = _elements(operands, to) * bits / 8 * paths[isa.L1].per_byte, 0.0
     else:
-        origin = storages[operands[source, isa.STORAGE], isa.LEVEL]
-        path = paths[origin * LEVEL_COUNT + level]
+        read = storages[uint64(operands[source, isa.STORAGE])]
+        origin = read[isa.LEVEL]
+        path = paths[uint64(origin * LEVEL_COUNT + level)]
         least = _elements(operands, to) * chip.per_fixpipe_element if op == isa.FIX else 0.0
-        plain = not isa.is_fractal(storages[operands[source, isa.STORAGE], isa.LAYOUT])
+        plain = not isa.is_fractal(read[isa.LAYOUT])
         per_byte = path.per_plain_byte if plain else path.per_byte
         time, latency = max(stored_bytes * per_byte, least), path.latency
         if origin == isa.L1 and chip.bank_conflict and time:
-            share = conflicting_share(storages, operands[source], chip.l1_bank)
+            share = conflicting_share(storages, operands[source], chip.l1_bank, tables.conflicts)
             time *= 1 + chip.bank_conflict * share
         if level == isa.GM or origin == isa.GM:
             in_gm = to if level == isa.GM else source
             _describe_copy(copy, in_gm, operands, storages, chip)
-            view = storages[operands[in_gm, isa.STORAGE]]
+            view = written if level == isa.GM else read
             fix_place(copy, operands[in_gm], tables.shifts[in_gm], view)
             fix_grid(copy, storages[copy.tensor])
             copy.path, copy.floor = origin * LEVEL_COUNT + level, ticks(max(path.floor, least))
-            copy.atomic = instructions[row, isa.VALUE] != 0
+            copy.atomic = instruction[isa.VALUE] != 0
             operation.kind, time = records.WRITE if level == isa.GM else records.READ, 0.0
     operation.occupancy, operation.latency = ticks(time), ticks(latency)

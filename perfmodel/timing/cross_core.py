@@ -3,7 +3,7 @@
 from typing import Any
 
 from perfmodel.compiled import inlined
-from perfmodel.timing.cores import PENDING, RECEIVED, SENT, Chip, wake
+from perfmodel.timing.cores import AWAITED, PENDING, RECEIVED, SENT, Chip, wake
 from perfmodel.timing.pipes import index
 from perfmodel.timing.records import NONE
 
@@ -27,7 +27,9 @@ def send(chip: Chip, core: Any, operation: Any, time: int, setter: int) -> None:
     at = _pending(chip, signal[SENT])
     signal[at], signal[at + index(1)] = time, setter
     signal[SENT] += 1
-    wake(chip, other)
+    if signal[AWAITED]:
+        signal[AWAITED] = 0
+        wake(chip, other)
 
 
 @inlined
@@ -35,6 +37,7 @@ def receive(chip: Chip, core: Any, operation: Any) -> tuple[int, int]:
     """The time and the setter of the oldest signal. The time is 0 if none has been sent."""
     signal = chip.signals[_ends(chip, core, operation)[1], operation.detail]
     if signal[SENT] == signal[RECEIVED]:
+        signal[AWAITED] = 1
         return 0, NONE
     at = _pending(chip, signal[RECEIVED])
     signal[RECEIVED] += 1

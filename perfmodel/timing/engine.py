@@ -10,9 +10,9 @@ from perfmodel.compiled import compiled, inlined, int64
 from perfmodel.timing import hbm
 from perfmodel.timing.cores import TIME, Chip, Code, launch
 from perfmodel.timing.hints import likely, unlikely
+from perfmodel.timing.issuing import run_core
 from perfmodel.timing.memory import Memory, open_memory
 from perfmodel.timing.pipes import index, note_end
-from perfmodel.timing.queues import run_core
 from perfmodel.timing.recorder import Recorder, is_recording
 from perfmodel.timing.records import FLOW_BITS, FLOW_MASK, LAST_TICK, NEVER, NONE, WRITE
 from perfmodel.timing.tournament import enter

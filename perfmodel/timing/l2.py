@@ -11,6 +11,7 @@ import numpy as np
 
 from perfmodel.compiled import compiled, inlined, int64, uint32, uint64
 from perfmodel.program import isa
+from perfmodel.timing.hints import prefetch
 from perfmodel.timing.memory import Memory, open_memory
 
 READ, WRITE, ADD = range(3)  # an atomic add reads what it writes
@@ -67,6 +68,9 @@ def _admit(memory: Memory, index: int, bits: int) -> int:
         room, dirty = room + dropped, dirty + written_back
         if block.resident == 0:
             _unlink(ages, oldest)
+            oldest = ages[head].newer  # the next to go has not been looked at for long
+            prefetch(memory.blocks[oldest])
+            prefetch(ages[ages[oldest].newer])
     l2.room[head] = room
     return dirty
 

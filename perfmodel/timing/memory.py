@@ -12,6 +12,7 @@ from perfmodel.timing.tournament import clear, empty_tournament
 # A copy to or from GM. A run is a stretch of contiguous bytes, and runs are `pitch` apart.
 # The costs hold for a copy that starts `phase` bytes into a line; `strides` say how many bits a
 # step along each axis moves that start, and `phases` masks the bits of it that matter.
+# A `cell` is the least power of two that holds a sector, and a run or a line.
 # `on_miss` and `miss_latency` hold for a miss like the last, which takes `delay` to arrive.
 # `backlog` is HBM's time for as many such misses as may be in flight when the next copy begins.
 # On each axis it starts at its `corner`, plus one of the call's `origins`, plus one of its `shifts`
@@ -21,7 +22,7 @@ COPY = record(
     ("slack", "i8", (3,)),
     *[(name, "u4", (3,)) for name in ("corner", "origins", "steps", "extent", "strides", "block")],
     ("shifts", "i4", (3,)),
-    i8="""bits runs run_bytes pitch alignment stored_rows floor phase phases backlog
+    i8="""bits runs run_bytes pitch alignment stored_rows floor phase phases cell backlog
           delay last_fetched last_wait miss_latency first_block blocks_a_plane blocks_a_row""",
     f8="aliasing streaming per_rows windows slowdown waste",
     u4="tensor",

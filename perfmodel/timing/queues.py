@@ -1,7 +1,6 @@
-"""Running one core, through its pipes' queues.
+"""The pipes' queues, where operations wait for a flag, a signal, a barrier or the memory.
 
-A core issues its operations in program order. One whose pipe is free is timed on the spot; one
-whose pipe waits joins that pipe's queue, and a full queue stalls the core, as on the chip.
+Every kind of operation can be timed here, and in a recorded run all are.
 """
 
 from typing import Any
@@ -13,14 +12,12 @@ from perfmodel.compiled import inlined, int64
 from perfmodel.program import isa
 from perfmodel.timing import cross_core, records
 from perfmodel.timing.cores import SETTER, TIME, TRAIL, Chip, Code
-from perfmodel.timing.hints import likely, unlikely
+from perfmodel.timing.hints import prefetch
 from perfmodel.timing.memory import Memory
 from perfmodel.timing.pipes import (
     index,
-    issue_time,
     note_end,
     note_start,
-    number_on_pipe,
     place,
     run_plain,
 )
@@ -30,62 +27,7 @@ from perfmodel.timing.records import FLOW_BITS, LAST_TICK, NONE, RING, is_transf
 
 
 @inlined
-def run_core(
-    code: Code, chip: Chip, memory: Memory, recorder: Recorder, core: Any, runnable: int
-) -> None:
-    """Go on with the queues of the `runnable` pipes, then issue until the core has to wait."""
-    while True:
-        while unlikely(runnable):
-            runnable = _step(code, chip, memory, recorder, core, runnable)
-        if unlikely(core.reading):
-            return
-        if unlikely(core.next == core.stop) and not _next_pass(code, core):
-            return
-        runnable = _issue(code, chip, memory, core)
-        if likely(runnable == NONE):
-            return
-
-
-@inlined
-def _issue(code: Code, chip: Chip, memory: Memory, core: Any) -> int:
-    """Issue operations up to the end of the pass, or one that joins an empty queue. Returns the
-    pipes that are then runnable, or NONE if the core stops at a read from GM or a full queue. Most
-    operations need no queue, and are timed here."""
-    flags, flag_latency = chip.flags[index(core.number), TIME], memory.figures[0].flag_latency
-    at, stop, scalar, waiting, runnable = core.next, core.stop, core.scalar, core.waiting, 0
-    while at < stop:
-        operation = code.operations[index(at)]
-        ready, number = flags[operation.wait], number_on_pipe(operation, core)
-        if unlikely(operation.queued_by & waiting) or unlikely(not ready):
-            pipe = operation.pipe
-            queued = core.queued[pipe]
-            if queued >= operation.reach:
-                runnable = NONE
-                break
-            if not queued:
-                core.head[pipe] = core.first[pipe] = number
-            entry = _entry(chip, core, pipe, number)
-            entry.issued = scalar = issue_time(operation, core, number, scalar)
-            entry.operation, entry.call, entry.turn = at, core.call, core.turn
-            core.queued[pipe], at = queued + 1, at + 1
-            if queued:
-                continue
-            runnable = 1 << int64(pipe)
-            break
-        scalar, at = issue_time(operation, core, number, scalar), at + 1
-        start = max(scalar, ready, core.free[operation.pipe])
-        if operation.kind == records.READ:
-            note_start(operation, core, flags, number, start, start)
-            _request(code, memory, core, 0, (at - 1, core.call, core.turn), start)
-            runnable = NONE
-            break
-        run_plain(operation, core, flags, number, start, flag_latency)
-    core.next, core.scalar = at, scalar
-    return runnable
-
-
-@inlined
-def _request(
+def request(
     code: Code, memory: Memory, core: Any, writes: int, where: tuple[int, int, int], start: int
 ) -> None:
     """Ask for a turn at the shared memory. A core issues nothing more until its read is done."""
@@ -97,31 +39,8 @@ def _request(
     if not writes:
         core.reading = 1
     locate(flow, memory.copies[copy], code.call_origins[index(call)], turn)
-
-
-@inlined
-def _next_pass(code: Code, core: Any) -> bool:
-    """Move on to the next pass, stretch or call. False if the core has run them all."""
-    stretch = code.stretches[index(core.stretch)]
-    if core.turn + 1 >= stretch.passes and stretch.ends and core.call + 1 >= core.last_call:
-        return False
-    for pipe in range(isa.PIPE_COUNT):
-        core.before[pipe] += stretch.counts[pipe]
-    if core.turn + 1 < stretch.passes:
-        core.next, core.turn = stretch.first, core.turn + 1
-        return True
-    if not stretch.ends:
-        core.stretch += 1
-    else:
-        core.call += 1
-        core.stretch = code.starts[code.call_routines[core.call]]
-    stretch = code.stretches[index(core.stretch)]
-    core.next, core.stop, core.turn = stretch.first, stretch.stop, 0
-    passes = stretch.passes
-    core.scalar_busy += stretch.issue * passes
-    for pipe in range(isa.PIPE_COUNT):
-        core.work[pipe] += stretch.work[pipe] * passes
-    return True
+    prefetch(memory.blocks[index(flow.block)])
+    prefetch(memory.ages[index(flow.block)])
 
 
 @inlined
@@ -154,6 +73,13 @@ def _hold(core: Any, pipe: int, runnable: int) -> int:
 
 
 @inlined
+def _block(core: Any, pipe: int, runnable: int) -> int:
+    """Hold a pipe until another pipe or core wakes it."""
+    core.blocked |= 1 << pipe
+    return _hold(core, pipe, runnable)
+
+
+@inlined
 def _dequeue(operation: Any, core: Any, pipe: int, runnable: int) -> int:
     """Count an operation out of its queue. Returns the pipes that can go on after it."""
     woken = core.blocked & operation.wakes
@@ -169,45 +95,66 @@ def _dequeue(operation: Any, core: Any, pipe: int, runnable: int) -> int:
 
 
 @inlined
-def _entry(chip: Chip, core: Any, pipe: int, number: int) -> Any:
+def _entry(queues: np.ndarray, core: Any, pipe: int, number: int) -> Any:
     """Where a pipe's queue keeps the operation of that number."""
-    behind = index((number - core.first[index(pipe)]) & (RING - 1))
-    return chip.queues[index(core.number), index(pipe) * index(RING) + behind]
+    return queues[index(pipe * RING + ((number - core.first[index(pipe)]) & (RING - 1)))]
 
 
 @inlined
-def _drain(code: Code, chip: Chip, memory: Memory, core: Any, pipe: int) -> None:
-    """Time the front of a queue for as long as it neither waits nor wakes another pipe. That takes
-    half as long as `_step`, which is left the last operation at least."""
+def enqueue(
+    chip: Chip, core: Any, operation: Any, where: tuple[int, int], issued: int, ready: int
+) -> int:
+    """Queue an operation, given its place in the code and its number on its pipe, and when its flag
+    was set. Returns its pipe if that is now runnable."""
+    (at, number), pipe = where, int64(operation.pipe)
+    queued = core.queued[index(pipe)]
+    if not queued:
+        core.head[index(pipe)] = core.first[index(pipe)] = number
+    entry = _entry(chip.queues[index(core.number)], core, pipe, number)
+    entry.issued, entry.operation, entry.call, entry.turn = issued, at, core.call, core.turn
+    core.queued[index(pipe)] = queued + 1
+    if queued:
+        return 0
+    return 1 << pipe if ready else _block(core, pipe, 0)
+
+
+@inlined
+def drain(
+    code: Code, chip: Chip, memory: Memory, recorder: Recorder, core: Any, runnable: int
+) -> None:
+    """Go on with the queues of the `runnable` pipes, and of those that they wake, until all wait.
+    Plain work is timed here, in half the time that `_step` takes."""
     flags, flag_latency = chip.flags[index(core.number), TIME], memory.figures[0].flag_latency
-    number, stop = core.head[pipe], core.head[pipe] + core.queued[pipe]
-    while number + 1 < stop:
-        entry = _entry(chip, core, pipe, number)
+    queues = chip.queues[index(core.number)]
+    while runnable:
+        pipe = trailing_zeros(runnable)
+        number = core.head[index(pipe)]
+        entry = _entry(queues, core, pipe, number)
         operation = code.operations[entry.operation]
-        ready, wakes = flags[operation.wait], operation.wakes & core.blocked
-        if operation.kind > records.IDLE or operation.unit or wakes or not ready:
-            break
-        start = max(entry.issued, ready, core.free[pipe])
-        run_plain(operation, core, flags, number, start, flag_latency)
-        number += 1
-    core.head[pipe], core.queued[pipe] = number, stop - number
+        ready = flags[operation.wait]
+        if not ready:
+            runnable = _block(core, pipe, runnable)
+        elif operation.kind > records.IDLE or operation.unit or is_recording(recorder):
+            runnable = _step(code, chip, memory, recorder, core, entry, runnable)
+        else:
+            start = max(entry.issued, ready, core.free[index(pipe)])
+            run_plain(operation, core, flags, number, start, flag_latency)
+            runnable = _dequeue(operation, core, pipe, runnable)
 
 
 @inlined
 def _step(
-    code: Code, chip: Chip, memory: Memory, recorder: Recorder, core: Any, runnable: int
+    code: Code, chip: Chip, memory: Memory, recorder: Recorder, core: Any, entry: Any, runnable: int
 ) -> int:
     """Time the operation at the head of the first runnable pipe, or hold that pipe. Returns the
     pipes that are then runnable."""
     c, pipe = core.number, trailing_zeros(runnable)
     flags = chip.flags[index(c)]
-    entry = _entry(chip, core, pipe, core.head[index(pipe)])
     operation, figures = code.operations[entry.operation], memory.figures[0]
     reached = max(entry.issued, core.free[index(pipe)])
     ready, setter = _awaited(chip, figures, core, operation, reached)
     if not ready:
-        core.blocked |= 1 << pipe
-        return _hold(core, pipe, runnable)
+        return _block(core, pipe, runnable)
 
     start = max(reached, ready)
     begin, end, latency = start, start + operation.occupancy, operation.latency
@@ -215,7 +162,7 @@ def _step(
     flow = memory.flows[index(2 * c + writes)]
     if is_transfer(operation):
         if core.granted != 1 << pipe:
-            _request(code, memory, core, writes, (entry.operation, entry.call, entry.turn), start)
+            request(code, memory, core, writes, (entry.operation, entry.call, entry.turn), start)
             return _hold(core, pipe, runnable)
         core.granted, end, latency = 0, flow.end, latency + flow.latency
     if operation.unit:  # the profiler counts a wait inside an instruction as its time
@@ -249,7 +196,4 @@ def _step(
         cross_core.send(chip, core, operation, done + figures.signal_latency, kept)
     elif operation.kind == records.COMMIT:
         cross_core.commit(chip, operation, done)
-    after = _dequeue(operation, core, pipe, runnable)
-    if after == runnable and operation.kind <= records.IDLE and not is_recording(recorder):
-        _drain(code, chip, memory, core, index(pipe))
-    return after
+    return _dequeue(operation, core, pipe, runnable)

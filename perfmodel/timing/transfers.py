@@ -84,6 +84,17 @@ def _weigh(copy: Any, phase: int, writes: int, tensor: np.ndarray, path: Any, ch
 
 
 @inlined
+def _move(memory: Memory, copy: Any, phase: int, writes: int) -> None:
+    """Make a copy's costs those at another phase. A run that stays within one `cell` costs the same
+    in every cell of a line."""
+    if (phase & copy.cell - 1) + copy.run_bytes <= copy.cell:
+        phase &= copy.cell - 1
+    if phase != copy.phase:
+        tensor, path = memory.storages[copy.tensor], memory.paths[copy.path]
+        _weigh(copy, phase, writes, tensor, path, memory.figures[0])
+
+
+@inlined
 def _weigh_miss(copy: Any, fetched: int, wait: int, path: Any, chip: Any) -> None:
     """The pace of a copy that fetches some of its bits itself. For the rest, which others fetch, it
     has to `wait` what is left of a miss's delay."""
@@ -164,8 +175,7 @@ def start_transfer(memory: Memory, number: int, flow: Any) -> bool:
     `hbm.end_next` returns the flow when it does."""
     copy, writes = memory.copies[flow.copy], number & 1
     if unlikely(copy.phase != flow.phase):
-        tensor, path = memory.storages[copy.tensor], memory.paths[copy.path]
-        _weigh(copy, flow.phase, writes, tensor, path, memory.figures[0])
+        _move(memory, copy, flow.phase, writes)
     flow.latency = flow.queued = flow.hbm_bits = 0
     block = memory.blocks[uint64(flow.block)]
     if unlikely(writes) or unlikely(not l2.is_whole(block)):
