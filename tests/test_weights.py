@@ -96,6 +96,19 @@ def test_decode_reads_the_packed_weights_once(fields, bytes_each):
     assert report.hbm_bytes == pytest.approx(4096 * 4096 * bytes_each, rel=0.01)
 
 
+@pytest.mark.parametrize(
+    ("shape", "tiling"),
+    [
+        ({"m": 26, "n": 144}, {"even_n": 3, "grid_m": 3, "cores_used": 3}),
+        ({"groups": [9, 0, 40], "n": 330}, {"scheduler": "spread", "grid_m": 2, "cores_used": 4}),
+    ],
+)
+def test_on_the_910b_no_tile_lies_in_two_strips(shape, tiling):
+    problem = Matmul(k=64, **shape, **W8)
+    verify = simulate(problem, Tiling(base_n=64, **tiling), "910B2", verify=True).verify
+    assert (verify.passed, verify.hazards) == (True, [])
+
+
 def test_the_910b_sends_converted_weights_through_l2():
     report = simulate(Matmul(m=1, n=4096, k=2048, **W8), hw="910B2", l2_state="cold")
     assert report.l2_bytes == pytest.approx(4096 * 2048 * (1 + 2 + 2), rel=0.01)

@@ -45,8 +45,11 @@ class Strips:
         # A strip is converted once, so it must also last through every pass over B.
         if not s.hands_over and s.units.windows == s.units.passes_over_b == 1:
             self.width = min(max(s.tiling.cores_used // s.tiling.grid_m, 1) * s.l1_columns, whole)
+        place = rank * self.pitch + tasks.column
+        if (place % self.width + tasks.n > self.width).any():  # tiles of unequal widths
+            self.width = round_up(self.width, self.pitch)
         self.count = ceil_div(whole, self.width)
-        self.of_task, self.column = np.divmod(rank * self.pitch + tasks.column, self.width)
+        self.of_task, self.column = np.divmod(place, self.width)
 
 
 _strips = replayed(lambda tasks, s: Strips(tasks, s))
