@@ -84,6 +84,12 @@ def other_operator(rng: random.Random, problem: Matmul, soc: str = "950PR") -> M
     return problem.replace(**fields)
 
 
+def _schedulers_for(problem: Matmul) -> list[str]:
+    if problem.split_on == "m":
+        return ["halved", "spread"]
+    return ["per_batch"] * (problem.batch > 1)
+
+
 def draw_tiling(rng: random.Random, problem: Matmul) -> Tiling:
     """Some fields, each legal alone; together they may still be refused."""
     unit_k = 64 if problem.a_type.is_mx else 256 // problem.a_type.bits
@@ -99,7 +105,7 @@ def draw_tiling(rng: random.Random, problem: Matmul) -> Tiling:
         "l0_buffers": [1, 2],
         "l0c_buffers": [1, 2],
         "unit_flag": [True, False],
-        "scheduler": SCHEDULERS,
+        "scheduler": SCHEDULERS + _schedulers_for(problem) * 2,
         "cores_used": [1, 2, 3, 5, 8, 20],
         "tail_split": [True, False],
     }
@@ -120,6 +126,14 @@ def draw_tiling(rng: random.Random, problem: Matmul) -> Tiling:
         "l2_bypass": ["a", "b", "both"],
         "segment_k": [2 * base_k] if problem.c_dtype in ("fp32", "int32") else [0],
         "iter_batch_l1": [2, 3] if problem.batch > 1 else [1],
+        "iter_batch_l0": [1, 2] if problem.batch > 1 else [1],
+        "fold_batch": [problem.foldable],
+        **{name: [1, 2, 3] for name in ("grid_m", "even_m", "even_n")},
+        **{name: [1, 1, 2] for name in ("tail_m", "tail_n")},
+        "dealing": ["round_robin", "contiguous"],
+        "slicing": ["equal", "equal", "steps", "runs"],
+        "preload": ["none", "step", "tile"],
+        "k_shuffle": [True, False],
     }
     if problem.syrk:  # its tiles are square, and dealt in one way
         choices = {name: choices[name] for name in choices if name not in _FIXED_IN_SYRK}

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from draws import draw_problem, draw_tiling, other_operator, quantise_weights
 
 from perfmodel import InputError, Matmul, Tiling, explain, simulate
 from perfmodel.hazards.check import find_hazards
+from perfmodel.problem.tiling import Scheduler
 from perfmodel.program import isa
 from perfmodel.timing.clock import time_program
 from perfmodel.timing.records import NEVER
@@ -68,6 +70,13 @@ def test_recording_changes_nothing_and_the_critical_path_is_whole(seed):
     path = explain(r).critical_path
     assert min(path.values()) >= 0
     assert sum(path.values()) == pytest.approx(1, abs=1e-9)
+
+
+def test_every_field_and_scheduler_is_drawn():
+    rng = random.Random(0)
+    tilings = [draw_tiling(rng, draw_problem(rng)).given() for _ in range(1000)]
+    assert set().union(*tilings) == set(Tiling.model_fields) - {"comm_blocks"}
+    assert {tiling.get("scheduler") for tiling in tilings} == {None, *get_args(Scheduler)}
 
 
 def test_bytes_are_conserved():

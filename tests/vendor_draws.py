@@ -57,7 +57,9 @@ FIELDS = {
     **dict.fromkeys(("tail_m", "tail_n", "even_m", "even_n", "split_k", "grid_m"), (1, 2, 3)),
     **dict.fromkeys(("l1_buffers", "iter_batch_l1", "iter_batch_l0"), (1, 2, 3, 4)),
     **dict.fromkeys(("unit_flag", "k_shuffle", "tail_split", "fold_batch"), (False, True)),
-    "scheduler": ("swizzle", "serpentine", "per_batch", "streamk", "streamk", "block"),
+    "scheduler": ("swizzle", "serpentine", "per_batch", "streamk", "streamk", "block")
+    + ("row_major", "halved", "spread"),
+    "l1_layout": ("banked", "packed"),
     "swizzle_offset": (2, 4),
     "swizzle_direction": (0, 1),
     "dealing": ("round_robin", "contiguous"),
