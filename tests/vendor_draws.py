@@ -1,8 +1,10 @@
 """Random problems for the vendor's library: every operator, and shapes that reach every kernel."""
 
 import random
+from typing import get_args
 
 from perfmodel import Matmul
+from perfmodel.problem.tiling import Scheduler
 
 TYPES = [
     *({"dtype": name} for name in ("fp16", "bf16", "fp32", "hf32")),
@@ -57,8 +59,7 @@ FIELDS = {
     **dict.fromkeys(("tail_m", "tail_n", "even_m", "even_n", "split_k", "grid_m"), (1, 2, 3)),
     **dict.fromkeys(("l1_buffers", "iter_batch_l1", "iter_batch_l0"), (1, 2, 3, 4)),
     **dict.fromkeys(("unit_flag", "k_shuffle", "tail_split", "fold_batch"), (False, True)),
-    "scheduler": ("swizzle", "serpentine", "per_batch", "streamk", "streamk", "block")
-    + ("row_major", "halved", "spread"),
+    "scheduler": (*get_args(Scheduler), "streamk"),
     "l1_layout": ("banked", "packed"),
     "swizzle_offset": (2, 4),
     "swizzle_direction": (0, 1),
