@@ -68,6 +68,29 @@ def test_cutting_m_lopsidedly_gains_nothing():
         assert whole / lopsided < 1.03
 
 
+def is_cut_evenly(report):
+    rows, height = report.problem.m, report.tiling.base_m
+    count = -(-rows // height)
+    return count > 4 or (height - 16) * count < rows
+
+
+def test_a_safe_winner_cuts_m_evenly(winners):
+    int8 = {"dtype": "int8", "descale": "per_channel", "c_dtype": "fp16"}
+    tempting = [
+        Matmul(m=384, n=2880, k=4096, **int8),  # 256 + 128 rows gain with L2 cold, and lose warm
+        Matmul(m=192, n=1536, k=7168, trans_b=True, **int8),
+        Matmul(m=4, n=16032, k=4096, dtype="mxfp8"),  # 32 rows take as long as 16
+    ]
+    for tuned in (*winners, *(tune(problem, top=1) for problem in tempting)):
+        assert tuned.best.tiling.base_m == tuned.default.tiling.base_m or is_cut_evenly(tuned.best)
+
+
+def test_a_height_stays_if_it_is_given_or_the_library_builds_no_lower_one():
+    problem = Matmul(m=33, n=24576, k=1536, dtype="int8")
+    for tuned in (tune(problem, "910B2", top=1), tune(problem, base_m=64, top=1)):
+        assert tuned.best.tiling.base_m == 64 and tuned.speedup > 1
+
+
 def test_the_fastest_objective_and_a_stated_l2_keep_what_safety_leaves_out(winners):
     risks = []
     for safe in (tuned for tuned in winners if tuned.unsafe):

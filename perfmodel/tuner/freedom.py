@@ -54,6 +54,10 @@ class Freedom:
     def admit(self, rows: Columns) -> Columns:
         """The rows that some kernel can run, as far as their columns tell. The column `kernels`
         has a bit for each kernel that can."""
+        kernels = self.able_kernels(rows, self.removed)
+        return select(rows | {"kernels": kernels}, kernels != 0)
+
+    def able_kernels(self, rows: Columns, removed: Counter[str]) -> np.ndarray:
         t, count = AsTiling(rows), len(rows["base_m"])
         before = rows.get("kernels", np.full(count, -1))
         kernels = np.zeros(count, np.int64)
@@ -61,10 +65,10 @@ class Freedom:
             runs = before >> index & 1 == 1
             for name, holds in self._conditions(index, t):
                 left = runs & holds
-                self.removed[f"{kernel.name} {name}"] += int(runs.sum() - left.sum())
+                removed[f"{kernel.name} {name}"] += int(runs.sum() - left.sum())
                 runs = left
             kernels |= runs << index
-        return select(rows | {"kernels": kernels}, kernels != 0)
+        return kernels
 
     def _conditions(self, index: int, t: AsTiling) -> list[tuple[str, Any]]:
         conditions: list[tuple[str, Any]] = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,30 @@ _CORES_TO_A_TILE = (1, 2, 4, 8, 16)
 _TAIL_ROWS = (1, 2, 3, 4, 6, 8, 16)
 _SIZING = ("base_k", "l0_buffers", "l0c_buffers")  # given fields that a tile must fit with
 _HELD_SHARE = 0.9  # of L1, past which a full load leaves the other operand no room
+_FEW_ROWS = 4  # of tiles. With more, a short one may fill the last wave better
 
 
 def all_shapes(freedom: Freedom) -> Columns:
     return freedom.admit(_Dealer(freedom).deal(_tiles(freedom)))
+
+
+def without_lopsided(freedom: Freedom, shapes: Columns) -> Columns:
+    """Less the shapes whose kernel can cut M into as many tiles with a lower one.
+
+    Both move the same bytes. The taller gains only by setting apart cores that the model moves in
+    step, and that on a card drift apart anyway."""
+    units, heights, kernels = freedom.units, shapes["base_m"], shapes["kernels"].copy()
+    aligns = units.problem.trans_a  # the height is then the length of A's rows
+    if aligns or len(units.rows) > 1 or freedom.given.keys() & {"base_m", "l1_m"}:
+        return shapes
+    count = ceil_div(units.m_max, heights)
+    few = (count <= _FEW_ROWS) | (shapes["tiles"] <= freedom.cores)
+    for unit in {units.m, round_up(units.c0, units.m)}:  # a kernel may need whole fractals
+        even = round_up(ceil_div(units.m_max, count), unit)
+        taller = few & (even < heights) & (shapes["l1_m"] == heights)
+        lowered = select(shapes | {"base_m": even, "l1_m": even}, taller)
+        kernels[taller] &= ~freedom.able_kernels(lowered, Counter())
+    return select(shapes | {"kernels": kernels}, kernels != 0)
 
 
 def _tiles(freedom: Freedom) -> Columns:

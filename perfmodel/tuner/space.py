@@ -25,7 +25,7 @@ from perfmodel.tuner import options
 from perfmodel.tuner.columns import FULL_LOADS, Columns, select
 from perfmodel.tuner.freedom import Freedom
 from perfmodel.tuner.pipelines import PIPELINE, all_pipelines, pair_up
-from perfmodel.tuner.shapes import all_shapes
+from perfmodel.tuner.shapes import all_shapes, without_lopsided
 
 _SIZES = ("base_m", "base_n", "base_k", "l1_k", "l1_buffers")
 _DEALING = ("cores_used", "split_k", "tail_m", "tail_n")
@@ -51,7 +51,9 @@ class Candidate(NamedTuple):
 
 
 class Space:
-    def __init__(self, problem: Matmul, given: Choice, hw: Hardware, target: Target) -> None:
+    def __init__(
+        self, problem: Matmul, given: Choice, hw: Hardware, target: Target, safe: bool = False
+    ) -> None:
         self.problem, self.given, self.hw, self.target = problem, given, hw, target
         folded = problem.folded() if given.get("fold_batch") else problem
         self.shape = shape_of(folded, hw, given.get("cores_used"))
@@ -59,6 +61,8 @@ class Space:
         self.freedom = freedom = Freedom(units, given, target.kernels_for(units))
         self.removed = freedom.removed
         self.shapes = all_shapes(freedom)
+        if safe:
+            self.shapes = without_lopsided(freedom, self.shapes)
         self.shapes["shape"] = np.arange(len(self.shapes["tiles"]))
         self.pipelines = all_pipelines(freedom)
         # Of one operand's L1 depth to the other's.

@@ -103,10 +103,11 @@ class Tuning:
         except InputError as error:
             self.refusal = error
         folds = self.start.plan.tiling.fold_batch if self.start else given.get("fold_batch", False)
-        space_type = CutSpace if problem.ranks > 1 else Space
-        self.space = space_type(problem, given | {"fold_batch": folds}, hw, self.target)
+        task = problem, given | {"fold_batch": folds}, hw, self.target
+        safe = bool(self.start) and objective == "safe"
+        self.space = CutSpace(*task) if problem.ranks > 1 else Space(*task, safe)
         guard = None
-        if self.start and objective == "safe":
+        if self.start and safe:
             guard = Guard(build_program(self.start.plan), machine.launch, scenarios(hw, machine))
             if guard.warm in guard.cases:  # the search needs it next
                 guard.baseline.start(guard.warm)
