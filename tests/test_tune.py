@@ -15,6 +15,7 @@ from perfmodel.targets.blaze.entries import is_served
 from perfmodel.targets.blaze.kernels import BLAZE
 from perfmodel.targets.flags import ANY
 from perfmodel.targets.registry import target_for
+from perfmodel.tuner import choice
 from perfmodel.tuner.bound import Bounds
 from perfmodel.tuner.space import Candidate, Space
 from perfmodel.tuner.trials import Trials
@@ -159,3 +160,18 @@ def test_hivm_and_flags_exports_read_back(cli, tmp_path):
         == best.cycles
     )
     assert "cannot express" in cli("simulate -m 100 -n 100 -k 8192 --export hivm", status=2).err
+
+
+@pytest.mark.parametrize("step", ["winner", "runners_up", "fewest_fields"])
+def test_ctrl_c_after_the_search_keeps_its_best(step, monkeypatch):
+    problem, real = Matmul(m=32, n=6144, k=4096), getattr(choice, step)
+    whole = tune(problem, top=1)
+
+    def interrupt_once(*arguments):
+        monkeypatch.setattr(choice, step, real)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(choice, step, interrupt_once)
+    tuned = tune(problem)
+    assert tuned.partial and tuned.interrupted and "partial" in repr(tuned).lower()
+    assert tuned.best.cycles <= whole.best.cycles < tuned.default.cycles

@@ -69,8 +69,15 @@ def tune(
     given = (tiling or Tiling()).replace(**take_tiling_fields(machine)).given()
     chip, state = resolve_machine(hw, machine)
     tuning = Tuning(problem, given, chip, state, target, objective_named(objective), deadline)
-    tuning.run(exhaustive, patient=budget is not None)
-    return tuning.result(top)
+    try:
+        tuning.run(exhaustive, patient=budget is not None)
+        return tuning.result(top)
+    except KeyboardInterrupt:  # after the search, among the checks of the winner and its rivals
+        if tuning.interrupted or not tuning.trials.best:
+            raise
+        tuning.partial = tuning.interrupted = tuning.hurried = True
+        tuning.best = tuning.trials.best
+        return tuning.result(top)
 
 
 def objective_named(objective: str | None) -> str:
