@@ -4,9 +4,11 @@ import random
 from contextlib import suppress
 
 import numba
+import numpy as np
+import pytest
 from draws import draw_problem, draw_tiling, other_operator, quantise_weights
 
-from perfmodel import InputError, Matmul, explain, simulate
+from perfmodel import InputError, Kernel, Matmul, explain, simulate, simulate_kernel
 from perfmodel.program import program
 from perfmodel.timing import clock
 
@@ -40,3 +42,16 @@ def test_every_kernel_passes_the_same_types(monkeypatch):
     for collective in ("all_gather", "all_reduce"):
         explain(simulate(Matmul(m=1024, n=512, k=256, collective=collective, ranks=4)))
     assert len(seen) >= 5 and all(seen.values())
+
+
+def test_a_kernel_s_cores_become_a_plain_integer():
+    def cycles(cores):
+        kernel = Kernel(cores=cores)
+        a, l1 = kernel.tensor("a", (64, 64), "fp16"), kernel.buffer("l1", "L1", (64, 64), "fp16")
+        kernel.cube().copy(l1[0], a[:, :])
+        assert type(kernel.cores) is int
+        return simulate_kernel(kernel).cycles
+
+    assert cycles(2) == cycles(4 / 2) == cycles(np.uint8(2))
+    with pytest.raises(InputError, match=r"cores = 2\.5: must be a whole number"):
+        Kernel(cores=2.5)

@@ -36,6 +36,10 @@ class Kernel:
 
     def __init__(self, hw: Hardware | str | None = None, cores: int = 1, track_lines: bool = True):
         self.hw = hw if isinstance(hw, Hardware) else load_hardware(hw)
+        if isinstance(cores, np.generic | float):  # as from a division; compiled code needs an int
+            if cores % 1:
+                raise InputError(f"cores = {cores}: must be a whole number")
+            cores = int(cores)
         if not 1 <= cores <= self.hw.cores.cube:
             raise InputError(f"cores = {cores}: {self.hw.name} has {self.hw.cores.cube} cube cores")
         self.cores, self.track_lines = cores, track_lines
