@@ -182,7 +182,7 @@ class Sweep:
         if jobs is None:
             many = rows >= (2 if self.tuning is not None else _WORTH_WORKERS)
             jobs = usable_cores() if many else 1
-        simulate(Matmul(m=1, n=1, k=1))  # compile once, before any worker would
+        simulate(Matmul(m=1, n=1, k=1)).pipe_times()  # compile once, before any worker would
         return executors.local(max(min(jobs, rows), 1))
 
     def _recovered(self) -> Iterator[tuple[int, Job, Result]]:
