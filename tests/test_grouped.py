@@ -158,6 +158,11 @@ def test_experts_keys(fields, key):
     )
 
 
+def test_experts_with_one_group_over_all_of_k_pass_a_scale_for_each_channel():
+    problem = Matmul(groups="4x8", n=512, k=128, b_dtype="int4", antiquant="per_group")
+    assert "pass the scales as [experts, n]" in export(simulate(problem), "vendor")
+
+
 def test_the_basic_kernel_halves_narrow_weights_and_cuts_groups_in_two_or_four():
     problem = Matmul(groups=[0, 100, 301, 600, 1100], n=200, k=256, **AWQ)
     tasks = dealing.tiles(tile(problem, None, HW).plan)

@@ -8,7 +8,7 @@ from collections import Counter
 from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.errors import InputError
 from perfmodel.kernels.family import Family
-from perfmodel.kernels.parts.grid import has_groups
+from perfmodel.kernels.parts.grid import has_groups, scales_of
 from perfmodel.kernels.parts.group_cuts import spread_widths
 from perfmodel.kernels.plan import Plan
 from perfmodel.problem.dtypes import MX_BLOCK
@@ -18,7 +18,6 @@ from perfmodel.targets.blaze.grouped_data import group_list_note, group_shapes, 
 from perfmodel.targets.blaze.operators import EXPERTS, KeyParts
 from perfmodel.targets.blaze.structs import Values
 from perfmodel.targets.blaze.values import cube_tiling
-from perfmodel.targets.blaze.weights.split import scales_of
 from perfmodel.tiler.shape import Choice
 
 SIDE, BASE_K, L1_K = 256, 64, 256
@@ -79,6 +78,7 @@ def write(plan: Plan) -> str:
     key |= {"loads": loads, "template": _template(p)}
     notes = [group_list_note(p)]
     notes += ["pass the scales as [experts, groups of k, n]"] * has_groups(p)
+    notes += ["one group spans K: pass the scales as [experts, n]"] * (scales_of(p) != p.antiquant)
     return EXPERTS.export(plan, structs.EXPERTS, key, values, *notes)
 
 
