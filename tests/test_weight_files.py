@@ -66,16 +66,37 @@ PROFILES = [
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize(("operator", "shapes", "types", "result", "expected"), PROFILES)
-def test_a_profile_s_row_is_read(tmp_path, operator, shapes, types, result, expected):
+def write_profile(tmp_path, operator, shapes, types, result, blocks=8):
     path, formats = tmp_path / "op_summary.csv", ";".join(["ND"] * (shapes.count(";") + 1))
     path.write_text(
         "Name,Type,Duration(us),Block Num,Input Shapes,Input Data Types,Input Formats,"
         "Output Shapes,Output Data Types,Output Formats\n"
-        f'x,{operator},20,8,"{shapes}",{types},{formats},"{result}",FLOAT16,ND\n'
+        f'x,{operator},20,{blocks},"{shapes}",{types},{formats},"{result}",FLOAT16,ND\n'
     )
-    (row,) = predict_files([path], "950PR")[0]
+    return path
+
+
+@pytest.mark.parametrize(("operator", "shapes", "types", "result", "expected"), PROFILES)
+def test_a_profile_s_row_is_read(tmp_path, operator, shapes, types, result, expected):
+    (row,) = predict_files([write_profile(tmp_path, operator, shapes, types, result)], "950PR")[0]
     assert {name: getattr(row.report.problem, name) for name in expected} == expected
+
+
+CUT_UP = ("QuantBatchMatmulV3", "512,512;512,5000;5000", "INT8;INT8;UINT64", "512,5000")
+
+
+def test_a_profile_with_the_default_s_blocks_has_the_default_s_tiling(tmp_path):
+    default = simulate(Matmul(m=512, n=5000, k=512, dtype="int8", descale="per_channel")).tiling
+    (row,) = predict_files([write_profile(tmp_path, *CUT_UP, default.cores_used)], "950PR")[0]
+    assert row.report.tiling == default
+
+
+def test_a_profile_s_blocks_are_kept_in_the_rows_that_validate_writes(tmp_path, cli):
+    path, rows = write_profile(tmp_path, *CUT_UP, blocks=5), tmp_path / "rows.csv"
+    cli("validate", path, "-o", rows)
+    (first,), (again,) = (predict_files([each], "950PR")[0] for each in (path, rows))
+    assert first.report.tiling.cores_used == 5
+    assert again.report.cycles == first.report.cycles
 
 
 @pytest.mark.parametrize(

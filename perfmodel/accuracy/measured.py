@@ -125,9 +125,15 @@ def _say_what_is_assumed(path: PathLike, rows: list[Measurement], chip_is_given:
 
 def _predict(row: Measurement, hw: Hardware, overrides: Mapping[str, Any]) -> Report:
     fields = dict(row.fields)
-    if "blocks" in fields:  # a profiler's blocks may outnumber the cores, which then take turns
-        fields["cores_used"] = min(fields["blocks"], hw.cores.cube)
     if row.from_host and hw.launch.queued is not None:
         fields["launch"] = "queued"
     problem, tiling, machine = split_fields(fields)
-    return simulate(problem, tiling, hw, **machine | dict(overrides))
+    machine |= overrides
+    report = simulate(problem, tiling, hw, **machine)
+    # The library's tiler saw the whole chip, so its choice stands if it has the profile's blocks.
+    # Those may outnumber the cores, which then take turns.
+    cores = min(fields.get("blocks", 0), report.hw.cores.cube)
+    if cores and cores != report.tiling.cores_used:
+        row.fields = row.fields | {"cores_used": cores}
+        report = simulate(problem, tiling.replace(cores_used=cores), hw, **machine)
+    return report
