@@ -134,6 +134,20 @@ def test_explain_suggests_only_safe_changes():
     assert suggested > 5
 
 
+@pytest.mark.parametrize(
+    ("soc", "fields"),
+    [
+        ("950PR", {"m": 192, "n": 2304, "k": 9216, "dtype": "mxfp8"}),
+        ("950DT", {"m": 192, "n": 7168, "k": 8192, "dtype": "mxfp8", "trans_b": True}),
+        ("950PR", {"m": 96, "n": 5120, "k": 2880, "dtype": "int8"}),
+    ],
+)
+def test_no_single_change_that_explain_suggests_beats_the_winner(soc, fields):
+    tuned = tune(Matmul(**fields), soc, top=1)
+    suggestions = explain(simulate(Matmul(**fields), hw=soc, target="blaze")).suggestions
+    assert all(tuned.best.time_us <= 1.005 * other.time_us for other in suggestions)
+
+
 def test_with_a_target_explain_suggests_only_what_that_builds():
     report = simulate(Matmul(m=1000, n=3000, k=2048), Tiling(base_m=64), target="catlass")
     suggestions = explain(report).suggestions

@@ -17,6 +17,7 @@ from perfmodel.tuner.trials import CHECKING_EFFORT, Trial, Trials
 MAX_EXHAUSTIVE = 10**7  # pairs of a shape and a pipeline
 _EFFORT, _SMALL_EFFORT, _MOST_EFFORT = 0.11, 0.3, 0.4  # in `Trials.effort`
 _USUAL_SIMULATIONS, _LEAST_SIMULATIONS = 20, 4
+_QUICK_RUN = 0.002  # so that a few more are not felt
 _WIDE_GAP, _LEAST_SHARE = 0.07, 0.3  # nearer than that to the bound, a share of the effort will do
 _PAIRS, _SMALL_PAIRS = 16_000, 100_000  # brought into the pool at a time
 _STAGES = (0.3, 0.45, 0.85, 1.0)  # the share of the effort at which each ends
@@ -71,6 +72,7 @@ class Search:
                     if trials.effort > end:
                         break
                 self._settle()
+            self._try_beside_default(patient)
             exhausted = len(trials.asked) == before and not len(
                 self.pool.open_shapes(self.limit, False)
             )
@@ -79,6 +81,13 @@ class Search:
         for _ in self._every_option() if patient or (small and trials.effort < effort) else ():
             if not patient and trials.effort > effort:
                 break
+
+    def _try_beside_default(self, patient: bool) -> None:
+        trials = self.trials
+        if trials.default and (patient or trials.run_effort < _QUICK_RUN):
+            for candidate in self.space.beside(trials.default):
+                trials.attempt(candidate)
+            self._settle()
 
     def _is_hopeless(self) -> bool:
         """Nothing can beat the default, and its rivals would be too slow to check and list."""

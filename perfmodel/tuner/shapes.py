@@ -38,7 +38,7 @@ def without_lopsided(freedom: Freedom, shapes: Columns) -> Columns:
     count = ceil_div(units.m_max, heights)
     few = (count <= _FEW_ROWS) | (shapes["tiles"] <= freedom.cores)
     for unit in {units.m, round_up(units.c0, units.m)}:  # a kernel may need whole fractals
-        even = round_up(ceil_div(units.m_max, count), unit)
+        even: Any = round_up(ceil_div(units.m_max, count), unit)
         taller = few & (even < heights) & (shapes["l1_m"] == heights)
         lowered = select(shapes | {"base_m": even, "l1_m": even}, taller)
         kernels[taller] &= ~freedom.able_kernels(lowered, Counter())

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from perfmodel.arithmetic import round_up
 from perfmodel.errors import InputError
 from perfmodel.kernels.plan import Plan
 from perfmodel.machine.spec import Hardware
@@ -85,6 +86,14 @@ class Space:
         most = max(_FINEST_EXAMPLE * min(tiles, default=0), _MANY_WAVES * self.freedom.cores)
         yield from (Candidate(e) for e, count in zip(examples, tiles, strict=True) if count <= most)
         yield from map(Candidate, options.iterbatch_candidates(self.freedom))
+
+    def beside(self, default: Plan) -> Iterator[Candidate]:
+        """What a user would try first: the default with one change to its pipeline. The library's
+        tiler fills in the rest, with options that a row may never be tried with."""
+        depth, step = default.tiling.l1_k, default.tiling.base_k
+        depths = {round_up(depth // 2, step), depth - step, depth + step, 2 * depth}
+        yield from (Candidate({"l1_k": k}) for k in sorted(depths - {depth}) if k > 0)
+        yield from (Candidate({"l1_buffers": count}) for count in (3, 4))
 
     def candidate(self, rows: Columns, row: int, like: Candidate | None = None) -> Candidate:
         """One row with its usual options, or with those that suited another of its shape."""

@@ -55,6 +55,7 @@ class Trials:
         self.space, self.machine, self.deadline, self.guard = space, machine, deadline, guard
         self.by_tiling: dict[Tiling, Trial] = {}
         self.asked: dict[frozenset[Any], Trial | None] = {}
+        self.default: Plan | None = None
         self.best: Trial | None = None
         self._ahead: list[Trial] = []  # faster than `best`, and not yet checked
         self.to_beat = float("inf")  # a trial that is no faster would lose to the default
@@ -85,7 +86,7 @@ class Trials:
     def start_from(self, default: Plan) -> None:
         """The first trial is the default, which is safe by definition."""
         first = self.run(default, Candidate(default.tiling.given()))
-        first.excess = 1.0
+        self.default, first.excess = default, 1.0
         if self.guard:
             first.runs, self.to_beat = self.guard.baseline, first.ticks / SAFE_TIE
             self.runs(first, self.guard)
