@@ -23,6 +23,8 @@ MECHANISMS = [
     {"slicing": "steps", "scheduler": "streamk"},
     {"slicing": "runs", "scheduler": "streamk"},
     {"slicing": "runs", "scheduler": "streamk", "preload": "tile", "k_shuffle": True},
+    {"preload": "serial"},
+    {"dealing": "launched"},
 ]
 
 
@@ -31,7 +33,7 @@ def dealt(problem, **fields):
     return plan.units.deal(plan)
 
 
-@pytest.mark.parametrize("seed", range(165))
+@pytest.mark.parametrize("seed", range(195))
 def test_values_equal_numpy_and_no_hazard_is_found(seed):
     rng, wanted = random.Random(seed), MECHANISMS[seed % len(MECHANISMS)]
     for _ in range(60):
@@ -55,6 +57,26 @@ def test_contiguous_dealing_gives_each_core_one_run():
     tasks = dealt(Matmul(m=64, n=160, k=64), dealing="contiguous", cores_used=4, **fields)
     assert tasks.core.tolist() == [0, 0, 0, 1, 1, 1, 2, 2, 3, 3]
     assert (tasks.column // 32).tolist() == [0, 1, 2, 3, 4, 4, 3, 2, 1, 0]
+
+
+def test_launched_tiles_take_as_long_as_each_alone():
+    def work_us(tiles, dealing):
+        tiling = Tiling(base_m=128, base_n=128, l1_k=128, cores_used=1, dealing=dealing)
+        report = simulate(Matmul(m=128 * tiles, n=128, k=512), tiling, l2_state="warm")
+        return report.time_us - report.launch_us
+
+    assert work_us(8, "launched") == pytest.approx(8 * work_us(1, "round_robin"), rel=0.05)
+    assert work_us(8, "launched") > 1.15 * work_us(8, "round_robin")
+
+
+def test_serial_steps_take_the_sum_of_their_loads_and_mmads():
+    def idle_us(preload):
+        tiling = Tiling(base_m=128, base_n=128, base_k=64, l1_k=64, preload=preload)
+        report = simulate(Matmul(m=128, n=128, k=8192), tiling)
+        busy = sum(report.pipes[pipe].busy_us for pipe in ("mte2", "mte1", "cube"))
+        return report.time_us - report.launch_us - busy
+
+    assert idle_us("none") < 0 < idle_us("serial")
 
 
 def test_a_swizzled_full_load_is_dealt_as_it_is_asked_to_be():
@@ -113,6 +135,8 @@ def test_preload_gains_only_where_a_step_fills_a_queue_and_moves_the_same_bytes(
         ({}, {"slicing": "steps", "split_k": 9}, "has 8 steps of 64"),
         ({}, {"slicing": "steps", "full_load": "a"}, "cannot go with full_load"),
         ({}, {"dealing": "contiguous", "split_k": 2}, "deal their own"),
+        ({}, {"dealing": "launched", "full_load": "a"}, "a block is one tile"),
+        ({"epilogue": "gelu"}, {"dealing": "launched"}, "cube cores alone"),
         ({}, {"preload": "tile", "full_load": "b"}, "another stripe"),
         ({}, {"k_shuffle": True, "l1_k_a": 128}, "one L1 depth"),
         ({"dtype": "mxfp8"}, {"k_shuffle": True, "base_k": 64}, "no scales along K"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from perfmodel.errors import InputError
 from perfmodel.kernels.parts.context import Context
 from perfmodel.kernels.parts.feeds import Feeds
-from perfmodel.kernels.parts.main_loop import multiply_tile
+from perfmodel.kernels.parts.main_loop import as_dealt, multiply_tile
 from perfmodel.kernels.parts.tasks import Task, Tasks
 from perfmodel.kernels.plan import Plan
 from perfmodel.machine.spec import Hardware
@@ -42,7 +42,8 @@ def write(plan: Plan, tasks: Tasks) -> Draft:
     task = Task(kernel.cube(tasks.core), tasks)
     feeds = Feeds(context, task, plan.feeds)
     accumulator = family.accumulator_part(context, task, plan.sinks)
-    multiply_tile(task, plan, feeds, accumulator)
+    with as_dealt(context, task):
+        multiply_tile(task, plan, feeds, accumulator)
 
     parts = (*feeds.each, *accumulator.sinks)
     if on_vector := [part for part in parts if part.on_vector]:

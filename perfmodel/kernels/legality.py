@@ -49,6 +49,8 @@ def check_tiling(t: Any, units: Units, tiles: int) -> None:
         _check_per_batch(t, units, tiles)
     if t.scheduler in GROUP_CUTS:
         _check_group_cut(t, units)
+    if t.dealing == "launched":
+        _check_launched(t, units)
     if t.slicing != "equal":
         _check_slicing(t, units, tiles)
     if t.preload != "none" or t.k_shuffle:
@@ -84,7 +86,7 @@ def _check_distribution(t: Any, units: Units, tiles: int) -> None:
             f"m = {problem.m}, n = {problem.n}, k = {problem.k}, batch = {problem.batch} in tiles "
             f"of {t.base_m}×{t.base_n} make {calls} tasks; the limit is {MAX_TILES}"
         )
-    if t.dealing == "contiguous" and (t.scheduler == "block" or pieces > 1 or splits_k(t)):
+    if t.dealing != "round_robin" and (t.scheduler == "block" or pieces > 1 or splits_k(t)):
         raise refuse("dealing", t.dealing, "block, a cut-up last wave and a split K deal their own")
     if t.split_k > 1 and t.slicing != "runs":
         most = ceil_div(units.k_max, units.slice_unit)
@@ -111,7 +113,7 @@ def _check_distribution(t: Any, units: Units, tiles: int) -> None:
 
 def _check_per_batch(t: Any, units: Units, tiles: int) -> None:
     if units.problem.groups or splits_k(t) or t.iter_batch_l1 > 1 or t.dealing != "round_robin":
-        limit = "cannot go with groups, a split K, iterbatch or contiguous dealing"
+        limit = "cannot go with groups, a split K, iterbatch or another dealing than round_robin"
         raise refuse("scheduler", t.scheduler, limit)
     last_wave = tiles // units.problem.batch % t.cores_used
     if last_wave * t.tail_m * t.tail_n > t.cores_used:
@@ -126,8 +128,16 @@ def _check_group_cut(t: Any, units: Units) -> None:
     evened = t.even_n > 1 or (t.even_m > 1 and t.scheduler == "halved")
     cut_again = evened or splits_k(t) or t.tail_m * t.tail_n > 1
     if cut_again or t.full_load != "none" or t.dealing != "round_robin":
-        others = "even tiles, a split K, a cut-up last wave, a full load or contiguous dealing"
+        others = "even tiles, a split K, a cut-up last wave, a full load or another dealing"
         raise refuse("scheduler", t.scheduler, f"sizes its own tiles, and cannot go with {others}")
+
+
+def _check_launched(t: Any, units: Units) -> None:
+    if t.full_load != "none" or t.preload == "tile" or t.iter_batch_l1 > 1 or t.segment_k:
+        others = "a full load, preload = tile, iterbatch or segment_k"
+        raise refuse("dealing", t.dealing, f"a block is one tile, so it cannot go with {others}")
+    if t.output != "direct" or not may_preload(units):
+        raise refuse("dealing", t.dealing, "needs a kernel that runs on the cube cores alone")
 
 
 def splits_k(t: Any) -> bool:

@@ -64,16 +64,17 @@ class Tiling(Fields):
     l0c_buffers: Integer | None = field("L0C buffers, 1 or 2", ge=1, le=2)
     ub_buffers: Integer | None = field("buffers of the hand-over to the vector cores", ge=1, le=2)
     unit_flag: Switch | None = field("FixPipe follows the Cube block by block")
-    preload: Annotated[Literal["none", "step", "tile"], AnyCase] | None = field(
-        "issue the next L1 step's loads before this one's MMADs: within a tile, or across tiles"
+    preload: Annotated[Literal["none", "step", "tile", "serial"], AnyCase] | None = field(
+        "issue the next L1 step's loads before this one's MMADs: within a tile, or across tiles; "
+        "serial: they wait for those MMADs"
     )
     k_shuffle: Switch | None = field("each core starts a tile at another L1 step")
     scheduler: Annotated[Scheduler, AnyCase] | None = field("the order of the tiles")
     swizzle_offset: Size | None = field("band width in tiles, for swizzle, serpentine and streamk")
     swizzle_direction: Integer | None = field("0: bands of rows; 1: of columns", ge=0, le=1)
     grid_m: Size | None = field("rows of the block scheduler's grid of cores")
-    dealing: Annotated[Literal["round_robin", "contiguous"], AnyCase] | None = field(
-        "cores take the tiles in turn, or each takes one run of them"
+    dealing: Annotated[Literal["round_robin", "contiguous", "launched"], AnyCase] | None = field(
+        "cores take the tiles in turn, or each takes one run of them, or each tile is a block"
     )
     tail_split: Switch | None = field("cut up the last wave's tiles so that idle cores share them")
     tail_m: Size | None = field("pieces along M of each tile of the last wave")

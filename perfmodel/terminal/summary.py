@@ -42,7 +42,7 @@ def describe_tiling(t: Any) -> str:
         f"grid_m {t.grid_m}": order == "block",
         f"split_k {t.split_k}": t.split_k > 1,
         f"slices of {t.slicing}": t.split_k > 1 and t.slicing != "equal",
-        "contiguous": t.dealing == "contiguous",
+        t.dealing: t.dealing != "round_robin",
         f"preload {t.preload}": t.preload != "none",
         "K shuffled": t.k_shuffle,
         f"segment_k {t.segment_k}": t.segment_k,

@@ -118,12 +118,15 @@ def _outdated(choice: Choice, given: Choice) -> set[str]:
         stale.add("scheduler")
     if given.get("scheduler") in ("block", "streamk"):
         stale.update((*TAIL, "cores_used"))
-    if given.get("dealing") == "contiguous":
+    if given.get("dealing", "round_robin") != "round_robin":
         if any(choice.get(name, 1) > 1 for name in (*TAIL, "split_k")):
             stale.update((*TAIL, "split_k", "cores_used"))
         if choice.get("scheduler") in ("block", "streamk"):
             stale.update(("scheduler", "grid_m"))
-    if given.get("preload") == "tile" and choice.get("full_load", "none") != "none":
+    launched = given.get("dealing") == "launched"
+    if launched:
+        stale.update(("output", "segment_k"))
+    if (launched or given.get("preload") == "tile") and choice.get("full_load", "none") != "none":
         stale.update((*DEPTHS, "full_load", "l1_buffers", "l1_m", "l1_n"))
     direct = (choice | given).get("output", "direct") == "direct"
     whole = given.get("split_k", 1) == given.get("epilogue_p_tiles", 1) == 1

@@ -3,13 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from perfmodel.arithmetic import round_up
 from perfmodel.kernels.parts.accumulator import Accumulator
+from perfmodel.kernels.parts.context import Context
 from perfmodel.kernels.parts.feeds import Block, Feeds
 from perfmodel.kernels.parts.tasks import Task
 from perfmodel.kernels.schedule import Schedule
 from perfmodel.program.scalars import Span, minimum
+
+
+@contextmanager
+def as_dealt(context: Context, task: Task) -> Iterator[None]:
+    """A tile that is a block of the launch starts only when the core's last block has ended."""
+    if context.schedule.tiling.dealing != "launched":
+        yield
+        return
+    core = context.ring("mte2", "fixpipe", 1)
+    core.acquire(task.body)
+    yield
+    core.release(task.body)
 
 
 def multiply_tile(task: Task, s: Schedule, feeds: Feeds, accumulator: Accumulator) -> None:

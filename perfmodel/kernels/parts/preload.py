@@ -117,4 +117,25 @@ def _successors(tasks: Tasks, runs: bool) -> tuple[np.ndarray, np.ndarray, np.nd
     return following, preloads, preloaded
 
 
-STREAMS: dict[str, type[Streams]] = {"none": Streams, "step": StepPreload, "tile": TilePreload}
+class Serial(Streams):
+    """The opposite: one lock is held from a step's first load to its last MMAD."""
+
+    def __init__(self, context: Context, task: Task) -> None:
+        super().__init__(context, task)
+        self.lock = context.ring("mte2", "cube", 1)
+
+    def begin_step(self, step: Span) -> None:
+        self.lock.acquire(self.body)
+        super().begin_step(step)
+
+    def end_step(self, step: Span) -> None:
+        super().end_step(step)
+        self.lock.release(self.body)
+
+
+STREAMS: dict[str, type[Streams]] = {
+    "none": Streams,
+    "step": StepPreload,
+    "tile": TilePreload,
+    "serial": Serial,
+}
