@@ -1,6 +1,7 @@
 """`execute` against formulas written out here, with random data and distinct scales."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from perfmodel import InputError, Matmul, Tiling, execute, quantize_mx, simulate
 from perfmodel.functional import core
+from perfmodel.functional.memory import Fractals
 from perfmodel.problem.dtypes import DTYPES
 from perfmodel.problem.layouts import to_nz
 from perfmodel.problem.rounding import code_values, narrow, widen
@@ -297,3 +299,16 @@ def test_verify_notices_one_lost_product(monkeypatch):
     monkeypatch.setattr(core.Cluster, "HANDLERS", handlers)
     verify = simulate(Matmul(m=16, n=16, k=2048), verify=True).verify
     assert (verify.passed, verify.error_ratio) == (False, 1 / 256)
+
+
+def test_threads_that_write_parts_of_one_fractal_row_lose_nothing():
+    memory, rows = Fractals(np.zeros((1, 1, 4096, 16), np.float32), False), 4096
+
+    def write(column):
+        box = (0, 0, column, 1, rows, 4)
+        for value in range(1, 60):
+            memory.write(box, value)
+            assert (memory.read(box) == value).all()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, range(0, 16, 4)))

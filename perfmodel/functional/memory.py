@@ -101,11 +101,17 @@ class Fractals:
             if (rows := self._as_rows(values, skip, count)) is not None:
                 self.rows[key] = rows
                 return
-        merged = self.rows[key].copy().view(self.array.dtype)
-        merged[..., skip : skip + count] = values
-        if pad:
-            merged[..., skip + count :] = 0
-        self.rows[key] = merged.view(self.row_type)
+        planes, outers, blocks = self.rows[key].shape
+        padded = np.zeros((planes, outers, blocks * self.c0), self.array.dtype)
+        padded[..., skip : skip + count] = values
+        if pad and not skip:
+            self.rows[key] = padded.view(self.row_type)
+            return
+        # Only its own elements: in GM, another thread may be writing the rest of a fractal row.
+        own = np.zeros(blocks * self.c0, bool)
+        own[skip : None if pad else skip + count] = True
+        fractals = self.array.swapaxes(1, 2)[key]
+        np.copyto(fractals, padded.reshape(fractals.shape), where=own.reshape(blocks, self.c0))
 
 
 def _poison(shape: tuple[int, ...], dtype: np.dtype | type) -> np.ndarray:
