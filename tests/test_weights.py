@@ -109,6 +109,13 @@ def test_on_the_910b_no_tile_lies_in_two_strips(shape, tiling):
     assert (verify.passed, verify.hazards) == (True, [])
 
 
+def test_on_the_910b_each_nz_matrix_starts_a_fractal_of_the_workspace():
+    problem = Matmul(m=16, n=25, k=64, batch=3, b_format="NZ", **W8)
+    report = simulate(problem, Tiling(base_n=32), "910B2", verify=True)
+    (workspace,) = (s for s in report.program.storages if s.name == "converted")
+    assert (workspace.shape, report.verify.passed) == ((1, 64, 3 * 32), True)
+
+
 def test_the_910b_sends_converted_weights_through_l2():
     report = simulate(Matmul(m=1, n=4096, k=2048, **W8), hw="910B2", l2_state="cold")
     assert report.l2_bytes == pytest.approx(4096 * 2048 * (1 + 2 + 2), rel=0.01)

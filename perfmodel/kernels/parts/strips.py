@@ -39,12 +39,13 @@ class Strips:
     def __init__(self, tasks: Tasks, s: Schedule) -> None:
         planes = np.broadcast_to(tasks.b_plane, len(tasks))
         self.matrices, rank = np.unique(planes, return_inverse=True)  # those that are needed
-        self.pitch = round_up(s.problem.n, s.l1_columns)  # from one of them to the next
+        side = round_up(s.l1_columns, s.units.m if s.problem.b_format == "NZ" else 1)
+        self.pitch = round_up(s.problem.n, side)  # from one of them to the next
         self.width = whole = len(self.matrices) * self.pitch
         # Vector cores that finish tiles must be done with converting before they start on that.
         # A strip is converted once, so it must also last through every pass over B.
         if not s.hands_over and s.units.windows == s.units.passes_over_b == 1:
-            self.width = min(max(s.tiling.cores_used // s.tiling.grid_m, 1) * s.l1_columns, whole)
+            self.width = min(max(s.tiling.cores_used // s.tiling.grid_m, 1) * side, whole)
         place = rank * self.pitch + tasks.column
         if (place % self.width + tasks.n > self.width).any():  # tiles of unequal widths
             self.width = round_up(self.width, self.pitch)
