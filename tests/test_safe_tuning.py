@@ -148,6 +148,13 @@ def test_no_single_change_that_explain_suggests_beats_the_winner(soc, fields):
     assert all(tuned.best.time_us <= 1.005 * other.time_us for other in suggestions)
 
 
+def test_a_library_s_winner_keeps_up_with_the_chip_s_default_where_that_bypasses_l2():
+    head = Matmul(m=192, n=151936, k=2048, dtype="int8", trans_b=True)
+    usual = simulate(head, hw="910B2")
+    assert usual.tiling.l2_bypass == "b"
+    assert tune(head, "910B2", target="catlass").best.time_us < 1.01 * usual.time_us
+
+
 def test_with_a_target_explain_suggests_only_what_that_builds():
     report = simulate(Matmul(m=1000, n=3000, k=2048), Tiling(base_m=64), target="catlass")
     suggestions = explain(report).suggestions

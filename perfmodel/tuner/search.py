@@ -57,7 +57,7 @@ class Search:
         effort, pairs = (_SMALL_EFFORT, _SMALL_PAIRS) if small else (self._usual_effort(), _PAIRS)
         if not patient and self._is_hopeless():
             return
-        for seed in self.space.seeds():
+        for seed in self.space.seeds(trials.default):
             if patient or not self._is_spent():
                 trials.attempt(seed)
         while True:

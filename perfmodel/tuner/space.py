@@ -9,6 +9,7 @@ sees tilings only through this class.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from perfmodel.errors import InputError
 from perfmodel.kernels.plan import Plan
 from perfmodel.machine.spec import Hardware
 from perfmodel.problem.matmul import Matmul
+from perfmodel.targets.default import tile
 from perfmodel.targets.target import Target
 from perfmodel.tiler.complete import Tiled
 from perfmodel.tiler.fit import fit
@@ -33,6 +35,7 @@ _DEALING = ("cores_used", "split_k", "tail_m", "tail_n")
 _SHAPE = ("base_m", "base_n", "l1_m", "l1_n", "full_load", *_DEALING)
 # Options that are tied to a pipeline's depth. The others carry over to a shape's next pipeline.
 _OF_ONE_PIPELINE = ("l1_k_a", "l1_k_b", "scale_l1_k", "l0c_buffers", *PIPELINE)
+_USE_OF_L2 = ("base_m", "base_n", "swizzle_direction", "l2_bypass")
 _FINEST_EXAMPLE, _MANY_WAVES = 4, 64
 
 
@@ -78,8 +81,13 @@ class Space:
     def with_pipelines(self, shape_rows: np.ndarray, usual: bool) -> Columns:
         return pair_up(self.freedom, select(self.shapes, shape_rows), self.pipelines[usual])
 
-    def seeds(self) -> Iterator[Candidate]:
-        """Candidates outside the rows: the library's stock examples, and runs of batches."""
+    def seeds(self, default: Plan | None) -> Iterator[Candidate]:
+        """Candidates outside the rows: the chip's own default where that bypasses L2 and the
+        library's does not, the library's stock examples, and runs of batches."""
+        with suppress(InputError):
+            usual = tile(self.problem, None, self.hw).plan.tiling
+            if default and default.tiling.l2_bypass == "none" != usual.l2_bypass:
+                yield Candidate({name: usual[name] for name in _USE_OF_L2})
         examples = list(self.target.examples(self.units))
         tiles = [self.units.tile_count(e["base_m"], e["base_n"]) for e in examples]
         # An example that was made for a few rows is hopeless on a large problem, and slow to run.
