@@ -60,6 +60,12 @@ def test_each_library_places_its_buffers_as_its_source_does():
         simulate(PROBLEM, Tiling(l1_layout="banked"), target="catlass")
 
 
+def test_on_a_910_a_tiling_that_names_no_layout_is_one_that_catlass_has():
+    problem = Matmul(m=1024, n=1024, k=8192)
+    own = simulate(problem, Tiling(scheduler="streamk"), "910B2", target="catlass").tiling
+    assert simulate(problem, own.replace(l1_layout=None), "910B2").tiling == own
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_banked_buffers_stay_inside_l1_and_apart(seed):
     rng = random.Random(seed)

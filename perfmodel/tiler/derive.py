@@ -110,7 +110,8 @@ def _order(shape: Shape, t: Choice) -> None:
     # and packs L1.
     by_steps = t["iter_batch_l1"] == 1 and may_preload(shape.units)
     t.setdefault("preload", "step" if swizzle and by_steps else "none")
-    t.setdefault("l1_layout", "packed" if swizzle else "banked")
+    banked = shape.hw.library.vendor_rules and not swizzle
+    t.setdefault("l1_layout", "banked" if banked else "packed")
     t.setdefault("swizzle_offset", HIVM_BAND if swizzle else BLAZE_WINDOW if banded else 1)
     t.setdefault("swizzle_direction", int(swizzle and shape.n > shape.m))
 
