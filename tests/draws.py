@@ -130,9 +130,9 @@ def draw_tiling(rng: random.Random, problem: Matmul) -> Tiling:
         "fold_batch": [problem.foldable],
         **{name: [1, 2, 3] for name in ("grid_m", "even_m", "even_n")},
         **{name: [1, 1, 2] for name in ("tail_m", "tail_n")},
-        "dealing": ["round_robin", "contiguous"],
+        "dealing": ["round_robin", "contiguous", "launched"],
         "slicing": ["equal", "equal", "steps", "runs"],
-        "preload": ["none", "step", "tile"],
+        "preload": ["none", "step", "tile", "serial"],
         "k_shuffle": [True, False],
     }
     if problem.syrk:  # its tiles are square, and dealt in one way

@@ -8,12 +8,15 @@ import numpy as np
 import pytest
 from draws import draw_problem, draw_tiling, other_operator, quantise_weights
 
-from perfmodel import InputError, Matmul, Tiling, explain, simulate
+from perfmodel import InputError, Matmul, Tiling, explain, load_hardware, simulate
 from perfmodel.hazards.check import find_hazards
 from perfmodel.problem.tiling import Scheduler
 from perfmodel.program import isa
+from perfmodel.targets.default import tile
 from perfmodel.timing.clock import time_program
 from perfmodel.timing.records import NEVER
+
+HW = load_hardware("950PR")
 
 
 def drawn(seed, largest=330, **options):
@@ -77,6 +80,17 @@ def test_every_field_and_scheduler_is_drawn():
     tilings = [draw_tiling(rng, draw_problem(rng)).given() for _ in range(1000)]
     assert set().union(*tilings) == set(Tiling.model_fields) - {"comm_blocks"}
     assert {tiling.get("scheduler") for tiling in tilings} == {None, *get_args(Scheduler)}
+
+
+@pytest.mark.parametrize("seed", range(3000, 3300))
+def test_the_tiler_s_own_cuts_give_way_to_a_given_way_of_dealing(seed):
+    rng = random.Random(seed)
+    problem = draw_problem(rng, largest=3000)
+    problem = quantise_weights(rng, problem) if seed % 3 == 0 else problem
+    ways = [{"slicing": "steps"}] * (problem.split_on != "k")
+    ways += [{"scheduler": name} for name in ("halved", "spread") if problem.split_on == "m"]
+    for way in ways:
+        assert way.items() <= dict(tile(problem, Tiling(**way), HW).plan.tiling).items()
 
 
 def test_bytes_are_conserved():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from perfmodel import Matmul, load_hardware
+from perfmodel import Matmul, Tiling, load_hardware, simulate
 from perfmodel.targets.default import tile
 
 # m n k | type, layout and extras | kernel | cores | base m n k | l1_k | slice K | tail | slots
@@ -149,3 +149,11 @@ def test_quant_batch_matmul_v3(row):
         (t.tail_m, t.tail_n),
         (t.l1_buffers, t.l0c_buffers),
     ] == list(map(numbers, expected))
+
+
+@pytest.mark.parametrize("descale", ["per_channel", "per_token"])
+def test_naming_all_the_cores_keeps_the_cut_of_the_last_wave(descale):
+    problem = Matmul(m=512, n=5000, k=512, dtype="int8", descale=descale)
+    default = simulate(problem).tiling
+    assert default.tail_m * default.tail_n > 1
+    assert simulate(problem, Tiling(cores_used=32)).tiling == default

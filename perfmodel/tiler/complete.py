@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from perfmodel.arithmetic import ceil_div, round_up
 from perfmodel.errors import InputError
-from perfmodel.kernels.legality import check_fields
+from perfmodel.kernels.legality import GROUP_CUTS, check_fields
 from perfmodel.kernels.plan import Plan
 from perfmodel.kernels.restrictions import check_restrictions
 from perfmodel.machine.spec import Hardware
@@ -76,6 +76,8 @@ def _propose(shape: Shape, given: Choice, tiler: Tiler) -> tuple[Choice, bool]:
     adapted = bool(own_m % units.m or own_n % units.n or choice.get("l1_n", 0) % units.n)
     if adapted or m or n:
         layout = {name: choice[name] for name in ("scheduler",) if name in choice}
+        if layout.get("scheduler") == "block" and _cuts_itself(given):
+            layout = {}
         tile = {"base_m": m or round_up(own_m, units.m), "base_n": n or round_up(own_n, units.n)}
         return layout | tile, adapted
     stale = _cannot_run(shape, choice) | (_outdated(choice, given) if given else set())
@@ -102,10 +104,17 @@ def _fit_or_retile(shape: Shape, proposal: Choice, given: Choice) -> tuple[Plan,
         raise
 
 
+def _cuts_itself(given: Choice) -> bool:
+    """Whether the given way of dealing leaves a tiler no cuts of its own."""
+    return given.get("scheduler") in GROUP_CUTS or given.get("slicing", "equal") != "equal"
+
+
 def _outdated(choice: Choice, given: Choice) -> set[str]:
     """The choices that were made for other values than the given ones."""
     stale = set[str]()
     differs = {name for name, value in given.items() if choice.get(name) != value}
+    if "cores_used" not in choice:  # the tiler saw the given cores, and planned for them
+        differs.discard("cores_used")
     if not differs.isdisjoint(DEPTHS):
         stale.update(DEPTHS)
     if "full_load" in differs and given["full_load"] != choice.get("full_load", "none"):
@@ -126,7 +135,12 @@ def _outdated(choice: Choice, given: Choice) -> set[str]:
     launched = given.get("dealing") == "launched"
     if launched:
         stale.update(("output", "segment_k"))
-    if (launched or given.get("preload") == "tile") and choice.get("full_load", "none") != "none":
+    if cuts_itself := _cuts_itself(given):
+        stale.update((*TAIL, "tail_split", "split_k", "segment_k", "cores_used"))
+        if choice.get("scheduler") == "block":
+            stale.update(("scheduler", "grid_m"))
+    streams = cuts_itself or launched or given.get("preload") == "tile"
+    if streams and choice.get("full_load", "none") != "none":
         stale.update((*DEPTHS, "full_load", "l1_buffers", "l1_m", "l1_n"))
     direct = (choice | given).get("output", "direct") == "direct"
     whole = given.get("split_k", 1) == given.get("epilogue_p_tiles", 1) == 1

@@ -42,6 +42,7 @@ def _proposals(shape: Shape, given: Choice) -> Iterator[Choice]:
     if may_split and rules.wants_streamk(shape):
         yield rules.streamk(shape)
     free = given.keys().isdisjoint((*TILE, *DEPTHS, *DEALING, "iter_batch_l1"))
+    free = free and given.get("slicing", "equal") == "equal"
     if free and shape.problem.batch > 1 and rules is floats:
         yield from filter(None, [batches.runs(shape)])
         yield from batches.tiled(shape)
