@@ -18,6 +18,7 @@ MAX_EXHAUSTIVE = 10**7  # pairs of a shape and a pipeline
 _EFFORT, _SMALL_EFFORT, _MOST_EFFORT = 0.11, 0.3, 0.4  # in `Trials.effort`
 _USUAL_SIMULATIONS, _LEAST_SIMULATIONS = 20, 4
 _QUICK_RUN = 0.002  # so that a few more are not felt
+_HALVED_LEADERS = 2  # so many of the best shapes are tried at half their depth too
 _WIDE_GAP, _LEAST_SHARE = 0.07, 0.3  # nearer than that to the bound, a share of the effort will do
 _PAIRS, _SMALL_PAIRS = 16_000, 100_000  # brought into the pool at a time
 _STAGES = (0.3, 0.45, 0.85, 1.0)  # the share of the effort at which each ends
@@ -87,6 +88,8 @@ class Search:
         if trials.default and (patient or trials.run_effort < _QUICK_RUN):
             for candidate in self.space.beside(trials.default):
                 trials.attempt(candidate)
+            for leader in list(self._leaders().values())[:_HALVED_LEADERS]:
+                trials.attempt(self.space.shallower(leader.plan), leader.shape)
             self._settle()
 
     def _is_hopeless(self) -> bool:

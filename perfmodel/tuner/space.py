@@ -103,6 +103,12 @@ class Space:
         yield from (Candidate({"l1_k": k}) for k in sorted(depths - {depth}) if k > 0)
         yield from (Candidate({"l1_buffers": count}) for count in (3, 4))
 
+    def shallower(self, plan: Plan) -> Candidate:
+        """A tile with half its depth in L1. It starts sooner, which estimates are too rough for."""
+        t = plan.tiling
+        kept = {name: t[name] for name in ("base_m", "base_n", "l1_buffers")}
+        return Candidate(kept | {"l1_k": round_up(t.l1_k // 2, self.units.k)})
+
     def candidate(self, rows: Columns, row: int, like: Candidate | None = None) -> Candidate:
         """One row with its usual options, or with those that suited another of its shape."""
         fields: Choice = {name: int(rows[name][row]) for name in (*_SHAPE, *PIPELINE)}
