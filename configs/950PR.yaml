@@ -26,8 +26,8 @@ cube:
     hif8: {value: 8192 MAC/cycle, source: "documented: THEO"}
     mxfp8: {value: 8192 MAC/cycle, source: "documented: THEO"}
     mxfp4: {value: 16384 MAC/cycle, source: "documented: THEO"}
-  latency: {value: 90.57 cycles, start: 67 cycles, range: [25 cycles, 107 cycles], source: fitted}
-  overhead: {value: 11.72 cycles, start: 0 cycles, range: [0 cycles, 25 cycles], source: fitted}
+  latency: {value: 92.24 cycles, start: 67 cycles, range: [25 cycles, 107 cycles], source: fitted}
+  overhead: {value: 10.79 cycles, start: 0 cycles, range: [0 cycles, 25 cycles], source: fitted}
   fractal_rows: {value: 16, source: "documented: API"}
   fractal_row: {value: 32 B, source: "documented: API"}
   max_extent: {value: 4095, source: "documented: API"}
@@ -79,19 +79,19 @@ paths:
     latency: {value: 30 cycles, source: "assumed: as the loads from L1"}
   gm_to_l1:
     rate: {value: 121 B/cycle, range: [80 B/cycle, 121 B/cycle], source: "documented: KPP"}
-    latency: {value: 245.2 cycles, start: 300 cycles, range: [140 cycles, 500 cycles], source: fitted}
+    latency: {value: 286.2 cycles, start: 300 cycles, range: [140 cycles, 500 cycles], source: fitted}
     floor: {value: 39 cycles, range: [15 cycles, 150 cycles], source: "measured: COPY"}
-    row_cost: {value: 0.2695 cycles, start: 0.25 cycles, range: [0.05 cycles, 0.7 cycles], source: fitted}
-    unaligned_efficiency: {value: 0.9054, start: 0.92, range: [0.45, 1.0], source: fitted}
+    row_cost: {value: 0.2484 cycles, start: 0.25 cycles, range: [0.05 cycles, 0.7 cycles], source: fitted}
+    unaligned_efficiency: {value: 0.8885, start: 0.92, range: [0.45, 1.0], source: fitted}
     in_flight: {value: 64 KiB, source: "documented: MAN"}
-    plain_efficiency: {value: 0.8855, start: 0.83, range: [0.625, 1.0], source: fitted}
+    plain_efficiency: {value: 0.8686, start: 0.83, range: [0.625, 1.0], source: fitted}
     request: {value: 256 B, source: "documented: MAN"}
   l0c_to_gm:
-    rate: {value: 100.8 B/cycle, start: 85 B/cycle, range: [64 B/cycle, 128 B/cycle], source: fitted}
-    latency: {value: 404.1 cycles, start: 380 cycles, range: [140 cycles, 800 cycles], source: fitted}
+    rate: {value: 99.92 B/cycle, start: 85 B/cycle, range: [64 B/cycle, 128 B/cycle], source: fitted}
+    latency: {value: 397.3 cycles, start: 380 cycles, range: [140 cycles, 800 cycles], source: fitted}
     floor: {value: 140 cycles, source: "assumed: KPP"}
     row_cost: {value: 0 cycles, source: "assumed: no loss beyond whole sectors"}
-    unaligned_efficiency: {value: 0.3118, start: 0.4, range: [0.3, 0.95], source: fitted}
+    unaligned_efficiency: {value: 0.3178, start: 0.4, range: [0.3, 0.95], source: fitted}
   gm_to_ub:
     rate: {value: 106 B/cycle, source: "documented: PROF, shared by both vector cores"}
     latency: {value: 300 cycles, source: "assumed: ASCR"}
@@ -102,7 +102,7 @@ paths:
     request: {value: 256 B, source: "documented: MAN"}
     in_order: {value: true, source: "assumed: NN says that rows of scales use up the requests in flight"}
   ub_to_gm:
-    rate: {value: 115.4 B/cycle, start: 86 B/cycle, range: [64 B/cycle, 128 B/cycle], source: fitted}
+    rate: {value: 110.6 B/cycle, start: 86 B/cycle, range: [64 B/cycle, 128 B/cycle], source: fitted}
     latency: {value: 380 cycles, source: "assumed: OSIM"}
     floor: {value: 39 cycles, source: "assumed: as gm_to_ub"}
     row_cost: {value: 0 cycles, source: "assumed: no loss beyond whole sectors"}
@@ -115,12 +115,12 @@ l2:
   usable: {value: 1.0, range: [0.5, 1.0], source: "assumed: no loss beyond uneven sets"}
   spread: {value: 0.5, source: "measured: COPY, where 72 MiB begins to miss and 288 MiB all but does"}
   read_bandwidth: {value: 5.28 TB/s, range: [4.22 TB/s, 5.5 TB/s], source: "documented: MAN, INI"}
-  write_bandwidth: {value: 4.01 TB/s, start: 4.4 TB/s, range: [3.0 TB/s, 5.3 TB/s], source: fitted}
+  write_bandwidth: {value: 3.968 TB/s, start: 4.4 TB/s, range: [3.0 TB/s, 5.3 TB/s], source: fitted}
   sector: {value: 128 B, source: "documented: WP"}
   request: {value: 256 B, source: "documented: MAN; that a shorter one takes as long is measured: the published rows of 128 B"}
   line: {value: 512 B, source: "documented: WP"}
   fill: {value: 128 B, source: "assumed: a miss fetches only the sectors that it wants"}
-  fill_cost: {value: 0.4597, start: 0.5, range: [0, 1], source: fitted}
+  fill_cost: {value: 0.6796, start: 0.5, range: [0, 1], source: fitted}
   alignment: {value: 128 B, source: "documented: COPY"}
   atomic_efficiency: {value: 0.5, source: "assumed: a read and a write"}
   aliasing_pitch: {value: 32 KiB, source: "assumed: as the 910B"}
@@ -128,36 +128,36 @@ l2:
 hbm:
   capacity: {value: 128 GiB, source: "documented: INI"}
   bandwidth: {value: 1.6 TB/s, source: "documented: WP"}
-  efficiency: {value: 0.9484, start: 1.0, range: [0.85, 1.0], source: fitted}
-  write_efficiency: {value: 0.9201, start: 0.9, range: [0.7, 1.0], source: fitted}
+  efficiency: {value: 0.9477, start: 1.0, range: [0.85, 1.0], source: fitted}
+  write_efficiency: {value: 0.9125, start: 0.9, range: [0.7, 1.0], source: fitted}
   partial_line_cost: {value: 0, source: "assumed: no loss beyond whole bursts"}
   burst: {value: 256 B, source: "measured: the published rows of 256 B, which stream at the full rate"}
   partial_burst_cost: {value: 0.3, source: "measured: COPY, 0.77 of the rate for 128 B rows"}
-  latency: {value: 519.4 cycles, start: 400 cycles, range: [260 cycles, 700 cycles], source: fitted}
+  latency: {value: 460.2 cycles, start: 400 cycles, range: [260 cycles, 700 cycles], source: fitted}
   core_rate: {value: 100 B/cycle, range: [45 B/cycle, 121 B/cycle], source: "assumed: no faster than INI's rate of hits"}
   run_cost: {value: 0 B, source: "measured: COPY, where rows of 512 B reach the peak"}
 flags:
   ids: {value: 8, source: "documented: API"}
-  latency: {value: 36.38 cycles, start: 10 cycles, range: [1 cycles, 40 cycles], source: fitted}
+  latency: {value: 25.12 cycles, start: 10 cycles, range: [1 cycles, 40 cycles], source: fitted}
   cross_core_ids: {value: 11, source: "documented: ARCH"}
   cross_core_count: {value: 15, source: "documented: API"}
   cross_core_latency: {value: 200 cycles, source: "assumed: ASCR"}
-  barrier_latency: {value: 2393 cycles, start: 1500 cycles, range: [500 cycles, 4000 cycles], source: fitted}
+  barrier_latency: {value: 2134 cycles, start: 1500 cycles, range: [500 cycles, 4000 cycles], source: fitted}
 scalar:
   issue: {value: 5 cycles, source: "measured: DEVKIT, the scalar time of its basic-API matmul"}
   call: {value: 200 cycles, range: [50 cycles, 1000 cycles], source: "assumed: OSIM"}
   queue_depth: {value: 32, source: "assumed: the 910B's, from ARCH"}
 launch:
   dispatch: {value: 0.7 us, source: "documented: SAMP"}
-  lean: {value: 0.7034 us, start: 1.0 us, range: [0.3 us, 2.0 us], source: fitted}
-  library: {value: 1.724 us, start: 1.6 us, range: [0.3 us, 3.8 us], source: fitted}
+  lean: {value: 0.7022 us, start: 1.0 us, range: [0.3 us, 2.0 us], source: fitted}
+  library: {value: 1.843 us, start: 1.6 us, range: [0.3 us, 3.8 us], source: fitted}
   first: {value: 2.0 us, range: [0.3 us, 6 us], source: "measured: COPY, whose tasks take 2.3 to 3.8 us longer than their loads"}
-  groups: {value: 1.564 us, start: 1.0 us, range: [0 us, 4 us], source: fitted}
-  mixed: {value: 0.671 us, start: 1 us, range: [0 us, 5 us], source: fitted}
+  groups: {value: 1.481 us, start: 1.0 us, range: [0 us, 4 us], source: fitted}
+  mixed: {value: 0.8045 us, start: 1 us, range: [0 us, 5 us], source: fitted}
   conversion: {value: 0 us, start: 0 us, range: [0 us, 4 us], source: "fitted: weight-only"}
   core_start: {value: 0.28 us, range: [0 us, 1.8 us], source: "measured: OSIM, 2.05 us of set-up on one core and 2.33 us on 32"}
-  core_fetch: {value: 3.493 us, start: 1 us, range: [0 us, 3.8 us], source: fitted}
-  vector_cores: {value: 0.181 us, start: 0 us, range: [0 us, 5 us], source: fitted}
+  core_fetch: {value: 3.599 us, start: 1 us, range: [0 us, 3.8 us], source: fitted}
+  vector_cores: {value: 0.1285 us, start: 0 us, range: [0 us, 5 us], source: fitted}
   host_interval: {value: 0 us, range: [0 us, 20 us], source: "assumed: no timing from a host is published"}
 links:
   mesh:
@@ -185,14 +185,14 @@ library:
   hbm_rate: {value: 31 B/cycle, source: "documented: INI"}
 error:
   faster:
-    cube: {value: 0.0107, range: [0.01, 1], source: "measured: the errors on left-out families"}
-    rest: {value: 0.0749, range: [0.01, 1], source: "measured: the errors on left-out families"}
-    fixed: {value: 0.262 us, range: [0.2 us, 20 us], source: "measured: the errors on left-out families"}
+    cube: {value: 0.01, range: [0.01, 1], source: "measured: the errors on left-out families"}
+    rest: {value: 0.0703, range: [0.01, 1], source: "measured: the errors on left-out families"}
+    fixed: {value: 0.28 us, range: [0.2 us, 20 us], source: "measured: the errors on left-out families"}
   slower:
-    cube: {value: 0.0437, range: [0.01, 1], source: "measured: the errors on left-out families"}
-    rest: {value: 0.0749, range: [0.01, 1], source: "measured: the errors on left-out families"}
-    fixed: {value: 1.45 us, range: [0.2 us, 20 us], source: "measured: the errors on left-out families"}
-  weight_only: {value: 1.62, range: [1, 10], source: "measured: the errors on left-out families"}
-  collective: {value: 3.04, range: [1, 10], source: "measured: the errors on the published collectives"}
+    cube: {value: 0.0252, range: [0.01, 1], source: "measured: the errors on left-out families"}
+    rest: {value: 0.0703, range: [0.01, 1], source: "measured: the errors on left-out families"}
+    fixed: {value: 1.42 us, range: [0.2 us, 20 us], source: "measured: the errors on left-out families"}
+  weight_only: {value: 1.72, range: [1, 10], source: "measured: the errors on left-out families"}
+  collective: {value: 4.02, range: [1, 10], source: "measured: the errors on the published collectives"}
   unvalidated: {value: 2, source: "measured: published rows with such features are twice as far off"}
 unvalidated: mx_weight_only quantised_collective syrk trans_batch accumulate switch vector_sums streamk full_load l2_bypass iterbatch trans_a hf32 fp8 hif8 swiglu warm per_block

@@ -11,7 +11,11 @@ from perfmodel.accuracy.measured import predict_files
 from perfmodel.formats.measurements import published_files, read_measurements
 
 FIRST_LAUNCHES = ("devkit-", "samples-", "catlass-")
-READ_FROM_THE_SOURCE = {"catlass-aswt-002": {"cores_used": "16"}}
+READ_FROM_THE_SOURCE = {
+    "catlass-aswt-002": {"cores_used": "16"},
+    "devkit-capi-001": {"preload": "serial"},
+}
+A_BLOCK_FOR_EACH_TILE = ("devkit-capi", "tlmlp-tiles")
 
 
 @pytest.fixture(scope="module")
@@ -27,8 +31,8 @@ def test_the_accuracy_reached(published):
     groups = matmul_groups(published)
     assert (sum(group.count for group in groups.values()), published.failed) == (356, [])
     limits = {
-        ("950PR", True): 0.038,
-        ("950PR", False): 0.073,
+        ("950PR", True): 0.03,
+        ("950PR", False): 0.071,
         ("910B1", True): 0.069,
         ("910B1", False): 0.14,
     }
@@ -96,6 +100,8 @@ def test_the_kept_figures_are_the_published_ones(shared):
         for row in published:
             if row.family.startswith(FIRST_LAUNCHES) and row.fields.get("launch") == "lean":
                 row.fields["launch"] = "first"
+            if row.family in A_BLOCK_FOR_EACH_TILE:
+                row.fields["dealing"] = "launched"
             row.fields |= READ_FROM_THE_SOURCE.get(row.id, {})
         for row in kept:
             row.fields.pop("l1_layout", None)
