@@ -14,6 +14,7 @@ import sys
 import tempfile
 from contextlib import chdir
 from functools import partial
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -30,17 +31,19 @@ CUBE = {"m": 4096, "n": 4096, "k": 4096}
 
 
 def peers(rng: random.Random, tilesim: str) -> None:
+    """Ours is timed just before and just after each run of theirs, as a machine's speed drifts."""
     tiling = Tiling(base_m=128, base_n=256, base_k=64, l1_k=256)
     for side in (1024, 4096):
-        problem = Matmul(m=side, n=side, k=side)
-        ours = seconds(lambda problem=problem: simulate(problem, tiling), 3)
-        row(f"fp16 {side}³, 128×256×64 tiles", ours)
+        predict = partial(simulate, Matmul(m=side, n=side, k=side), tiling)
         for mode in ("event", "classic"):
+            before = seconds(predict)
             run = subprocess.run(
                 [tilesim, HERE / "tilesim.py", mode, *[str(side)] * 3],
                 capture_output=True,
                 text=True,
             )
+            ours = (before + seconds(predict)) / 2
+            row(f"fp16 {side}³, 128×256×64 tiles", ours)
             if run.returncode:
                 print(f'  TileSim {mode}: not run; install the extra "benchmarks"')
                 continue
