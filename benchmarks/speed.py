@@ -14,7 +14,6 @@ import sys
 import tempfile
 from contextlib import chdir
 from functools import partial
-from functools import partial
 from pathlib import Path
 from statistics import median
 
