@@ -135,12 +135,12 @@ def operators(rng: random.Random, _: str) -> None:
             {},
         ),
     }
-    costs = {}
+    plain = partial(simulate, Matmul(**shape))
     for name, (fields, options) in cases.items():
-        problem = Matmul(**fields)
-        taken = seconds(lambda p=problem, options=options: simulate(p, **options), 0.4)
-        cost = costs[name] = taken / simulate(problem, **options).instructions
-        row(name, taken, f"{cost * 1e9:.1f} ns an instruction, {cost / costs['fp16']:.1f}× fp16")
+        predict = partial(simulate, Matmul(**fields), **options)
+        before, taken, after = seconds(plain, 0.1), seconds(predict, 0.4), seconds(plain, 0.1)
+        cost, usual = taken / predict().instructions, (before + after) / 2 / plain().instructions
+        row(name, taken, f"{cost * 1e9:.1f} ns an instruction, {cost / usual:.1f}× fp16 beside it")
 
 
 def collectives(rng: random.Random, _: str) -> None:
