@@ -31,6 +31,10 @@ def plot_validation(validation: Validation, ax: Axes | None = None) -> Axes:
     for axis in (ax.xaxis, ax.yaxis):
         style.plain_log_ticks(axis, ends[1] / ends[0])
     errors.axhline(0, color=style.GREY, linewidth=0.6)
+    # A very short kernel's range can be several times its length, and would flatten the rest.
+    reach = 1.25 * max(0.2, *(abs(row.predicted_us / row.measured_us - 1) for row in rows))
+    low, high = errors.get_ylim()
+    errors.set_ylim(max(low, -reach), min(high, reach))
     errors.set(xlabel="measured (us)", ylabel="error, with the range")
     errors.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     style.title(ax, "Predicted against measured time, with the mean error")
