@@ -9,7 +9,6 @@ sees tilings only through this class.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,16 +83,23 @@ class Space:
     def seeds(self, default: Plan | None) -> Iterator[Candidate]:
         """Candidates outside the rows: the chip's own default where that bypasses L2 and the
         library's does not, the library's stock examples, and runs of batches."""
-        with suppress(InputError):
-            usual = tile(self.problem, None, self.hw).plan.tiling
-            if default and default.tiling.l2_bypass == "none" != usual.l2_bypass:
-                yield Candidate({name: usual[name] for name in _USE_OF_L2})
+        if default and default.tiling.l2_bypass == "none":
+            yield from self._bypassing()
         examples = list(self.target.examples(self.units))
         tiles = [self.units.tile_count(e["base_m"], e["base_n"]) for e in examples]
         # An example that was made for a few rows is hopeless on a large problem, and slow to run.
         most = max(_FINEST_EXAMPLE * min(tiles, default=0), _MANY_WAVES * self.freedom.cores)
         yield from (Candidate(e) for e, count in zip(examples, tiles, strict=True) if count <= most)
         yield from map(Candidate, options.iterbatch_candidates(self.freedom))
+
+    def _bypassing(self) -> list[Candidate]:
+        """The chip's own default, if it has one that bypasses L2."""
+        try:
+            usual = tile(self.problem, None, self.hw).plan.tiling
+        except InputError:
+            return []
+        fields = {name: usual[name] for name in _USE_OF_L2}
+        return [Candidate(fields)] if usual.l2_bypass != "none" else []
 
     def beside(self, default: Plan) -> Iterator[Candidate]:
         """What a user would try first: the default with one change to its pipeline. The library's
