@@ -20,7 +20,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # The packages and files that hold compiled code or the constants that it freezes.
 _COMPILED_PACKAGES = ("program", "timing", "hazards")
 _COMPILED_FILES = (
-    *("compiled.py", "compilers.py", "machine/schema.py", "machine/topology.py"),
+    *("arithmetic.py", "compiled.py", "compilers.py", "machine/schema.py", "machine/topology.py"),
     *("targets/blaze/tiler/tile_search.py", "targets/blaze/tiler/start.py"),
     *("targets/blaze/weights/group_search.py", "kernels/parts/group_ub.py"),
     *("functional/deferred.py", "kernels/parts/orders.py", "kernels/parts/tasks.py"),

@@ -15,6 +15,7 @@ from perfmodel.kernels.parts import group_ub
 from perfmodel.kernels.parts.group_ub import Groups
 
 ceil_div, round_up = inlined(arithmetic.ceil_div), inlined(arithmetic.round_up)
+_last = inlined(arithmetic.last_extent)
 _ub_bytes, _is_paired = inlined(group_ub.ub_bytes), inlined(group_ub.is_paired)
 _has_whole_rows = inlined(group_ub.has_whole_rows)
 
@@ -72,11 +73,6 @@ def _share(extent: int, parts: int) -> int:
     """What each core has, or 0 if that leaves one idle."""
     each = round_up(ceil_div(extent, parts), 16)
     return each if ceil_div(extent, each) == parts else 0
-
-
-@inlined
-def _last(extent: int, side: int) -> int:
-    return (extent - 1) % side + 1
 
 
 @inlined
