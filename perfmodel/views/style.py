@@ -17,6 +17,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from matplotlib.transforms import ScaledTranslation
 
 from perfmodel.files import PathLike, check_picture, whole_file
+from perfmodel.terminal.console import between
 from perfmodel.views.fonts import lettered
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -136,8 +137,7 @@ def band_entry() -> Artist:
 
 
 def time_and_range(report: Any) -> str:
-    ends = f"{report.time_low_us:.2f} to {report.time_high_us:.2f}"
-    return f"{report.time_us:.2f} us ({ends} on a card)"
+    return f"{report.time_us:.2f} us ({between(report.time_low_us, report.time_high_us)} on a card)"
 
 
 @lettered(say_missing=True)
